@@ -1,0 +1,19 @@
+# Any key can be overridden for one call: snakemake --config preset=paper
+
+# What runs: demo (embedded data, minutes), laptop (real data, overnight) or paper (as published).
+preset: demo
+
+studies: null # names from config/studies/; null is all of them
+seeds: null # such as [0, 1, 2]; null takes the study's or the preset's
+partial: false # True trains nothing, and builds tables from the runs that are done
+
+# A folder with one subfolder for each dataset that you already have; null takes $FEDCORE_DATA.
+# It is never written to. Other datasets are downloaded into resources/.
+data_dir: null
+
+threads: 1 # CPU threads for each training job
+
+# What a training job asks of Slurm.
+gpus: 1 # 0 for a cluster without GPUs
+slurm_account: null
+slurm_partition: null

@@ -1,0 +1,8 @@
+description: a short budget on embedded data, not the published protocol
+seeds: [0, 1, 2]
+mem_mb: 2000
+runtime: 15
+runs_per_job: 80
+base:
+  dataset: optdigits
+  train: {rounds: 20, epochs: 2, batch_size: 32, lr: 0.05}

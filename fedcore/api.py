@@ -1,0 +1,73 @@
+"""The functions that `fedcore` exports. Each imports what it needs when it is called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedcore.errors import UserError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from torch import Tensor
+
+    from fedcore.result import Result
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    spec: Mapping[str, Any] | PathLike,
+    out: PathLike | None = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Result:
+    """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
+    from fedcore.data.store import Store
+    from fedcore.spec import load_spec, resolve
+
+    resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
+    from fedcore.engine.runner import execute
+
+    return execute(resolved, None if out is None else Path(out), Store.open(), device, threads)
+
+
+def load_results(folder: PathLike) -> DataFrame:
+    """Every result under `folder`, as one row for each run and metric."""
+    from fedcore.report.tidy import metrics_frame, results_under
+
+    return metrics_frame(results_under(Path(folder)))
+
+
+def aggregate(
+    name: str, updates: Tensor, weights: Tensor | Sequence[float] | None = None, **options: Any
+) -> Tensor:
+    """Apply a rule to an (n, d) tensor. Non-finite rows are dropped first; `f` is 0 unless given."""
+    import torch
+
+    from fedcore.options import Natural, check
+    from fedcore.trust import Aggregator, Context
+    from fedcore.trust.geometry import finite_rows
+
+    f = check(Natural, options.pop("f", None) or 0, "f")
+    rule = Aggregator.parse({"name": name, **options})
+    updates = torch.as_tensor(updates).detach()
+    if updates.ndim != 2 or not updates.numel():
+        raise UserError(f"updates: expected an (n, d) tensor, got shape {tuple(updates.shape)}")
+    if updates.dtype not in (torch.float32, torch.float64):
+        updates = updates.float()
+    sizes = torch.as_tensor([1.0] * len(updates) if weights is None else weights).double()
+    if sizes.shape != updates.shape[:1] or not (sizes.min() >= 0 and 0 < sizes.sum() < torch.inf):
+        raise UserError(f"weights: expected {len(updates)} non-negative numbers, not all zero")
+    rule.check_cohort(len(updates), f)
+
+    finite, sizes = finite_rows(updates), sizes.to(updates.device)
+    if not sizes[finite].any():
+        return torch.zeros_like(updates[0])
+    if not finite.all():
+        updates, sizes = updates[finite], sizes[finite]
+    context = Context((sizes / sizes.sum()).to(updates), f, key=(0, "aggregate"))
+    return rule.judge(updates, context).delta

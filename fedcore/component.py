@@ -1,0 +1,87 @@
+"""Named components: datasets, partitions, models, method parts, aggregators and attacks."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from fedcore.errors import UserError, suggest
+from fedcore.options import Options, validate
+
+if TYPE_CHECKING:
+    from fedcore.spec import Spec
+
+_REGISTRY: dict[str, dict[str, type[Any]]] = defaultdict(dict)
+
+
+def squash(name: str) -> str:
+    """The form in which names are compared: `CIFAR_10`, `cifar10` and `cifar-10` are one."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+@dataclasses.dataclass(frozen=True)
+class Component(Options):
+    """A frozen dataclass whose fields are its options. Giving it a `name` registers it."""
+
+    kind: ClassVar[str]  # its key in a run spec
+    name: ClassVar[str]
+    title: ClassVar[str]  # as printed in tables
+    aliases: ClassVar[tuple[str, ...]] = ()
+    version: ClassVar[int] = 1  # part of the run's name: raise it when the numbers change
+
+    def __init_subclass__(cls) -> None:
+        own = vars(cls)
+        if "name" in own:
+            cls.title = own.get("title", cls.name)
+            for name in (cls.name, *own.get("aliases", ())):
+                _REGISTRY[cls.kind][squash(name)] = cls
+
+    @classmethod
+    def registered(cls) -> dict[str, type[Self]]:
+        return {each.name: each for each in _REGISTRY[cls.kind].values()}
+
+    @classmethod
+    def find(cls, name: str) -> type[Self] | None:
+        return _REGISTRY[cls.kind].get(squash(name))
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """The component that a name, or a mapping with `name` and options, describes."""
+        name, options = name_and_options(given, cls.kind)
+        found = cls.find(name)
+        if found is None:
+            raise UserError(f"{cls.kind}: unknown name '{name}'; {suggest(name, cls.registered())}")
+        return validate(found, options, cls.kind)
+
+    def to_dict(self) -> dict[str, Any]:
+        options = {key: getattr(self, key) for key in self.option_names()}
+        return {"name": self.name} | {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in options.items()
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """What a run's name takes from this component."""
+        return in_use(self.to_dict()) | {"version": self.version}
+
+    def check(self, spec: Spec) -> list[str]:
+        """Raise UserError if it cannot run in this spec; return caveats for a table's footnote."""
+        return []
+
+
+def in_use(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options that are switched on, so that adding one that is off by default renames no run."""
+    return {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+
+
+def name_and_options(given: Any, key: str) -> tuple[str, dict[str, Any]]:
+    if isinstance(given, str):
+        return given, {}
+    if isinstance(given, Mapping) and isinstance(given.get("name"), str):
+        return given["name"], {option: given[option] for option in given if option != "name"}
+    raise UserError(f"{key}: expected a name, or a mapping with `name` and options, got {given!r}")

@@ -1,0 +1,184 @@
+"""The datasets: where each comes from, how its files are laid out, and how it is normalised."""
+
+from __future__ import annotations
+
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fedcore.component import Component
+from fedcore.data import formats
+from fedcore.data.formats import Array
+
+
+class Split(NamedTuple):
+    inputs: Array  # uint8, (n, channels, height, width)
+    labels: Array
+
+
+@dataclass(frozen=True)
+class Dataset(Component):
+    kind = "dataset"
+
+    shape: ClassVar[tuple[int, int, int]]
+    classes: ClassVar[int] = 10
+    sizes: ClassVar[tuple[int, int]]  # upstream's training and test samples
+    mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
+    std: ClassVar[tuple[float, ...]] = (0.3081,)
+    mirrored: ClassVar[bool] = False  # whether augmentation may flip it left to right
+
+    addresses: ClassVar[tuple[str, ...]] = ()  # tried in order
+    checksums: ClassVar[dict[str, str]] = {}  # md5 of each file to download
+    fingerprint: ClassVar[str | None] = None  # of upstream's decoded content, where known
+    torchvision_folder: ClassVar[str] = "."  # where torchvision puts it under its root
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        """The files to read, packed or not, if this folder holds them all."""
+        found = [_first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
+        return [path for path in found if path] if all(found) else None
+
+    def embedded(self) -> list[Path] | None:
+        """The files to read, for a dataset that comes with the installation."""
+        return None
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        """The training and the test split."""
+        raise NotImplementedError
+
+
+def _first_file(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
+@dataclass(frozen=True)
+class OptDigits(Dataset):
+    """The 1,797 UCI digits (Alpaydin and Kaynak) in scikit-learn; each class's fifth is the test."""
+
+    name = "optdigits"
+    shape = (1, 8, 8)
+    sizes = (1442, 355)
+    mean, std = (0.305,), (0.376,)
+    fingerprint = "3baeb8053ef4be8b3373d48b5836a8071b23b35e392d6068b06c37e50f02811d"
+
+    def embedded(self) -> list[Path]:
+        # Importing scikit-learn for `load_digits` would take longer than a short run.
+        package = importlib.util.find_spec("sklearn")
+        assert package and package.origin
+        return [Path(package.origin).parent / "datasets" / "data" / "digits.csv.gz"]
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        table = np.loadtxt(files[0], delimiter=",")
+        images = np.rint(table[:, :-1] * 255 / 16).astype(np.uint8).reshape(-1, *self.shape)
+        labels = table[:, -1].astype(np.int64)
+        test = np.zeros(len(labels), bool)
+        for digit in range(self.classes):
+            test[np.flatnonzero(labels == digit)[4::5]] = True
+        return Split(images[~test], labels[~test]), Split(images[test], labels[test])
+
+
+@dataclass(frozen=True)
+class Mnist(Dataset):
+    """Handwritten digits (LeCun, Cortes and Burges)."""
+
+    name, title = "mnist", "MNIST"
+    shape = (1, 28, 28)
+    sizes = (60_000, 10_000)
+    addresses: ClassVar[tuple[str, ...]] = (
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        "http://yann.lecun.com/exdb/mnist/",
+    )
+    checksums: ClassVar[dict[str, str]] = {
+        "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+        "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+        "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+        "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+    }
+    fingerprint = "1e35582d42a90940c55b956deb61875c020b567ed20e3c5b174f52bf7809ed9b"
+    torchvision_folder = "MNIST/raw"
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        train, test = (
+            Split(formats.read_idx(images, 3)[:, None], formats.read_idx(labels, 1))
+            for images, labels in (files[:2], files[2:])
+        )
+        return train, test
+
+
+@dataclass(frozen=True)
+class FashionMnist(Mnist):
+    """Zalando's clothing images (Xiao, Rasul and Vollgraf), in MNIST's format."""
+
+    name, title = "fashion-mnist", "Fashion-MNIST"
+    addresses = (
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/",
+    )
+    checksums: ClassVar[dict[str, str]] = {
+        "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+        "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+        "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+        "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+    }
+    fingerprint = "ece172613115fb18b120bec8f6c02271af90b8b8f0a5af5c51cbd5ceed68e619"
+    torchvision_folder = "FashionMNIST/raw"
+
+
+@dataclass(frozen=True)
+class Usps(Dataset):
+    """Digits scanned from envelopes (AT&T; Hull, 1994), in the LIBSVM edition."""
+
+    name, title = "usps", "USPS"
+    shape = (1, 16, 16)
+    sizes = (7291, 2007)
+    addresses = ("https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/",)
+    checksums: ClassVar[dict[str, str]] = {
+        "usps.bz2": "ec16c51db3855ca6c91edd34d0e9b197",
+        "usps.t.bz2": "8ea070ee2aca1ac39742fdd1ef5ed118",
+    }
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        train, test = (Split(*formats.read_libsvm_digits(path, 16)) for path in files)
+        return train, test
+
+
+@dataclass(frozen=True)
+class Cifar10(Dataset):
+    """Small colour photographs (Krizhevsky, Nair and Hinton)."""
+
+    name, title = "cifar-10", "CIFAR-10"
+    shape = (3, 32, 32)
+    sizes = (50_000, 10_000)
+    mean, std = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
+    mirrored = True
+    addresses = ("https://www.cs.toronto.edu/~kriz/",)
+    checksums: ClassVar[dict[str, str]] = {
+        "cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"
+    }
+    fingerprint = "9048fcbac9c08a64d57a7c5a5a66750a974ad4eab380914df129f7e223d823df"
+    batches: ClassVar[list[str]] = [*(f"data_batch_{k}" for k in range(1, 6)), "test_batch"]
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        for inner in (folder, folder / "cifar-10-batches-bin", folder / "cifar-10-batches-py"):
+            found = [_first_file(inner / f"{stem}.bin", inner / stem) for stem in self.batches]
+            if all(found):
+                return [path for path in found if path]
+        archive = _first_file(*(folder / f"cifar-10-{v}.tar.gz" for v in ("binary", "python")))
+        return [archive] if archive else None
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        batches = {}
+        for path in files:
+            with formats.reading(path):
+                members = (
+                    formats.archive_members(path, self.batches)
+                    if len(files) == 1
+                    else {path.name: path.read_bytes()}
+                )
+                for name, content in members.items():
+                    batches[Path(name).stem] = formats.read_cifar_batch(content, name)
+        with formats.reading(files[0]):
+            *train, test = (batches[stem] for stem in self.batches)
+        return Split(*map(np.concatenate, zip(*train, strict=True))), Split(*test)

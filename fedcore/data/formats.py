@@ -1,0 +1,100 @@
+"""Readers of the upstream file formats. Each returns uint8 images (n, c, h, w) or labels."""
+
+import bz2
+import gzip
+import io
+import pickle
+import struct
+import tarfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedcore.errors import UserError
+
+Array = NDArray[Any]
+_DAMAGE = (
+    *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError),
+    *(struct.error, zlib.error, tarfile.TarError, pickle.UnpicklingError),
+)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a failure to parse `path` as the damaged file that it is."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UserError(f"{path}: cannot be read ({error}); replace it with a whole copy") from None
+
+
+def unpacked(path: Path) -> bytes:
+    """The file's bytes, decompressed if need be: browsers often unpack without renaming."""
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        return gzip.decompress(content)
+    return bz2.decompress(content) if content.startswith(b"BZh") else content
+
+
+def read_idx(path: Path, dimensions: int) -> Array:
+    with reading(path):
+        content = unpacked(path)
+        if content[:4] != bytes([0, 0, 8, dimensions]):
+            raise ValueError(f"not a {dimensions}-dimensional idx file")
+        shape = struct.unpack_from(f">{dimensions}I", content, 4)
+        return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
+
+
+def read_libsvm_digits(path: Path, side: int) -> tuple[Array, Array]:
+    """Lines of `label index:value ...`, labels from 1, values in [-1, 1], absent ones 0."""
+    with reading(path):
+        lines = [line for line in unpacked(path).replace(b":", b" ").splitlines() if line.strip()]
+        values, labels = np.zeros((len(lines), side * side)), np.zeros(len(lines), np.int64)
+        for row, line in enumerate(lines):
+            numbers = np.array(line.split(), np.float64)
+            labels[row] = numbers[0] - 1
+            values[row, numbers[1::2].astype(int) - 1] = numbers[2::2]
+        pixels = np.rint((values.clip(-1, 1) + 1) * 127.5).astype(np.uint8)
+        return pixels.reshape(-1, 1, side, side), labels
+
+
+def read_cifar_batch(content: bytes, name: str) -> tuple[Array, Array]:
+    """One batch of the binary version (`.bin`) or of the Python version that torchvision keeps."""
+    if name.endswith(".bin"):
+        records = np.frombuffer(content, np.uint8).reshape(-1, 1 + 3 * 32 * 32)
+        pixels, labels = records[:, 1:], records[:, 0]
+    else:
+        batch = _ArrayUnpickler(io.BytesIO(content), encoding="latin1").load()
+        pixels, labels = np.asarray(batch["data"], np.uint8), np.asarray(batch["labels"])
+    return pixels.reshape(-1, 3, 32, 32), labels
+
+
+def archive_members(path: Path, stems: list[str]) -> dict[str, bytes]:
+    """The files of a tar archive with the given stems, by file name. Nothing is written to disk."""
+    with tarfile.open(path) as archive:
+        return {
+            Path(member.name).name: file.read()
+            for member in archive
+            if Path(member.name).stem in stems and (file := archive.extractfile(member))
+        }
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    """Builds NumPy arrays and nothing else, so a data file cannot run code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core", "numpy._core")
+        if f"{module}.{name}" not in (
+            "numpy._core.multiarray._reconstruct",
+            "numpy._core.numeric._frombuffer",
+            "numpy.ndarray",
+            "numpy.dtype",
+            "_codecs.encode",
+        ):
+            raise pickle.UnpicklingError(f"it holds a {module}.{name}, which is not an array")
+        return super().find_class(module, name)

@@ -1,0 +1,47 @@
+"""A set of samples: rows of a source that stays on the device, with their labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from fedcore.data.formats import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# Changes a batch of model inputs, given each one's position in its Samples (a backdoor trigger).
+Edit = Callable[["Tensor", "Tensor"], "Tensor"]
+
+
+class Source(Protocol):
+    """Inputs of any kind, addressed by row. The trainer knows no more of the data than this."""
+
+    @property
+    def views(self) -> int:
+        """How many augmented views each row has."""
+
+    def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        """The model's input for these rows: augmented as `views` say, or else plain."""
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    source: Source
+    rows: Array
+    labels: Array
+    edit: Edit | None = None
+
+    @classmethod
+    def all_of(cls, source: Source, labels: Array) -> Samples:
+        return cls(source, np.arange(len(labels)), labels)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, positions: Array) -> Samples:
+        assert self.edit is None, "an edit is tied to positions, which a subset would shift"
+        return replace(self, rows=self.rows[positions], labels=self.labels[positions])

@@ -1,0 +1,140 @@
+"""A run's folder: its lock and its checkpoint, which holds tensors and plain data only."""
+
+import json
+import pickle
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from fedcore import result
+from fedcore.engine.state import State, Vectors
+from fedcore.errors import UserError
+from fedcore.files import atomic, to_json
+from fedcore.result import Result
+from fedcore.spec import Spec
+
+FORMAT = 1
+FILE_NAME = "checkpoint.pt"
+MIN_INTERVAL = 2.0  # seconds between checkpoints
+MAX_COST = 0.04  # share of the run's time that writing them may take
+
+History = list[dict[str, float]]
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other processes out of the folder. The lock ends with this process, however it ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise UserError(f"{folder}: another process is training here; wait for it") from None
+    except OSError as error:
+        raise UserError(f"{folder}: {error.strerror}; choose another folder") from None
+    with lock:
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        yield
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, spec: Spec, fingerprint: str) -> None:
+        self._folder, self._path = folder, folder / FILE_NAME
+        self._about = {"format": FORMAT, "run": spec.name, "fingerprint": fingerprint}
+        self._due = 0.0
+        self._stored = self._read()
+
+    def finished(self) -> Result | None:
+        """The result, if the run is over. A lost `result.json` is written again."""
+        if (self._folder / result.FILE_NAME).exists():
+            try:
+                found = Result.load(self._folder)
+            except UserError:
+                if "result" not in self._stored:
+                    raise
+            else:
+                self._require_same(found.name, found.provenance["data_fingerprint"])
+                return found
+        if "result" not in self._stored:
+            return None
+        found = Result(**json.loads(self._stored["result"]))
+        found.save(self._folder)
+        return found
+
+    def resume(self, start: State) -> tuple[State, History]:
+        stored, self._stored = self._stored, {}
+        if not stored:
+            return start, []
+        device = start.server.weights.device
+        model = _on(device, stored["model"])
+        server = replace(
+            start.server,
+            round=stored["round"],
+            weights=model["weights"],
+            statistics=model["statistics"],
+            memory=_on(device, stored["server"]),
+        )
+        memories = {id: _on(device, memory) for id, memory in stored["clients"].items()}
+        return State(server, memories), stored["history"]
+
+    def save_if_due(self, state: State, history: History) -> None:
+        began = time.monotonic()
+        if began < self._due:
+            return
+        clients = {id: _stored(memory) for id, memory in state.memories.items()}
+        self._write(state, server=_stored(state.server.memory), clients=clients, history=history)
+        now = time.monotonic()
+        self._due = now + max(MIN_INTERVAL, (now - began) / MAX_COST)
+
+    def finish(self, state: State, outcome: Result) -> None:
+        """Keep the final model and enough to write the result again; drop the rest."""
+        self._write(state, result=to_json(vars(outcome)))
+        outcome.save(self._folder)
+
+    def _write(self, state: State, **content: Any) -> None:
+        server = state.server
+        model = _stored({"weights": server.weights, "statistics": server.statistics})
+        with atomic(self._path) as file:
+            torch.save(self._about | {"round": server.round, "model": model} | content, file)
+
+    def _read(self) -> dict[str, Any]:
+        if not self._path.exists():
+            return {}
+        try:
+            stored = torch.load(self._path, map_location="cpu", weights_only=True)
+            version, run, fingerprint = (stored[key] for key in self._about)
+        except (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError):
+            if (self._folder / result.FILE_NAME).exists():
+                return {}
+            raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
+        if version > FORMAT:
+            raise UserError(f"{self._path}: format {version} is from a newer fedcore; upgrade")
+        self._require_same(run, fingerprint)
+        return stored
+
+    def _require_same(self, run: str, fingerprint: str) -> None:
+        if run != self._about["run"]:
+            raise UserError(
+                f"{self._folder}: holds another run ({run}, and this spec is "
+                f"{self._about['run']}); choose another folder, or delete this one"
+            )
+        if fingerprint != self._about["fingerprint"]:
+            raise UserError(
+                f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
+                "or choose another folder"
+            )
+
+
+def _stored(vectors: Vectors) -> Vectors:
+    # A copy, because saving a row of a larger matrix would save all of the matrix.
+    return {name: vector.to("cpu", copy=True) for name, vector in vectors.items()}
+
+
+def _on(device: torch.device, vectors: Vectors) -> Vectors:
+    return {name: vector.to(device) for name, vector in vectors.items()}

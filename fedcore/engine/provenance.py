@@ -1,0 +1,59 @@
+"""What a result records about where it came from."""
+
+import hashlib
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedcore.engine.setup import Start
+from fedcore.engine.state import Server
+
+
+def weights_digest(server: Server) -> str:
+    content = torch.cat([server.weights, server.statistics]).cpu().numpy()
+    return hashlib.sha256(content.data).hexdigest()
+
+
+def describe(start: Start, threads: int) -> dict[str, Any]:
+    trainer = start.state.server.federation.trainer
+    on_gpu = trainer.device.type == "cuda"
+    return {
+        "versions": {
+            "fedcore": metadata.version("fedcore"),
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numpy": np.__version__,
+        },
+        "git_commit": _commit(),
+        "device": str(trainer.device),
+        "hardware": torch.cuda.get_device_name(trainer.device) if on_gpu else processor(),
+        "threads": threads,
+        "trainer": trainer.path.name,
+        "data_fingerprint": start.fingerprint,
+        "data_difference": start.difference,
+        "warnings": start.warnings,
+    }
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+def _commit() -> str | None:
+    """The checkout's commit, with `-dirty` after edits; None for an installed copy."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--match="]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except OSError:
+        return None

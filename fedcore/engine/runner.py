@@ -1,0 +1,91 @@
+"""One whole run: set up or resume, play the rounds, and record the result."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import torch
+
+from fedcore.data.store import Store
+from fedcore.engine import provenance
+from fedcore.engine.checkpoint import Checkpoints, History, claimed
+from fedcore.engine.rounds import play_round
+from fedcore.engine.setup import choose_device, set_up
+from fedcore.engine.state import State
+from fedcore.evaluation.accuracy import evaluate, summarise
+from fedcore.result import Result
+from fedcore.spec import Spec
+
+OnRound = Callable[[dict[str, float]], None]
+
+
+def execute(
+    spec: Spec,
+    out: Path | None,
+    store: Store,
+    device: str | None = None,
+    threads: int | None = None,
+    on_round: OnRound = lambda row: None,
+) -> Result:
+    chosen, threads = choose_device(device), threads or torch.get_num_threads()
+    with ExitStack() as stack:
+        stack.enter_context(_repeatable(threads))
+        start = set_up(spec, store, chosen)
+        state, checkpoints = start.state, None
+        history: History = []
+        if out is not None:
+            stack.enter_context(claimed(out))
+            checkpoints = Checkpoints(out, spec, start.fingerprint)
+            if finished := checkpoints.finished():
+                return finished
+            state, history = checkpoints.resume(state)
+        about = provenance.describe(start, threads)
+
+        diverged = False
+        while state.server.round < spec.train.rounds and not diverged:
+            state, row, diverged = _timed_round(state)
+            history.append(row)
+            if checkpoints and not diverged and state.server.round < spec.train.rounds:
+                checkpoints.save_if_due(state, history)
+            on_round(row)
+
+        result = Result(
+            name=spec.name,
+            spec=spec.to_dict(),
+            status="diverged" if diverged else "completed",
+            metrics={} if diverged else summarise(history),
+            history=history,
+            client_sizes=[len(samples) for samples in state.server.federation.clients],
+            weights_sha256=provenance.weights_digest(state.server),
+            provenance=about,
+        )
+        if checkpoints:
+            checkpoints.finish(state, result)
+        return result
+
+
+def _timed_round(state: State) -> tuple[State, dict[str, float], bool]:
+    began = time.perf_counter()
+    played = play_round(state)
+    server = played.state.server
+    metrics = None if played.diverged else evaluate(server)
+    if metrics and server.federation.attackers:
+        metrics["attacker-share"] = played.attacker_share
+    row = {"round": server.round, "seconds": time.perf_counter() - began, "dropped": played.dropped}
+    return played.state, row | (metrics or {}), metrics is None
+
+
+@contextmanager
+def _repeatable(threads: int) -> Iterator[None]:
+    """Fix what torch's numbers depend on, and give a Python caller its own settings back."""
+    cudnn = torch.backends.cudnn
+    before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
+    torch.set_num_threads(threads)
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before[0])
+        cudnn.deterministic, cudnn.benchmark = before[1:]

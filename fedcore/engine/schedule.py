@@ -1,0 +1,68 @@
+"""Which samples each step of a job sees. Drawn on the host, so it is the same on every path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.engine.job import Job
+from fedcore.randomness import stream
+
+
+def batches_per_epoch(job: Job) -> int:
+    whole, rest = divmod(len(job.samples), job.train.batch_size)
+    return whole + (rest > 0 and not job.train.drop_last)
+
+
+def step_count(job: Job) -> int:
+    batches = batches_per_epoch(job)
+    return batches and (job.train.steps or job.train.epochs * batches)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Tensors are (step, job, slot). A short batch leaves its last slots to padding."""
+
+    positions: Tensor
+    rows: Tensor
+    labels: Tensor
+    views: Tensor | None
+    shares: Tensor  # of each slot in its batch's mean; 0 for padding
+    sizes: list[list[int]]  # for each step, the batch size of each job that still trains
+
+    @classmethod
+    def of(cls, jobs: Sequence[Job], device: torch.device) -> "Schedule":
+        """Jobs share their source and settings, and come in order of decreasing step count."""
+        train, source = jobs[0].train, jobs[0].samples.source
+        slots = min(train.batch_size, max(len(job.samples) for job in jobs))
+        table = np.zeros((4, step_count(jobs[0]), len(jobs), slots), np.int64)
+        positions, rows, labels, views = table
+        positions.fill(-1)
+        augments = train.augment and source.views > 1
+        for column, job in enumerate(jobs):
+            if not (steps := step_count(job)):
+                continue
+            random, count, batches = stream(*job.key), len(job.samples), batches_per_epoch(job)
+            order = np.full((-(-steps // batches), batches * slots), -1)
+            for epoch in order:
+                epoch[:count] = random.permutation(count)[: len(epoch)]
+            chosen = order.reshape(-1, slots)[:steps]
+            positions[:steps, column] = chosen
+            rows[:steps, column] = job.samples.rows[chosen]
+            labels[:steps, column] = job.samples.labels[chosen]
+            if augments:
+                used = chosen >= 0
+                views[:steps, column][used] = random.integers(source.views, size=used.sum())
+        sizes = (positions >= 0).sum(2)
+        shares = (positions >= 0) / np.maximum(sizes, 1)[..., None]
+        resident = torch.from_numpy(table).to(device)
+        return cls(
+            resident[0],
+            resident[1],
+            resident[2],
+            resident[3] if augments else None,
+            torch.from_numpy(shares.astype(np.float32)).to(device),
+            [[size for size in step if size] for step in sizes.tolist()],
+        )

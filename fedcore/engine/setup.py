@@ -1,0 +1,80 @@
+"""From a spec to the state before its first round."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+
+from fedcore.data.images import Images
+from fedcore.data.samples import Samples
+from fedcore.data.store import Store
+from fedcore.engine.schedule import step_count
+from fedcore.engine.state import Federation, Server, State
+from fedcore.engine.trainer import Trainer
+from fedcore.errors import UserError
+from fedcore.randomness import torch_seeded
+from fedcore.spec import Spec
+
+
+class Start(NamedTuple):
+    state: State
+    fingerprint: str
+    difference: str | None  # of the data from upstream's
+    warnings: list[str]
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(str(name))
+    except RuntimeError:
+        device = None
+    gpus = torch.cuda.device_count()
+    if device and (device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < gpus)):
+        return device
+    choices = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(gpus))])
+    raise UserError(f"device: '{name}' is not available here; choose from {choices}")
+
+
+def set_up(spec: Spec, store: Store, device: torch.device) -> Start:
+    data = store.prepare(spec.dataset)
+    assignment = store.partition(spec, data)
+    size = spec.model.input_size
+    train, test = (
+        Samples.all_of(Images(split.inputs, spec.dataset, size, augment, device), split.labels)
+        for split, augment in ((data.train, spec.train.augment), (data.test, False))
+    )
+    clients = [train.subset(rows) for rows in assignment.clients]
+    attackers = spec.attack.attackers(len(clients))
+    for id in attackers:
+        clients[id] = spec.attack.poison(clients[id], id, spec)
+
+    # Built on the CPU, so that every device and method starts from the same weights.
+    with torch_seeded((spec.seed, "initialise"), torch.device("cpu")):
+        network = spec.model.build(spec.dataset.shape, spec.dataset.classes)
+    trainer = Trainer(network, device)
+    federation = Federation(spec, trainer, clients, test, attackers)
+    server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
+
+    warnings = [*spec.caveats, *_idle_clients(server)]
+    if assignment.repair:
+        warnings.append(assignment.repair)
+    if data.difference:
+        warnings.append(f"The copy of {spec.dataset.title} is not upstream's: {data.difference}.")
+    if spec.train.mixed_precision and device.type != "cuda":
+        warnings.append("Mixed precision needs CUDA, so this run used float32.")
+    return Start(State(spec.method.start(server)), data.fingerprint, data.difference, warnings)
+
+
+def _idle_clients(server: Server) -> list[str]:
+    clients, size = server.federation.clients, server.federation.spec.train.batch_size
+    idle = sum(not step_count(server.job(samples)) for samples in clients)
+    if idle == len(clients):
+        raise UserError(
+            f"train.batch_size: no client holds {size} samples, so none would train; "
+            "lower it, or set `train.drop_last: false`"
+        )
+    note = f"{idle} of {len(clients)} clients hold less than one batch of {size} and take no step."
+    return [note] if idle else []

@@ -1,0 +1,95 @@
+"""The values that pass between the round loop and the parts of a method. None is ever mutated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from fedcore.engine.job import Job, Query
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.data.samples import Samples
+    from fedcore.engine.trainer import Trainer
+    from fedcore.randomness import Key
+    from fedcore.spec import Spec
+
+Vectors = Mapping[str, "Tensor"]
+
+
+@dataclass(frozen=True, eq=False)
+class Federation:
+    """What stays fixed for a run, and so is rebuilt from the spec instead of checkpointed."""
+
+    spec: Spec
+    trainer: Trainer
+    clients: list[Samples]  # each client's training samples, poisoned if it attacks
+    test: Samples
+    attackers: range
+
+
+@dataclass(frozen=True, eq=False)
+class Client:
+    id: int
+    samples: Samples
+    memory: Vectors  # empty until it has trained
+
+
+@dataclass(frozen=True, eq=False)
+class Server:
+    federation: Federation
+    round: int  # rounds finished, and so the index of the one under way
+    weights: Tensor
+    statistics: Tensor
+    memory: Vectors = field(default_factory=dict)
+
+    def key(self, *who_and_why: int | str) -> Key:
+        return (self.federation.spec.seed, self.round, *who_and_why)
+
+    def job(self, samples: Samples, *who_and_why: int | str) -> Job:
+        """Plain training of the global model on these samples."""
+        train = self.federation.spec.train
+        return Job(samples, self.weights, self.statistics, train, self.key(*who_and_why))
+
+    def query(self, samples: Samples) -> Query:
+        return Query(self.weights, self.statistics, samples)
+
+    def remembering(self, vectors: Vectors) -> Server:
+        return replace(self, memory={**self.memory, **vectors})
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """What a client sends, and what it keeps."""
+
+    client: int
+    delta: Tensor
+    weight: float  # its say in a weighted average
+    statistics: Tensor
+    side: Vectors = field(default_factory=dict)  # summed over the accepted clients
+    memory: Vectors = field(default_factory=dict)
+    # For memory that must stay in step with a side vector, which counts only if accepted.
+    memory_if_accepted: Vectors = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The aggregated round, which each part may change before the server takes it."""
+
+    delta: Tensor
+    statistics: Tensor
+    side: Vectors
+    memory: Vectors = field(default_factory=dict)  # entries for the server to remember
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that a run has learnt: with the spec, enough to go on exactly."""
+
+    server: Server
+    memories: Mapping[int, Vectors] = field(default_factory=dict)
+
+    def client(self, id: int) -> Client:
+        return Client(id, self.server.federation.clients[id], self.memories.get(id, {}))

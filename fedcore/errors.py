@@ -1,0 +1,30 @@
+"""Mistakes that the user can mend. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(ValueError):
+    """The message says where the mistake is and how to mend it."""
+
+
+class NotApplicableError(UserError):
+    """A combination with no meaning: one run is refused, a study marks the cell."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file or a key in front of any UserError raised inside."""
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"{place}: {error}") from None
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """The mend for an unknown name: the nearest known one, or else all of them."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(str(word).lower(), names, n=1):
+        return f"did you mean '{near[0]}'?"
+    return f"choose from {', '.join(names)}" if names else "remove it"

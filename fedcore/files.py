@@ -1,0 +1,92 @@
+"""Reading what users write, and writing so that a crash leaves the old file or the new one."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from fedcore.errors import UserError
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML that reads `1e-3` as a number and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key '{key.value}' is repeated"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
+    list("-+.0123456789"),
+)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML or JSON file, in UTF-8 or UTF-16."""
+    try:
+        content = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}; check the path") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        opened = error.context_mark.line + 1 if error.context_mark else line
+        context = f" ({error.context} from line {opened})" if opened != line else ""
+        raise UserError(f"{path}: line {line}: {error.problem}{context}; mend the YAML") from None
+    except yaml.YAMLError:
+        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:  # YAML took a value for a date or a number that it is not
+        raise UserError(f"{path}: {error}; put the value in quotes") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: expected `key: value` lines, such as `dataset: optdigits`")
+    return content
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def digest(value: Any) -> str:
+    """Ten hex digits that name a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def default_cache() -> Path:
+    """Where downloads, prepared data and compiled code go when no folder is named."""
+    if folder := os.environ.get("FEDCORE_CACHE"):
+        return Path(folder).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedcore"

@@ -1,0 +1,18 @@
+from dataclasses import dataclass
+
+from fedcore.engine.job import Job
+from fedcore.engine.state import Client, Server
+from fedcore.methods.part import Part
+from fedcore.options import NonNegative
+
+
+@dataclass(frozen=True)
+class FedProx(Part):
+    """Adds (mu / 2) * ||w - w_global||^2 to the local loss (Li et al., MLSys 2020)."""
+
+    name, title = "fedprox", "FedProx"
+
+    mu: NonNegative = 0.01
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        return job.pulled_to(server.weights, self.mu)

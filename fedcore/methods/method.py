@@ -1,0 +1,101 @@
+"""A method is a list of parts, applied in stage order to what FedAvg would do."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fedcore.component import name_and_options
+from fedcore.engine.state import Client, Server, Step, Update
+from fedcore.errors import UserError, suggest
+from fedcore.methods.fedavg import FedAvg
+from fedcore.methods.part import Part
+from fedcore.options import validate
+
+if TYPE_CHECKING:
+    from fedcore.engine.job import Fit, Job
+
+
+@dataclass(frozen=True)
+class Method:
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def parse(cls, given: Any) -> Method:
+        """From `fedprox`, `{name: fedprox, mu: 0.1}`, `fedprox-scaffold` or a list of such."""
+        items = given if isinstance(given, list | tuple) and given else [given]
+        parts = [part for item in items for part in _parse_parts(item)]
+        names = [part.name for part in parts]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise UserError(f"method: '{repeated}' is named twice; keep one")
+        parts = [part for part in parts if not isinstance(part, FedAvg)] or [FedAvg()]
+        return cls(tuple(sorted(parts, key=lambda part: (part.stage, part.name))))
+
+    @property
+    def name(self) -> str:
+        return "-".join(part.name for part in self.parts)
+
+    def to_dict(self) -> dict[str, Any] | list[dict[str, Any]]:
+        described = [part.to_dict() for part in self.parts]
+        return described if len(described) > 1 else described[0]
+
+    def identity(self) -> list[dict[str, Any]]:
+        return [part.identity() for part in self.parts]
+
+    def start(self, server: Server) -> Server:
+        for part in self.parts:
+            server = part.start(server)
+        return server
+
+    def plan(self, client: Client, server: Server) -> Job:
+        job = server.job(client.samples, client.id, "train")
+        for part in self.parts:
+            job = part.plan(job, client, server)
+        return job
+
+    def report(self, fit: Fit, client: Client, server: Server) -> Update:
+        update = Update(client.id, fit.delta, len(client.samples), fit.statistics)
+        for part in self.parts:
+            update = part.report(update, fit, client, server)
+        return update
+
+    def merge(self, step: Step, server: Server) -> Step:
+        for part in self.parts:
+            step = part.merge(step, server)
+        return step
+
+
+def _parse_parts(given: Any) -> list[Part]:
+    """The parts in one name, each with those of the options that it has."""
+    name, options = name_and_options(given, Part.kind)
+    classes = _split(name)
+    known = [option for each in classes for option in each.option_names()]
+    for option in options:
+        if option not in known:
+            raise UserError(f"method.{option}: not an option of {name}; {suggest(option, known)}")
+        if known.count(option) > 1:
+            raise UserError(
+                f"method.{option}: several parts of {name} have it; list the parts one by one"
+            )
+    return [
+        validate(
+            each, {key: options[key] for key in each.option_names() if key in options}, "method"
+        )
+        for each in classes
+    ]
+
+
+def _split(name: str) -> list[type[Part]]:
+    """Match the longest known name at each place, as a part's own name may have separators."""
+    words, found = re.findall(r"[^\W_]+", name) or [name], []
+    while words:
+        for end in range(len(words), 0, -1):
+            if part := Part.find("".join(words[:end])):
+                found.append(part)
+                words = words[end:]
+                break
+        else:
+            rest = "-".join(words)
+            raise UserError(f"method: unknown name '{rest}'; {suggest(rest, Part.registered())}")
+    return found

@@ -1,0 +1,44 @@
+from dataclasses import dataclass, replace
+
+from fedcore.engine.job import Fit, Job
+from fedcore.engine.state import Client, Server, Step, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import Part, Stage
+from fedcore.options import Positive
+
+
+@dataclass(frozen=True)
+class Scaffold(Part):
+    """Shifts each gradient by c - c_k, the control variates (Karimireddy et al., ICML 2020).
+
+    c_k is the client's mean unshifted gradient. That is the paper's option II without momentum,
+    and unlike that formula it stays right with momentum.
+    """
+
+    name, title = "scaffold", "SCAFFOLD"
+    stage = Stage.CORRECTION
+
+    server_lr: Positive = 0.25
+
+    def start(self, server: Server) -> Server:
+        return server.remembering({"control": torch.zeros_like(server.weights)})
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        return job.shifted_by(server.memory["control"] - client.memory.get("control", 0))
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        update = replace(update, weight=1)
+        if not fit.steps:
+            return update
+        change = fit.mean_gradient() - server.memory["control"]
+        control = client.memory.get("control", 0) + change
+        return replace(
+            update,
+            side={**update.side, "control": change},
+            memory_if_accepted={**update.memory_if_accepted, "control": control},
+        )
+
+    def merge(self, step: Step, server: Server) -> Step:
+        change = step.side.get("control", 0) / len(server.federation.clients)
+        memory = {**step.memory, "control": server.memory["control"] + change}
+        return replace(step, delta=self.server_lr * step.delta, memory=memory)

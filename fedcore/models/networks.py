@@ -1,0 +1,46 @@
+"""The networks, with PyTorch's default initialisation."""
+
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    """A body that makes features and a head that makes logits; methods may use both."""
+
+    def __init__(self, body: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.body, self.head = body, head
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.body(inputs)
+        return features, self.head(features)
+
+
+def _dense(widths: list[int]) -> list[nn.Module]:
+    return [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+
+
+class Perceptron(Classifier):
+    def __init__(self, widths: list[int], classes: int) -> None:
+        body = nn.Sequential(nn.Flatten(), *_dense(widths))
+        super().__init__(body, nn.Linear(widths[-1], classes))
+
+
+class ConvBlock(nn.Conv2d):
+    """A 5×5 convolution, ReLU and 2×2 max-pool. A grey input stands for three equal channels."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 5)
+
+    def forward(self, input: Tensor) -> Tensor:
+        images = input.expand(-1, self.in_channels, -1, -1)
+        return F.max_pool2d(F.relu(super().forward(images)), 2)
+
+
+class SmallConvNet(Classifier):
+    def __init__(self, classes: int) -> None:
+        blocks = (ConvBlock(3, 6), ConvBlock(6, 16))
+        body = nn.Sequential(*blocks, nn.Flatten(), *_dense([400, 120, 84, 84]), nn.Linear(84, 256))
+        super().__init__(body, nn.Linear(256, classes))

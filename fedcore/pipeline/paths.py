@@ -1,0 +1,34 @@
+"""Where the workflow keeps things, relative to its working folder."""
+
+from pathlib import Path
+
+from fedcore.result import FILE_NAME
+
+RESOURCES = Path("resources")
+RESULTS = Path("results")
+
+
+def spec(run: str) -> Path:
+    return RESULTS / "specs" / f"{run}.json"
+
+
+def result(run: str) -> Path:
+    return RESULTS / "runs" / run / FILE_NAME
+
+
+def batch(name: str) -> Path:
+    return RESULTS / "batches" / f"{name}.txt"
+
+
+def manifest(study: str, digest: str) -> Path:
+    return RESULTS / "manifests" / f"{study}.{digest}.json"
+
+
+def collected(study: str) -> Path:
+    """The manifest as built. Beside it are `<study>.csv` and `<study>.history.csv`."""
+    return RESULTS / "tidy" / f"{study}.json"
+
+
+def caption(output: str) -> Path:
+    """Written with the table or figure, so that a report describes what was really built."""
+    return RESULTS / "captions" / f"{output}.txt"

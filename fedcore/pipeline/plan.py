@@ -1,0 +1,171 @@
+"""From the config to jobs: which runs exist, which are done, and which share a process."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedcore.data.store import Store
+from fedcore.errors import UserError, located, suggest
+from fedcore.files import digest, to_json, write_text
+from fedcore.options import validate
+from fedcore.pipeline import paths
+from fedcore.pipeline.settings import Settings, load_preset, named_file, yaml_files
+from fedcore.pipeline.study import Expanded, expand, label_of
+from fedcore.spec import Spec, load_spec
+
+
+class Plan:
+    def __init__(self, config: Mapping[str, Any], folder: Path, whole: bool = True) -> None:
+        """`whole` is false inside a cluster job, which reads its one spec from disk instead."""
+        with located(folder / "config.yaml"):
+            self.settings = settings = validate(Settings, config)
+            preset_file = named_file(folder / "presets", settings.preset, "preset")
+            names = (settings.studies or yaml_files(folder / "studies")) if whole else []
+            files = {name: named_file(folder / "studies", name, "studies") for name in names}
+        self.preset = load_preset(preset_file)
+        self.store = Store.open(paths.RESOURCES, settings.data_dir)
+        self.studies = {
+            name: expand(path, settings.preset, self.preset, settings.seeds)
+            for name, path in files.items()
+        }
+        presets = yaml_files(folder / "presets")
+        for name, each in self.studies.items():
+            if unknown := next((key for key in each.study.presets if key not in presets), None):
+                mend = suggest(unknown, presets)
+                raise UserError(f"{files[name]}: presets.{unknown}: unknown preset; {mend}")
+        self.figures = {
+            f"{name}_{figure}": (name, figure)
+            for name, each in self.studies.items()
+            for figure in each.study.figures
+        }
+        self._runs_of = {name: _runs(each) for name, each in self.studies.items()}
+        self.runs = {name: spec for runs in self._runs_of.values() for name, spec in runs.items()}
+        self.partitions = {spec.partition_name: spec for spec in self.runs.values()}
+        self.pending = {run for run in self.runs if not paths.result(run).exists()}
+        self.batches = self._batches()
+        self._manifests = {name: self._manifest(name) for name in self.studies}
+
+    @classmethod
+    def or_exit(cls, config: Mapping[str, Any], folder: Path, whole: bool) -> Plan:
+        try:
+            return cls(config, folder, whole)
+        except UserError as error:
+            print(f"error: {error}", file=sys.stderr)
+            raise SystemExit(2) from None
+
+    def write(self) -> None:
+        """Put on disk what jobs read, so that a config edit cannot change a queued job."""
+        for name, spec in self.runs.items():
+            _write_if_changed(paths.spec(name), to_json(spec.to_dict()))
+        for name, runs in self.batches.items():
+            _write_if_changed(paths.batch(name), "\n".join(runs))
+            paths.batch(name).with_suffix(".done").unlink(missing_ok=True)
+        for study, manifest in self._manifests.items():
+            # A manifest newer than the tables rebuilds them, even if no run is.
+            if (
+                _built(study).get("digest") != manifest["digest"]
+                or not self.manifest(study).exists()
+            ):
+                write_text(self.manifest(study), to_json(manifest))
+
+    def manifest(self, study: str) -> Path:
+        return paths.manifest(study, self._manifests[study]["digest"])
+
+    def training_inputs(self, runs: list[str]) -> list[Path]:
+        """A finished run needs nothing, so that touching or deleting data never retrains it."""
+        waiting = [run for run in runs if not paths.result(run).exists()]
+        specs = [self.runs.get(run) or load_spec(paths.spec(run)) for run in waiting]
+        return sorted({self.store.partition_path(spec.partition_name) for spec in specs})
+
+    def batch_inputs(self, batch: str) -> list[Path]:
+        return self.training_inputs(
+            self.batches.get(batch) or paths.batch(batch).read_text().split()
+        )
+
+    def study_inputs(self, study: str) -> list[Path]:
+        runs = self._runs_of[study]
+        one_by_one = self.preset.runs_per_job == 1 and not self.settings.partial
+        return [
+            self.manifest(study),
+            *(paths.result(run) for run in runs if one_by_one or run not in self.pending),
+            *(
+                paths.batch(b).with_suffix(".done")
+                for b, of in self.batches.items()
+                if of[0] in runs
+            ),
+        ]
+
+    def built_inputs(self, study: str) -> list[Path]:
+        """For a report's timings: the results behind the study's table that were jobs."""
+        if self.preset.runs_per_job > 1:
+            return []
+        results = (paths.result(run) for run in _built(study).get("runs", []))
+        return [path for path in results if path.exists()]
+
+    def _batches(self) -> dict[str, list[str]]:
+        """Runs share a job only if the same studies need them, so a table trains only its own."""
+        if self.preset.runs_per_job == 1 or self.settings.partial:
+            return {}
+        groups = defaultdict(list)
+        for run in sorted(self.pending):
+            groups[tuple(study for study, runs in self._runs_of.items() if run in runs)].append(run)
+        batches = []
+        for runs in groups.values():
+            jobs = -(-len(runs) // self.preset.runs_per_job)
+            batches += [runs[start::jobs] for start in range(jobs)]
+        return {digest(runs): runs for runs in batches}
+
+    def _manifest(self, name: str) -> dict[str, Any]:
+        """All that decides a study's table and figures, apart from the results themselves."""
+        each, runs = self.studies[name], self._runs_of[name]
+        figures = {
+            key: dataclasses.asdict(figure)
+            | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
+            for key, figure in each.study.figures.items()
+        }
+        datasets = {spec.dataset for spec in runs.values()}
+        manifest = {
+            "study": name,
+            "title": each.study.title,
+            "caption": each.study.caption,
+            "preset": self.settings.preset,
+            "preset_description": self.preset.description,
+            "seeds": each.seeds,
+            "axes": each.axes,
+            "table": dataclasses.asdict(each.study.table),
+            "figures": figures,
+            "cells": [
+                {
+                    "at": cell.at,
+                    "run": cell.spec and cell.spec.name,
+                    "clean": cell.clean and cell.clean.name,
+                    "reason": cell.reason,
+                }
+                for cell in each.cells
+            ],
+            "runs": [run for run in runs if not (self.settings.partial and run in self.pending)],
+            "copies": sorted(self.store.local_stamp(dataset) or "" for dataset in datasets),
+        }
+        return manifest | {"digest": digest(json.dumps(manifest))}
+
+
+def _runs(study: Expanded) -> dict[str, Spec]:
+    return {spec.name: spec for cell in study.cells for spec in (cell.spec, cell.clean) if spec}
+
+
+def _built(study: str) -> dict[str, Any]:
+    try:
+        return json.loads(paths.collected(study).read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _write_if_changed(path: Path, text: str) -> None:
+    if not path.exists() or path.read_bytes() != text.encode():
+        write_text(path, text)

@@ -1,0 +1,40 @@
+"""A run's progress: a bar on a terminal, a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_LOG_INTERVAL = 10.0
+
+Row = dict[str, float]
+
+
+@contextmanager
+def showing_progress(name: str, rounds: int) -> Iterator[Callable[[Row], None]]:
+    if not sys.stderr.isatty():
+        yield _logger(name, rounds)
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, TextColumn("{task.fields[note]}"), console=Console(stderr=True)) as bar:
+        task = bar.add_task(name, total=rounds, note="")
+        yield lambda row: bar.update(task, completed=row["round"], note=_note(row))
+
+
+def _logger(name: str, rounds: int) -> Callable[[Row], None]:
+    due = 0.0
+
+    def log(row: Row) -> None:
+        nonlocal due
+        if time.monotonic() >= due or row["round"] == rounds:
+            due = time.monotonic() + _LOG_INTERVAL
+            print(f"{name}: round {row['round']}/{rounds}, {_note(row)}", file=sys.stderr)
+
+    return log
+
+
+def _note(row: Row) -> str:
+    return f"accuracy {row['accuracy']:.2f}" if "accuracy" in row else "diverged"

@@ -1,0 +1,1 @@
+"""From results to tidy frames, and from those to tables and figures. No torch."""

@@ -1,0 +1,167 @@
+"""A study's figures: curves by round, heat maps and bars, in panels."""
+
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from fedcore.evaluation.metrics import METRICS
+from fedcore.files import atomic
+from fedcore.report.collected import Collected
+from fedcore.report.table import MARKS
+
+Layout = dict[str, Any]
+_SPREAD = {
+    "curves": "Lines are means over seeds and bands span them; a line ends where a seed diverged.",
+    "bars": "Bars are means over seeds and whiskers span them.",
+    "heatmap": "Cells are means over seeds.",
+}
+
+
+def draw(study: Collected, name: str, outputs: list[Path]) -> str:
+    """Write the figure to each output, and return its caption."""
+    manifest = study.manifest
+    layout, axes = manifest["figures"][name], manifest["axes"]
+    shown = [layout["compare"], layout["across"], *layout["panels"]]
+    fixed = {a: next(iter(labels)) for a, labels in axes.items() if a not in shown} | layout[
+        "where"
+    ]
+    values = study.values(layout["metric"])
+    for axis, label in fixed.items():
+        values = values[values[axis] == label]
+    # Labels with nothing to show, such as the attackers' share without attack, take no room.
+    applicable = values[values["status"] != "not applicable"]
+    present = applicable if len(applicable) else values
+    orders = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
+    places = list(itertools.product(*(orders[axis] for axis in layout["panels"])))
+
+    sns.set_theme("paper", "whitegrid", rc={"text.parse_math": False, "pdf.fonttype": 42})
+    figure, panels = _canvas(layout, orders, len(places))
+    for panel, place in zip(panels, places, strict=True):
+        here = values
+        for axis, label in zip(layout["panels"], place, strict=True):
+            here = here[here[axis] == label]
+        if layout["kind"] == "curves":
+            _curves(panel, here, study.history, layout, orders)
+        elif layout["kind"] == "bars":
+            _bars(panel, here, layout, orders)
+        else:
+            _heatmap(panel, here, layout, orders, (values["value"].min(), values["value"].max()))
+        panel.set_title(", ".join(place))
+    if layout["kind"] != "heatmap":
+        _legend(figure, layout, orders)
+    title = f"{manifest['title']}: {METRICS[layout['metric']].title.lower()}"
+    figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
+    for path in outputs:
+        with atomic(path) as file:
+            figure.savefig(file, format=path.suffix[1:], dpi=130, bbox_inches="tight")
+    return (
+        f"{layout['caption'].strip()} {_SPREAD[layout['kind']]} {study.origin([*fixed.values()])}"
+    )
+
+
+def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[Figure, list[Axes]]:
+    compared, across = (len(orders.get(layout[key], ())) for key in ("compare", "across"))
+    width, height, most = {
+        "curves": (3.2, 2.7, 4),
+        "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
+        "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
+    }[layout["kind"]]
+    rows = math.ceil(count / most)
+    columns = math.ceil(count / rows)
+    margin = 0 if layout["kind"] == "heatmap" else 1.3
+    figure = Figure(figsize=(width * columns + margin, height * rows + 0.3), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False).flatten()
+    for unused in grid[count:]:
+        unused.remove()
+    return figure, list(grid[:count])
+
+
+def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
+    colours = sns.color_palette("colorblind")
+    return {
+        label: {"color": colours[i % 10], "linestyle": ("-", "--", ":")[i // 10 % 3]}
+        for i, label in enumerate(labels)
+    }
+
+
+def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> None:
+    curves = layout["kind"] == "curves"
+    styles = _styles(orders[layout["compare" if curves else "across"]])
+    lines = [Line2D([], [], linewidth=1.5 if curves else 6, **style) for style in styles.values()]
+    figure.legend(lines, list(styles), loc="outside right center", frameon=False)
+
+
+def _curves(
+    panel: Axes, cells: pd.DataFrame, history: pd.DataFrame, layout: Layout, orders: Layout
+) -> None:
+    metric = layout["metric"]
+    for label, style in _styles(orders[layout["compare"]]).items():
+        rows = history[history["run"].isin(cells.loc[cells[layout["compare"]] == label, "run"])]
+        if metric in rows and len(rows):
+            seeds = rows.pivot(index="round", columns="run", values=metric).dropna()
+            panel.plot(seeds.index, seeds.mean(axis=1), marker="o" * (len(seeds) == 1), **style)
+            band = (seeds.min(axis=1), seeds.max(axis=1))
+            panel.fill_between(seeds.index, *band, color=style["color"], alpha=0.15, linewidth=0)
+    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    panel.set(xlabel="Round", ylabel=METRICS[metric].title)
+
+
+def _summary(cells: pd.DataFrame, layout: Layout, orders: Layout) -> tuple[pd.DataFrame, ...]:
+    """Means by `compare` and `across`, and the mark for each place that has none."""
+    keys = [layout["compare"], layout["across"]]
+    diverged = cells["status"].eq("diverged").groupby([cells[key] for key in keys]).transform("any")
+    cells = cells.assign(
+        value=cells["value"].mask(diverged),
+        mark=cells["status"].mask(diverged, "diverged").map(MARKS),
+    )
+    groups = cells.groupby(keys)
+    return tuple(
+        frame.unstack().reindex(index=orders[keys[0]], columns=orders[keys[1]])
+        for frame in (
+            *(groups["value"].agg(f) for f in ("mean", "min", "max")),
+            groups["mark"].first(),
+        )
+    )
+
+
+def _bars(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> None:
+    means, lows, highs, marks = _summary(cells, layout, orders)
+    width = 0.8 / len(means.columns)
+    for index, (label, style) in enumerate(_styles(list(means.columns)).items()):
+        places = [row - 0.4 + (index + 0.5) * width for row in range(len(means))]
+        reach = [(means - lows)[label].clip(lower=0), (highs - means)[label].clip(lower=0)]
+        whiskers = {"elinewidth": 0.7, "ecolor": "0.2"}
+        panel.bar(places, means[label], width, yerr=reach, color=style["color"], error_kw=whiskers)
+        for place, mean, mark in zip(places, means[label], marks[label], strict=True):
+            if pd.isna(mean):
+                panel.text(place, 0, f" {mark}", rotation=90, ha="center", va="bottom", size=6)
+    panel.set_xticks(range(len(means)), list(means.index), rotation=35, ha="right")
+    panel.set(ylabel=METRICS[layout["metric"]].title, xlim=(-0.6, len(means) - 0.4))
+    panel.grid(visible=False, axis="x")
+
+
+def _heatmap(
+    panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout, limits: tuple[float, float]
+) -> None:
+    means, _, _, marks = _summary(cells, layout, orders)
+    metric = METRICS[layout["metric"]]
+    low, high = (0, 1) if pd.isna(limits[0]) else limits
+    colours = "viridis" if metric.better == "higher" else "viridis_r"
+    options = {"annot": True, "fmt": f"z.{metric.digits - 1}f", "cbar": False, "linewidths": 0.5}
+    sns.heatmap(means.astype(float), ax=panel, vmin=low, vmax=high, cmap=colours, **options)
+    for row, column in zip(*means.isna().to_numpy().nonzero(), strict=True):
+        panel.text(column + 0.5, row + 0.5, marks.iloc[row, column], ha="center", va="center")
+    panel.set_xticks(
+        [x + 0.5 for x in range(means.shape[1])], means.columns, rotation=35, ha="right"
+    )
+    panel.set_yticks([y + 0.5 for y in range(len(means))], means.index, rotation=0)
+    panel.set(xlabel="", ylabel="")
+    panel.grid(visible=False)

@@ -1,0 +1,158 @@
+"""A study's table as a value: cells summarised over seeds, ranked and annotated."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from fedcore.evaluation.metrics import METRICS, Metric
+from fedcore.report.collected import Collected
+
+WORST = "Worst case"
+MARKS = {"diverged": "div.", "missing": "–", "not applicable": "n/a"}
+_LEGEND = {
+    "diverged": "div.: training diverged (in brackets, in how many of the seeds).",
+    "missing": "–: not run yet.",
+    "not applicable": "n/a: not applicable.",
+}
+
+Labels = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    metric: Metric
+    status: str  # completed, or a key of MARKS
+    seeds: int  # that have this status
+    planned: int
+    mean: float | None = None
+    sd: float | None = None  # the sample standard deviation; None for one seed
+    notes: tuple[str, ...] = ()
+    rank: int | None = None  # 1 or 2 for the best two of its block and column
+
+    def merit(self) -> float:
+        """The mean as printed, with the sign that makes higher better."""
+        assert self.mean is not None
+        return round(self.mean, self.metric.digits) * (1 if self.metric.better == "higher" else -1)
+
+
+@dataclass(frozen=True)
+class Panel:
+    at: Labels
+    rows: list[Labels]  # rows that differ only in their last label form a block
+    columns: list[Labels]
+    entries: dict[tuple[Labels, Labels], Entry]
+
+    def blocks(self) -> list[tuple[Labels, list[Labels]]]:
+        return [(at, list(rows)) for at, rows in itertools.groupby(self.rows, lambda r: r[:-1])]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    preset: str
+    caption: str
+    axes: dict[str, dict[str, str]]  # in the order panels, rows, columns; label to plain value
+    row_title: str
+    panels: list[Panel]
+
+
+def build_table(study: Collected) -> Table:
+    manifest, layout = study.manifest, study.manifest["table"]
+    metrics = {_heading(METRICS[name]): name for name in layout["metrics"]}
+    known = manifest["axes"] | {"metric": metrics}
+    groups = [layout["panels"], layout["rows"], layout["columns"]]
+    if not any("metric" in group for group in groups):
+        groups[2 if len(metrics) > 1 else 0] = [*groups[2 if len(metrics) > 1 else 0], "metric"]
+    axes = {axis: dict(known[axis]) for group in groups for axis in group}
+
+    values = pd.concat([study.values(name).assign(metric=text) for text, name in metrics.items()])
+    reasons = {tuple(c["at"].items()): c["reason"] for c in manifest["cells"] if c["reason"]}
+    entries = {}
+    for at, seeds in values.groupby(list(axes), sort=False):
+        first = seeds.iloc[0]
+        notes = [note for run in seeds["run"] for note in manifest["notes"].get(run, [])]
+        if reason := reasons.get(tuple((axis, first[axis]) for axis in manifest["axes"])):
+            notes.append(reason)
+        entries[at] = _summarise(seeds, METRICS[metrics[first["metric"]]], notes)
+    if worst_over := layout["worst_over"]:
+        entries |= _worst_cases(entries, list(axes).index(worst_over), axes[worst_over])
+        axes[worst_over][WORST] = "worst-case"
+
+    places, rows, columns = (list(itertools.product(*(axes[a] for a in group))) for group in groups)
+    panels = []
+    for at in places:
+        cells = {(row, column): entries[at + row + column] for row in rows for column in columns}
+        panels.append(_ranked(Panel(at, rows, columns, cells)))
+    fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]
+    caption = _caption(study, fixed)
+    row_title = layout["rows"][-1].capitalize()
+    return Table(
+        manifest["study"], manifest["title"], manifest["preset"], caption, axes, row_title, panels
+    )
+
+
+def legend(panel: Panel) -> list[str]:
+    present = {entry.status for entry in panel.entries.values()}
+    return [text for status, text in _LEGEND.items() if status in present]
+
+
+def _heading(metric: Metric) -> str:
+    return f"{metric.title} {'↑' if metric.better == 'higher' else '↓'}"
+
+
+def _summarise(seeds: pd.DataFrame, metric: Metric, notes: list[str]) -> Entry:
+    """One diverged seed marks the cell: a mean of the survivors would flatter the method."""
+    counts, planned = seeds["status"].value_counts(), len(seeds)
+    status = next(s for s in ("diverged", "completed", "missing", "not applicable") if s in counts)
+    entry = Entry(metric, status, int(counts[status]), planned, notes=tuple(dict.fromkeys(notes)))
+    if status != "completed":
+        return entry
+    values = seeds.loc[seeds["status"] == status, "value"]
+    if entry.seeds < planned:
+        entry = replace(entry, notes=(*entry.notes, f"From {entry.seeds} of {planned} seeds."))
+    return replace(entry, mean=values.mean(), sd=values.std() if len(values) > 1 else None)
+
+
+def _worst_cases(
+    entries: dict[Labels, Entry], place: int, values: dict[str, str]
+) -> dict[Labels, Entry]:
+    rivals: dict[Labels, list[Entry]] = {}
+    for at, entry in entries.items():
+        group = rivals.setdefault((*at[:place], WORST, *at[place + 1 :]), [])
+        if values[at[place]] != "none" or len(values) == 1:
+            group.append(entry)
+    order = ("diverged", "missing", "completed", "not applicable")
+
+    def badness(entry: Entry) -> tuple[int, float]:
+        return order.index(entry.status), 0 if entry.mean is None else entry.merit()
+
+    return {at: min(group, key=badness) for at, group in rivals.items()}
+
+
+def _ranked(panel: Panel) -> Panel:
+    """Equal printed means share a rank. Nothing is marked where there is nothing to beat."""
+    entries = dict(panel.entries)
+    for (_, rows), column in itertools.product(panel.blocks(), panel.columns):
+        scored = {row: e.merit() for row in rows if (e := entries[row, column]).mean is not None}
+        order = sorted(set(scored.values()), reverse=True)
+        for row, merit in scored.items():
+            if (rank := order.index(merit) + 1) <= 2 and len(order) > 1:
+                entries[row, column] = replace(entries[row, column], rank=rank)
+    return replace(panel, entries=entries)
+
+
+def _caption(study: Collected, fixed: list[str]) -> str:
+    manifest = study.manifest
+    metrics = [METRICS[name] for name in manifest["table"]["metrics"]]
+    sentences = [
+        manifest["caption"].strip(),
+        *(f"{metric.title}: {metric.meaning}." for metric in metrics),
+        "Mean ± standard deviation over seeds." * (len(manifest["seeds"]) > 1),
+        "The best is in bold and the second is underlined.",
+        study.origin(fixed),
+    ]
+    return " ".join(sentence for sentence in sentences if sentence)

@@ -1,0 +1,53 @@
+"""Results as tidy frames, with the column names of the published tables."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedcore.errors import UserError
+from fedcore.result import FILE_NAME, Result
+
+COLUMNS = [
+    *("run", "dataset", "model", "method", "aggregator", "beta", "byzantine_ratio", "attack"),
+    *("sample_rate", "seed", "status", "seconds", "metric", "value"),
+]
+
+
+def results_under(folder: Path) -> list[Result]:
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder; name one that holds results")
+    return [Result.load(path.parent) for path in sorted(folder.rglob(FILE_NAME))]
+
+
+def metrics_frame(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each run and metric. A diverged run has one row, with no value."""
+    rows = [
+        _coordinates(result) | {"metric": metric, "value": value}
+        for result in results
+        for metric, value in (result.metrics or {"accuracy": math.nan}).items()
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def history_frame(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each run and round."""
+    rows = [{"run": result.name} | row for result in results for row in result.history]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run", "round"])
+
+
+def _coordinates(result: Result) -> dict[str, Any]:
+    spec = result.spec
+    parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
+    return {kind: spec[kind]["name"] for kind in ("dataset", "model", "aggregator", "attack")} | {
+        "run": result.name,
+        "method": "-".join(part["name"] for part in parts),
+        "beta": spec["partition"].get("beta", math.nan),
+        "byzantine_ratio": spec["attack"]["ratio"],
+        "sample_rate": spec["train"]["sample_rate"],
+        "seed": spec["seed"],
+        "status": result.status,
+        "seconds": round(sum(row["seconds"] for row in result.history), 3),
+    }

@@ -1,0 +1,186 @@
+"""A run spec: what the user wrote, completed by the protocol, validated and named."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedcore.component import Component, in_use, name_and_options, squash
+from fedcore.data.datasets import Dataset
+from fedcore.data.partitions import Partition
+from fedcore.errors import UserError, located, suggest
+from fedcore.files import digest, read_yaml
+from fedcore.methods import Method
+from fedcore.models import Model
+from fedcore.options import (
+    Count,
+    NonNegative,
+    Options,
+    Positive,
+    PositiveShare,
+    ProperShare,
+    Seed,
+    check,
+    share_of,
+    validate,
+)
+from fedcore.trust import Aggregator, Attack
+
+ENGINE_VERSION = 1  # raise it when a change to the engine changes every run's numbers
+PROTOCOLS = Path(__file__).parent / "protocols"
+KINDS: dict[str, type[Component]] = {
+    base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack)
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Train(Options):
+    rounds: Count = 100
+    epochs: Count = 1
+    steps: Count | None = None  # local steps a round, in place of `epochs`
+    batch_size: Count = 64
+    lr: Positive = 0.01
+    momentum: ProperShare = 0.0
+    weight_decay: NonNegative = 0.0
+    clip: Positive | None = None  # bound on the norm of the loss gradient
+    sample_rate: PositiveShare = 1.0
+    augment: bool = False
+    drop_last: bool = False  # skip an epoch's last batch when it is short
+    mixed_precision: bool = False  # bfloat16 forward passes in training; CUDA only
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    protocol: str
+    dataset: Dataset
+    partition: Partition
+    model: Model
+    method: Method
+    aggregator: Aggregator
+    attack: Attack
+    train: Train
+    seed: int
+
+    @property
+    def cohort_size(self) -> int:
+        return max(1, share_of(self.train.sample_rate, self.partition.clients))
+
+    @property
+    def partition_seed(self) -> int:
+        return self.seed if self.partition.seed is None else self.partition.seed
+
+    @functools.cached_property
+    def caveats(self) -> list[str]:
+        """What a reader of the result should know. Raises if the run is impossible."""
+        components = (self.partition, self.model, *self.method.parts, self.attack, self.aggregator)
+        return [caveat for component in components for caveat in component.check(self)]
+
+    @functools.cached_property
+    def hash(self) -> str:
+        return digest(
+            {kind: getattr(self, kind).identity() for kind in (*KINDS, "method")}
+            | {"train": in_use(vars(self.train)), "seed": self.seed}
+            | {"protocol": self.protocol, "engine": ENGINE_VERSION}
+        )
+
+    @property
+    def name(self) -> str:
+        """A readable prefix, then the hash."""
+        trust = [c.name for c in (self.aggregator, self.attack) if c.name not in ("mean", "none")]
+        prefix = "_".join([self.dataset.name, self.method.name, *trust, f"s{self.seed}"])
+        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', prefix)}_{self.hash}"
+
+    @property
+    def partition_name(self) -> str:
+        """Shared by all runs that split the same data in the same way."""
+        split = self.partition.identity() | {"seed": self.partition_seed}
+        return f"{self.dataset.name}_{digest([self.dataset.identity(), split])}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that `resolve` turns back into this spec."""
+        kinds = ("dataset", "partition", "model", "method", "aggregator", "attack")
+        return (
+            {"protocol": self.protocol}
+            | {kind: getattr(self, kind).to_dict() for kind in kinds}
+            | {"train": dict(vars(self.train)), "seed": self.seed}
+        )
+
+
+KEYS = [field.name for field in dataclasses.fields(Spec)]
+
+
+def load_spec(path: Path) -> Spec:
+    given = read_yaml(path)
+    with located(path):
+        return resolve(given)
+
+
+def resolve(given: Mapping[str, Any]) -> Spec:
+    """Apply the defaults (component, protocol, its dataset and method settings), then validate."""
+    for key in given:
+        if key not in KEYS:
+            mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
+            raise UserError(f"{key}: unknown key; {mend}")
+    if given.get("dataset") is None:
+        raise UserError("dataset: missing; add a line such as `dataset: optdigits`")
+    name = str(given.get("protocol") or "atr").lower()
+    protocol = _protocol(name)
+    named = overlay(protocol["defaults"], given)
+    merged = overlay(
+        protocol["defaults"],
+        protocol["datasets"].get(Dataset.parse(named["dataset"]).name, {}),
+        *(protocol["methods"].get(part.name, {}) for part in Method.parse(named["method"]).parts),
+        given,
+    )
+    aggregator = Aggregator.parse(merged["aggregator"])
+    spec = Spec(
+        protocol=name,
+        dataset=Dataset.parse(merged["dataset"]),
+        partition=Partition.parse(merged["partition"]),
+        model=Model.parse(merged["model"]),
+        method=Method.parse(merged["method"]),
+        aggregator=aggregator,
+        attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
+        train=validate(Train, merged["train"], "train"),
+        seed=check(Seed, merged.get("seed", 0), "seed"),
+    )
+    spec.caveats  # noqa: B018 - an impossible combination is refused here
+    return spec
+
+
+def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge spec fragments, later over earlier. Naming another component drops the old options."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, new in layer.items():
+            if new is not None:
+                merged[key] = _overlay_value(key, merged.get(key), new)
+    return merged
+
+
+def _overlay_value(key: str, old: Any, new: Any) -> Any:
+    if key not in (*KINDS, "method", "train"):
+        return new
+    below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
+    if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
+        return new
+    if key == "train":
+        if not isinstance(new, Mapping):
+            return new
+    elif "name" in below and "name" in above:
+        names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
+        if len(names) > 1:
+            return new
+    return {**below, **above}
+
+
+@functools.cache
+def _protocol(name: str) -> dict[str, Any]:
+    known = [path.stem for path in PROTOCOLS.glob("*.yaml")]
+    if name not in known:
+        raise UserError(f"protocol: unknown name '{name}'; {suggest(name, known)}")
+    return read_yaml(PROTOCOLS / f"{name}.yaml")

@@ -1,0 +1,101 @@
+"""An attack controls the last ⌊ratio · clients⌋ clients, in every round that samples them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from fedcore.component import Component
+from fedcore.errors import NotApplicableError
+from fedcore.options import ProperShare, share_of
+from fedcore.trust.geometry import finite_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.data.samples import Samples
+    from fedcore.randomness import Key
+    from fedcore.spec import Spec
+    from fedcore.trust.aggregator import Aggregator
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """What the attackers know in a round."""
+
+    own: Tensor  # (f, d): the updates that they trained
+    benign: Tensor  # the honest updates; their own, when they have none to go by
+    cohort: int  # n
+    key: Key
+
+    @classmethod
+    def of(cls, updates: Tensor, honest: int, key: Key) -> Sight:
+        """From a cohort's updates, of which the first `honest` are."""
+        own, benign = updates[honest:], updates[:honest]
+        if not (finite := finite_rows(benign)).all():  # the server will not see these either
+            benign = benign[finite]
+        return cls(own, benign if len(benign) else own, len(updates), key)
+
+    def mean(self) -> Tensor:
+        return self.benign.mean(0)
+
+    def std(self) -> Tensor:
+        """The sample standard deviation of each coordinate; 0 for a single update."""
+        spread = (self.benign - self.mean()).square_().sum(0)
+        return spread.div_(max(1, len(self.benign) - 1)).sqrt_()
+
+
+@dataclass(frozen=True)
+class Attack(Component):
+    kind = "attack"
+
+    ratio: ProperShare = 0.2
+
+    def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
+        """An attacker's training data, changed once before the first round."""
+        return samples
+
+    def tamper(self, sight: Sight) -> Tensor:
+        """The updates that the attackers send: one row each, or one vector for all."""
+        return sight.own
+
+    def tampers(self) -> bool:
+        return type(self).tamper is not Attack.tamper
+
+    def attackers(self, clients: int) -> range:
+        return self.suspects(clients)
+
+    def suspects(self, clients: int) -> range:
+        """The clients that count towards the f that a rule is told."""
+        return range(clients - share_of(self.ratio, clients), clients)
+
+    def against(self, aggregator: Aggregator) -> Attack:
+        """This attack, with whatever depends on the defence settled."""
+        return self if self.ratio else NoAttack()
+
+    def check(self, spec: Spec) -> list[str]:
+        if not self.attackers(spec.partition.clients):
+            raise NotApplicableError(
+                f"attack.ratio: {self.ratio} of {spec.partition.clients} clients is no client; "
+                "raise it, or use `attack: none`"
+            )
+        return []
+
+
+@dataclass(frozen=True)
+class NoAttack(Attack):
+    """Nobody attacks. A rule that is told f still expects `ratio` of the clients to."""
+
+    name, title = "none", "No attack"
+
+    ratio: ProperShare = 0.0
+
+    def attackers(self, clients: int) -> range:
+        return range(0)
+
+    def against(self, aggregator: Aggregator) -> Attack:
+        # Where the ratio changes nothing, dropping it lets studies share the run.
+        return self if aggregator.expects_attackers() else replace(self, ratio=0.0)
+
+    def check(self, spec: Spec) -> list[str]:
+        return []

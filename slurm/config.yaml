@@ -1,0 +1,6 @@
+# snakemake --profile slurm all
+# The account, partition and GPUs are in config/config.yaml; memory and time are in the preset.
+executor: slurm
+jobs: 50
+retries: 2
+latency-wait: 30
