@@ -45,7 +45,7 @@ def load_results(folder: PathLike) -> DataFrame:
 def aggregate(
     name: str, updates: Tensor, weights: Tensor | Sequence[float] | None = None, **options: Any
 ) -> Tensor:
-    """Apply a rule to an (n, d) tensor. Non-finite rows are dropped first; `f` is 0 unless given."""
+    """Apply a rule to an (n, d) tensor, without its non-finite rows. `f` is 0 unless given."""
     import torch
 
     from fedcore.options import Natural, check

@@ -16,7 +16,11 @@ grid:
 
 presets:
   demo:
-    grid: {dataset: [optdigits], beta: [0.5]}
+    grid:
+      dataset: [optdigits]
+      beta: [0.5]
+      # The demo's two-layer network shrugs off noise at the default 0.1.
+      attack: [none, pair-flipping, symmetry-flipping, {name: random-noise, std: 1}, min-sum]
   laptop:
     grid: {dataset: [usps], beta: [0.5]}
 

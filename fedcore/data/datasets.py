@@ -55,7 +55,7 @@ def _first_file(*paths: Path) -> Path | None:
 
 @dataclass(frozen=True)
 class OptDigits(Dataset):
-    """The 1,797 UCI digits (Alpaydin and Kaynak) in scikit-learn; each class's fifth is the test."""
+    """scikit-learn's 1,797 UCI digits (Alpaydin and Kaynak). A fifth of each class is the test."""
 
     name = "optdigits"
     shape = (1, 8, 8)

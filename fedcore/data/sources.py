@@ -1,4 +1,4 @@
-"""Finding a dataset's raw files: in the user's folder, which is never written to, or by download."""
+"""A dataset's raw files: from the user's folder, which is never written to, or by download."""
 
 import sys
 from collections.abc import Sequence

@@ -99,7 +99,7 @@ def _decode(dataset: Dataset, files: list[Path]) -> tuple[dict[str, Any], dict[s
         elif labels.min() < 0 or labels.max() >= dataset.classes:
             found = f"labels outside 0 to {dataset.classes - 1}"
         else:
-            arrays[f"{name}_inputs"] = np.ascontiguousarray(inputs)
+            arrays[f"{name}_inputs"] = np.array(inputs, order="C")
             arrays[f"{name}_labels"] = labels.astype(np.int64)
             continue
         raise UserError(

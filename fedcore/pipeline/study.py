@@ -97,7 +97,7 @@ def expand(path: Path, preset_name: str, preset: Preset, seeds: list[int] | None
         _check_layout(study, path.stem, labelled)
         shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
         cells = []
-        for *labels, seed in itertools.product(*labelled.values(), seeds):
+        for labels, seed in itertools.product(itertools.product(*labelled.values()), seeds):
             at = dict(zip(grid, labels, strict=True))
             spec = _spec_at(base, {axis: labelled[axis][at[axis]] for axis in at})
             cells.append(_cell(at, spec | {"seed": seed}, "accuracy-decline" in shown))

@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from fedcore.evaluation.metrics import METRICS
@@ -78,7 +79,8 @@ def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[F
     columns = math.ceil(count / rows)
     margin = 0 if layout["kind"] == "heatmap" else 1.3
     figure = Figure(figsize=(width * columns + margin, height * rows + 0.3), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False).flatten()
+    one_scale = layout["kind"] != "heatmap" and "dataset" not in layout["panels"]
+    grid = figure.subplots(rows, columns, squeeze=False, sharey=one_scale).flatten()
     for unused in grid[count:]:
         unused.remove()
     return figure, list(grid[:count])
@@ -87,7 +89,7 @@ def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[F
 def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
     colours = sns.color_palette("colorblind")
     return {
-        label: {"color": colours[i % 10], "linestyle": ("-", "--", ":")[i // 10 % 3]}
+        label: {"color": colours[i % 10], "linestyle": ("-", "--", "-.", ":")[i % 4]}
         for i, label in enumerate(labels)
     }
 
@@ -95,8 +97,8 @@ def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
 def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> None:
     curves = layout["kind"] == "curves"
     styles = _styles(orders[layout["compare" if curves else "across"]])
-    lines = [Line2D([], [], linewidth=1.5 if curves else 6, **style) for style in styles.values()]
-    figure.legend(lines, list(styles), loc="outside right center", frameon=False)
+    keys = [Line2D([], [], **s) if curves else Patch(color=s["color"]) for s in styles.values()]
+    figure.legend(keys, list(styles), loc="outside right center", frameon=False, handlelength=3)
 
 
 def _curves(

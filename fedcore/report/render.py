@@ -46,7 +46,8 @@ _MARKDOWN = _Style(
 _HTML = _Style(escape, "<b>%s</b>", "<u>%s</u>", "<small> ± %s</small>", "<sup>%s</sup>")
 
 # LaTeX turns \@nodocument into \relax at \begin{document}, which tells the two uses apart.
-_TEX_OPENING = r"""% \input this file (it needs booktabs, and graphicx to fit the page), or compile it alone.
+_TEX_OPENING = r"""% Compile this file alone, or \input it.
+% It needs booktabs, and with graphicx a wide table shrinks to fit.
 \expandafter\ifx\csname @nodocument\endcsname\relax
   \def\fedcorebegin{}\def\fedcoreend{}
 \else

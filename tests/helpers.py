@@ -1,0 +1,98 @@
+"""Small specs, and federations whose every number can be worked out by hand."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedcore.data.samples import Samples
+from fedcore.data.store import Store
+from fedcore.engine.rounds import play_round
+from fedcore.engine.setup import set_up
+from fedcore.engine.state import Federation, Server, State
+from fedcore.engine.trainer import Trainer
+from fedcore.methods import Method, Part
+from fedcore.models.networks import Classifier
+from fedcore.spec import overlay, resolve
+
+CPU = torch.device("cpu")
+
+
+def small(**changes):
+    """A spec that trains in a fraction of a second."""
+    train = {"rounds": 3, "epochs": 1, "batch_size": 32, "lr": 0.05}
+    return overlay({"dataset": "optdigits", "train": train}, changes)
+
+
+def start(given, device=CPU, **options):
+    return set_up(resolve(given), Store.open(), device, **options).state
+
+
+def played(state, rounds=1):
+    for _ in range(rounds):
+        state = play_round(state).state
+    return state
+
+
+def command(*arguments, **options):
+    line = [sys.executable, "-m", "fedcore", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, **options)
+
+
+class Rows:
+    """A source of plain vectors."""
+
+    views = 1
+
+    def __init__(self, values):
+        self.values = torch.as_tensor(values, dtype=torch.float32)
+
+    def take(self, rows, views=None):
+        return self.values[rows]
+
+
+class Offset(nn.Module):
+    def __init__(self, start):
+        super().__init__()
+        self.w = nn.Parameter(torch.tensor(start, dtype=torch.float32))
+
+    def forward(self, targets):
+        return self.w - targets
+
+
+def half_square(batch):
+    return batch.logits.square().sum(1).mean() / 2
+
+
+@dataclass(frozen=True)
+class Quadratic(Part):
+    """With `Offset`, makes the loss of a sample b equal to (w - b)^2 / 2."""
+
+    def plan(self, job, client, server):
+        return replace(job, losses=(half_square,))
+
+
+def federation(inputs, network, parts=(), after=(), labels=None, **given):
+    """A state whose client k holds the rows `inputs[k]`, and that trains by plain SGD."""
+    plain = {"steps": 1, "lr": 0.1, "momentum": 0, "weight_decay": 0}
+    partition = {"name": "iid", "clients": len(inputs)}
+    spec = resolve(overlay({"dataset": "optdigits", "partition": partition, "train": plain}, given))
+    spec = replace(spec, method=Method((*parts, *spec.method.parts, *after)))
+    rows = np.concatenate(inputs)
+    labels = np.zeros(len(rows), np.int64) if labels is None else np.concatenate(labels)
+    everything = Samples.all_of(Rows(rows), labels)
+    ends = np.cumsum([len(each) for each in inputs])
+    clients = [everything.subset(part) for part in np.split(np.arange(len(rows)), ends[:-1])]
+    trainer = Trainer(network, CPU)
+    fixed = Federation(spec, trainer, clients, everything, spec.attack.attackers(len(clients)))
+    server = Server(fixed, 0, trainer.initial_weights, trainer.initial_statistics)
+    return State(spec.method.start(server))
+
+
+def quadratic(targets, w=0.0, after=(), **given):
+    """One weight; client k's samples are the numbers `targets[k]`."""
+    inputs = [np.array(each, float).reshape(-1, 1) for each in targets]
+    return federation(inputs, Classifier(Offset([w]), nn.Identity()), [Quadratic()], after, **given)

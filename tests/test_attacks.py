@@ -1,0 +1,106 @@
+"""Worked values of each attack."""
+
+import numpy as np
+import pytest
+import torch
+
+import fedcore
+from fedcore.data.samples import Samples
+from fedcore.engine.rounds import play_round
+from fedcore.spec import resolve
+from fedcore.trust import Attack, Sight
+from tests.helpers import quadratic, small, start
+
+LABELS = np.arange(20_000) % 10
+
+
+def flipped(name, **options):
+    attack = Attack.parse({"name": name, **options})
+    return attack.poison(Samples.all_of(None, LABELS), 9, resolve(small())).labels
+
+
+def sent(name, benign, f=1, own=0.0, key=(0,), **options):
+    """The attackers' rows, given the benign ones."""
+    benign = torch.as_tensor(benign, dtype=torch.float32).reshape(len(benign), -1)
+    updates = torch.cat([benign, torch.full((f, benign.shape[1]), own)])
+    sight = Sight.of(updates, len(benign), key)
+    return Attack.parse({"name": name, **options}).tamper(sight).expand(f, -1)
+
+
+@pytest.mark.parametrize(("ratio", "attackers"), [(0.2, [8, 9]), (0.45, [6, 7, 8, 9])])
+def test_only_the_last_clients_attack(ratio, attackers):
+    clean = start(small()).server.federation
+    poisoned = start(small(attack={"name": "pair-flipping", "ratio": ratio})).server.federation
+    changed = [
+        k for k in range(10) if (clean.clients[k].labels != poisoned.clients[k].labels).any()
+    ]
+    assert changed == attackers
+    assert np.array_equal(clean.test.labels, poisoned.test.labels)
+
+
+@pytest.mark.parametrize("name", ["pair-flipping", "symmetry-flipping"])
+def test_labels_flip_with_the_given_probability(name):
+    assert np.array_equal(flipped(name, probability=0), LABELS)
+    assert (flipped(name) != LABELS).mean() == pytest.approx(0.5, abs=0.015)
+
+
+def test_pair_flipping_is_a_cyclic_shift():
+    assert np.array_equal(flipped("pair-flipping", probability=1), (LABELS + 1) % 10)
+
+
+def test_symmetry_flipping_keeps_no_label_and_favours_none():
+    shares = np.bincount((flipped("symmetry-flipping", probability=1) - LABELS) % 10) / len(LABELS)
+    assert shares[0] == 0
+    assert shares[1:] == pytest.approx([1 / 9] * 9, abs=0.01)
+
+
+def test_random_noise_is_fresh_and_independent_of_the_data():
+    benign = torch.zeros(2, 50_000)
+    rows = sent("random-noise", benign, f=2)
+    assert (rows.mean().item(), rows.std().item()) == pytest.approx((0, 0.1), abs=1e-3)
+    assert not torch.equal(rows[0], rows[1])
+    assert torch.equal(rows, sent("random-noise", benign + 1, f=2, own=5.0))
+    assert not torch.equal(rows, sent("random-noise", benign, f=2, key=(1,)))
+
+
+@pytest.mark.parametrize(
+    ("name", "benign", "options", "expected"),
+    [
+        ("min-sum", (0, 1, 5), {}, 1),
+        ("min-sum", (0, 1, 5), {"bound": "largest"}, -1),
+        ("min-sum", (0, 1, 5), {"direction": "sign"}, 1),
+        ("min-sum", (0, -1, -5), {"direction": "unit"}, -1),
+        ("min-sum", (0, 1, 5, np.nan), {}, 1),
+        ("min-sum", (4,), {}, 4),
+    ],
+)
+def test_worked_values(name, benign, options, expected):
+    assert sent(name, benign, **options).item() == pytest.approx(expected, abs=1e-3)
+
+
+def test_min_sum_sits_on_its_bound_in_many_dimensions():
+    benign = torch.randn(8, 300, generator=torch.Generator().manual_seed(0))
+    crafted = sent("min-sum", benign)
+    bound = torch.cdist(benign, benign).square().sum(1).min().item()
+    assert (benign - crafted).square().sum().item() == pytest.approx(bound, rel=1e-4)
+    gamma = ((benign.mean(0) - crafted[0]) / benign.std(0)).tolist()
+    assert gamma == pytest.approx([gamma[0]] * 300, abs=1e-5) and gamma[0] > 0
+
+
+def test_the_crafted_vector_is_an_update_not_a_model():
+    # From w = 10 the honest updates are 0, 1 and 5, so Min-Sum sends 1, whatever it trained.
+    attack = {"name": "min-sum", "ratio": 0.25}
+    outcome = play_round(quadratic([[10], [11], [15], [99]], w=10, attack=attack, train={"lr": 1}))
+    assert outcome.state.server.weights.item() == pytest.approx(11.75, abs=1e-3)
+    assert outcome.attacker_share == pytest.approx(25)
+
+
+def test_loud_noise_wrecks_the_mean_and_not_the_robust_rules():
+    def accuracy(aggregator):
+        attack = {"name": "random-noise", "std": 10}
+        spec = small(aggregator=aggregator, attack=attack, train={"rounds": 15, "epochs": 2})
+        # Linear, because a ReLU network's gradients grow with the noise and partly undo it.
+        return fedcore.run(spec | {"model": "linear"}).metrics["accuracy"]
+
+    assert accuracy("mean") < 60
+    assert min(map(accuracy, ["median", "trimmed-mean", "multi-krum", "rfa"])) > 80

@@ -1,0 +1,72 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import fedcore
+from tests.helpers import command, small
+
+
+@pytest.fixture
+def spec_file(tmp_path):
+    path = tmp_path / "my run.yaml"
+    path.write_text(yaml.safe_dump(small(method="fedprox")))
+    return path
+
+
+def test_run_writes_the_documented_result(spec_file, tmp_path):
+    done = command("run", spec_file, "--out", tmp_path / "a b", "--threads", 1, "--device", "cpu")
+    assert done.returncode == 0, done.stderr
+    stored = json.loads((tmp_path / "a b/result.json").read_text())
+    assert (stored["format"], stored["status"]) == (1, "completed")
+    assert stored["spec"]["method"] == {"name": "fedprox", "mu": 0.01}
+    assert {"round", "seconds", "dropped", "accuracy"} <= set(stored["history"][0])
+    assert sum(stored["client_sizes"]) == 1442
+    assert {"versions", "git_commit", "device", "data_fingerprint"} <= set(stored["provenance"])
+    assert stored["weights_sha256"] == fedcore.run(stored["spec"], device="cpu").weights_sha256
+
+    row = fedcore.load_results(tmp_path).query("metric == 'accuracy'").squeeze()
+    assert (row["dataset"], row["method"], row["beta"]) == ("optdigits", "fedprox", 0.5)
+    assert row["value"] == stored["metrics"]["accuracy"]
+
+
+def test_a_terminal_gets_a_progress_bar(spec_file, tmp_path):
+    screen, terminal = pty.openpty()
+    line = [sys.executable, "-m", "fedcore", "run", spec_file, "--out", tmp_path / "out"]
+    subprocess.run(line, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
+    shown = os.read(screen, 100_000).decode(errors="replace")
+    os.close(screen), os.close(terminal)
+    assert "━" in shown and "3/3" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("dataset: mnst", [], "run.yaml: dataset: unknown name 'mnst'; did you mean 'mnist'?"),
+        (None, [], "run.yaml: No such file"),
+        ("dataset: optdigits", ["--device", "cuda:99"], "'cuda:99' is not available"),
+        ("dataset: usps", [], "could not download usps"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_one_line(tmp_path, text, flags, message):
+    if text:
+        (tmp_path / "run.yaml").write_text(text)
+    done = command("run", "run.yaml", "--out", "out", "--cache", "cache", *flags, cwd=tmp_path)
+    assert done.returncode == 2
+    assert message in done.stderr and len(done.stderr.splitlines()) == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_list_names_every_component():
+    names = json.loads(command("list", "--json").stdout)
+    assert {"optdigits", "mnist", "fashion-mnist", "usps", "cifar-10"} <= set(names["datasets"])
+    assert {"fedavg", "fedprox", "scaffold"} <= set(names["methods"])
+    assert {"mean", "median", "trimmed-mean", "multi-krum", "rfa"} <= set(names["aggregators"])
+    assert {"pair-flipping", "symmetry-flipping", "random-noise", "min-sum"} <= set(
+        names["attacks"]
+    )
+    assert "mu=0.01" in command("list").stdout

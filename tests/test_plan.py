@@ -1,0 +1,92 @@
+import pytest
+
+from fedcore import UserError
+from fedcore.pipeline.plan import Plan
+from tests.project import ROOT, Project, study
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def planned(tmp_path, files, **config):
+    return Plan(config, Project(tmp_path, files).folder / "config")
+
+
+@pytest.mark.parametrize("preset", ["demo", "laptop", "paper"])
+def test_the_shipped_studies_are_valid(preset):
+    plan = Plan({"preset": preset}, ROOT / "config")
+    datasets = {spec.dataset.name for spec in plan.runs.values()}
+    assert (datasets == {"optdigits"}) if preset == "demo" else "optdigits" not in datasets
+    assert bool(plan.batches) == (preset == "demo")
+
+
+def test_the_paper_preset_is_the_published_protocol():
+    for spec in Plan({"preset": "paper"}, ROOT / "config").runs.values():
+        train = spec.train
+        assert (train.rounds, train.epochs, train.batch_size, train.lr) == (100, 10, 64, 0.01)
+        assert (spec.partition.clients, spec.seed, train.augment) == (10, 0, True)
+
+
+def test_studies_share_runs_and_each_run_is_in_one_batch(tmp_path):
+    plan = planned(tmp_path, {"a": study(), "b": study(["fedprox", "scaffold"])})
+    assert len(plan.runs) == 3
+    assert sorted(run for runs in plan.batches.values() for run in runs) == sorted(plan.runs)
+
+
+def test_the_study_wins_over_the_preset_and_the_config_over_both(tmp_path):
+    presets = {"demo": {"base": {"train": {"epochs": 7}}, "grid": {"method": ["scaffold"]}}}
+    plan = planned(tmp_path, {"a": study(presets=presets), "b": study()}, studies="a", seeds=[4, 5])
+    assert {
+        (s.method.name, s.train.rounds, s.train.epochs, s.seed) for s in plan.runs.values()
+    } == {
+        ("scaffold", 2, 7, 4),
+        ("scaffold", 2, 7, 5),
+    }
+
+
+def test_accuracy_decline_adds_the_clean_run(tmp_path):
+    grid = {"aggregator": ["median"], "attack": ["min-sum"], "ratio": [0.4], "seed": [3]}
+    table = {"rows": ["aggregator"], "metrics": ["accuracy-decline"]}
+    runs = planned(tmp_path, {"a": study(grid=grid, table=table)}).runs.values()
+    assert {(s.aggregator.name, s.attack.name, s.attack.ratio, s.seed) for s in runs} == {
+        ("median", "min-sum", 0.4, 3),
+        ("mean", "none", 0, 3),
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"tabel": {}}, "tabel: unknown key; did you mean 'table'"),
+        ({"grid": {"methods": ["fedavg"]}}, "grid.methods: unknown axis"),
+        ({"grid": {"method": ["fedavg", "FedAvg"]}}, "listed twice"),
+        ({"grid": {"method": ["fedavg"], "seed": [1, 1]}}, "names a seed twice"),
+        ({"grid": {"method": []}}, "grid.method: .*at least 1"),
+        ({"grid": {"method": ["fedavg"], "beta": [1, 2]}}, "put 'beta' in exactly one"),
+        ({"grid": {"method": ["fedavg"], "beta": [-1]}}, "partition.beta: should be greater"),
+        ({"table": {"rows": ["method"], "metrics": ["acuracy"]}}, "did you mean 'accuracy'"),
+        ({"table": {"rows": ["method"], "colums": []}}, "table.colums: unknown key"),
+        ({"presets": {"papr": {}}}, "did you mean 'paper'"),
+        ({"figures": {"f": {"kind": "bars", "caption": "", "compare": "method"}}}, "f.across"),
+        ({"base": {"dataset": "usps", "aggregator": "krum", "partition": {"clients": 2}}}, "krum"),
+    ],
+)
+def test_a_mistake_in_a_study_is_named(tmp_path, changes, message):
+    with pytest.raises(UserError, match=f"a.yaml: .*{message}"):
+        planned(tmp_path, {"a": study(**changes)})
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"preset": "papr"}, "did you mean 'paper'"),
+        ({"prest": "paper"}, "did you mean 'preset'"),
+        ({"studies": ["b"]}, "studies: there is no"),
+        ({"threads": 0}, "threads: should be greater"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(tmp_path, config, message):
+    with pytest.raises(UserError, match=f"config.yaml: .*{message}"):
+        planned(tmp_path, {"a": study()}, **config)

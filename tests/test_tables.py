@@ -1,0 +1,148 @@
+"""Tables and figures from made-up results, so that every cell is known."""
+
+import io
+
+import pandas as pd
+import pytest
+
+from fedcore import Result, UserError
+from fedcore.pipeline import paths
+from fedcore.pipeline.plan import Plan
+from fedcore.report import render
+from fedcore.report.collected import Collected
+from fedcore.report.figures import draw
+from fedcore.report.table import build_table
+from tests.project import HAS_LATEX, Project, pdflatex, study
+
+DIVERGED, MISSING = "diverged", None
+# Accuracy for seeds 0 and 1.
+ACCURACY = {
+    ("mean", "none"): (90, 94),
+    ("mean", "min-sum"): (DIVERGED, 50),
+    ("median", "none"): (88, 90),
+    ("median", "min-sum"): (80, 86),
+    ("multi-krum", "none"): (89, 89.001),
+    ("multi-krum", "min-sum"): (70, MISSING),
+    ("rfa", "none"): (60, 62),
+    ("rfa", "min-sum"): (MISSING, MISSING),
+}
+LAYOUT = {"caption": "Made up.", "compare": "aggregator", "where": {"ratio": 0.4}}
+STUDY = study(
+    title="A&B 50% a|b <b> x_y",
+    grid={
+        "ratio": [0.4, 0.05],
+        "aggregator": ["mean", "median", "multi-krum", "rfa"],
+        "attack": ["none", "min-sum"],
+        "seed": [0, 1],
+    },
+    table={
+        "rows": ["ratio", "aggregator"],
+        "columns": ["attack"],
+        "metrics": ["accuracy", "accuracy-decline"],
+        "worst_over": "attack",
+    },
+    figures={
+        "curves": LAYOUT | {"kind": "curves", "panels": ["attack"]},
+        "heatmap": LAYOUT | {"kind": "heatmap", "across": "attack"},
+        "bars": LAYOUT | {"kind": "bars", "across": "attack"},
+    },
+)
+
+
+def collect(folder, accuracy=ACCURACY, fingerprint=None):
+    config = Project(folder, {"made_up": STUDY}).folder / "config"
+    plan = Plan({}, config)
+    for name, spec in plan.runs.items():
+        value = accuracy.get((spec.aggregator.name, spec.attack.name), [MISSING] * 2)[spec.seed]
+        if value is not MISSING:
+            metrics = {} if value == DIVERGED else {"accuracy": value}
+            about = {
+                "warnings": spec.caveats,
+                "data_fingerprint": fingerprint or spec.dataset.fingerprint,
+            }
+            history = [{"round": 1, "seconds": 1.0, **metrics}]
+            status = "completed" if metrics else "diverged"
+            result = Result(name, spec.to_dict(), status, metrics, history, [], "", about)
+            result.save(paths.result(name).parent)
+    plan = Plan({"partial": True}, config)
+    plan.write()
+    Collected.gather(plan.manifest("made_up"), plan.store).save()
+    return Collected.load("made_up")
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def table(tmp_path):
+    return build_table(collect(tmp_path))
+
+
+def test_cells_are_summarised_ranked_and_marked(table):
+    lines = [line.strip("| ").split(" | ") for line in render.markdown(table).splitlines()[5:14]]
+    assert [line[:5] for line in lines[:4]] == [
+        ["Mean", "**92.00** ± 2.83", "**0.00** ± 0.00", "div. (1/2)", "div. (1/2)"],
+        [
+            "Median",
+            "<ins>89.00</ins> ± 1.41",
+            "<ins>3.00</ins> ± 1.41",
+            "**83.00** ± 4.24",
+            "**9.00** ± 1.41",
+        ],
+        [
+            "Multi-Krum",
+            "<ins>89.00</ins> ± 0.00<sup>a</sup>",
+            "<ins>3.00</ins> ± 2.83<sup>a</sup>",
+            "<ins>70.00</ins><sup>a,b</sup>",
+            "<ins>20.00</ins><sup>a,b</sup>",
+        ],
+        ["RFA", "61.00 ± 1.41", "31.00 ± 1.41", "–", "–"],
+    ]
+    assert lines[5][3].startswith("n/a")  # 5 % of ten clients is nobody
+    for note in ("(a) Multi-Krum is outside", "(b) From 1 of 2 seeds", "Preset demo", "Seeds 0, 1"):
+        assert note in render.markdown(table)
+
+
+def test_the_csv_has_plain_names_and_the_worst_case(table):
+    frame = pd.read_csv(io.StringIO(render.csv(table)))
+    worst = frame.query("ratio == 0.4 and attack == 'worst-case' and metric == 'accuracy'")
+    assert worst["status"].tolist() == ["diverged", "completed", "completed", "missing"]
+    assert worst["mean"].dropna().tolist() == [83, 70]
+    assert worst["aggregator"].tolist() == ["mean", "median", "multi-krum", "rfa"]
+
+
+def test_headers_are_grouped_and_names_stay_text(table):
+    tex, html = render.latex(table), render.html(table)
+    assert r"\multicolumn{2}{c}{Min-Sum}" in tex and r"\cmidrule(lr){4-5}" in tex
+    assert r"\textbf{92.00}" in tex and r"\underline{89.00}" in tex and tex.isascii()
+    assert '<th colspan="2">Min-Sum</th>' in html and "A&amp;B 50% a|b &lt;b&gt;" in html
+    assert r"A&amp;B 50% a\|b &lt;b&gt; x\_y" in render.markdown(table)
+
+
+@pytest.mark.skipif(not HAS_LATEX, reason="needs pdflatex and pdftotext")
+def test_the_tex_compiles_alone_and_inside_a_paper(table, tmp_path):
+    (tmp_path / "table.tex").write_text(render.latex(table))
+    assert "A&B 50% a|b" in pdflatex(tmp_path / "table.tex")
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\input{table} And the paper goes on.\end{document}"
+    )
+    text = pdflatex(tmp_path / "paper.tex")
+    assert "92.00" in text and "the paper goes on" in text
+
+
+@pytest.mark.parametrize("accuracy", [ACCURACY, {}], ids=["some runs", "no run"])
+def test_figures_are_drawn_whatever_is_missing(tmp_path, accuracy):
+    collected = collect(tmp_path, accuracy)
+    for name in STUDY["figures"]:
+        caption = draw(collected, name, [tmp_path / f"{name}.png"])
+        assert "Υ = 0.4" in caption and "Preset demo" in caption
+        assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert "–" in render.markdown(build_table(collected))
+
+
+def test_results_from_another_copy_of_the_data_are_not_reused(tmp_path):
+    with pytest.raises(UserError, match="trained on another copy of optdigits"):
+        collect(tmp_path, fingerprint="something else")

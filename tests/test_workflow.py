@@ -1,0 +1,96 @@
+"""The real Snakemake on small studies."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.project import HAS_LATEX, Project, pdflatex, study
+
+IDLE = "Nothing to be done"
+CURVES = {"curves": {"kind": "curves", "caption": "By round.", "compare": "method"}}
+
+
+def jobs(output, rule):
+    found = re.search(rf"^{rule}\s+(\d+)$", output, re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
+def test_a_table_is_built_once_and_an_edit_reruns_only_what_it_touches(tmp_path):
+    studies = {"first": study(figures=CURVES), "second": study(["fedavg", "scaffold"])}
+    project = Project(tmp_path / "a folder", studies)
+    project.snakemake("tables/first.tex")
+    before = project.results()
+    assert sorted(run.split("_")[1] for run in before) == ["fedavg", "fedprox"]
+    assert "Preset demo" in project.read("tables/first.tex")
+
+    project.snakemake("--dry-run", "--config", "preset=paper")
+    shutil.rmtree(project.folder / "resources")
+    assert IDLE in project.snakemake("tables/first.tex")
+
+    # A report of a partial build, under another preset than the one that built it.
+    project.snakemake("--report", "--config", "preset=paper")
+    report = project.read("report.html")
+    assert "first.tex" in report and "second.tex" not in report
+    assert "Preset demo" in report and "Preset paper" not in report
+
+    project.write("config/studies/first.yaml", study(["fedavg", {"name": "fedprox", "mu": 1}]))
+    project.snakemake("tables/first.tex")
+    assert [run.split("_")[1] for run, _ in project.results().items() - before.items()] == [
+        "fedprox"
+    ]
+    assert "FedProx (mu=1)" in project.read("tables/first.md")
+
+    # Going back needs no training, but it does need the table again.
+    after = project.results()
+    shutil.rmtree(project.folder / ".snakemake")
+    project.write("config/studies/first.yaml", studies["first"])
+    project.snakemake("tables/first.tex", "tables/second.md", "--config", "partial=True")
+    assert "mu=1" not in project.read("tables/first.md")
+    assert "| SCAFFOLD | – |" in project.read("tables/second.md")
+    assert project.results() == after
+
+
+def test_all_builds_everything_with_one_job_a_run(tmp_path):
+    project = Project(tmp_path, {"first": study(figures=CURVES), "second": study(["fedavg"])})
+    output = project.snakemake("all", "--config", "preset=paper")
+    assert [jobs(output, rule) for rule in ("download", "prepare", "partition")] == [1, 1, 1]
+    assert (jobs(output, "train"), jobs(output, "train_batch")) == (2, 0)
+    assert (tmp_path / "figures/first_curves.pdf").read_bytes().startswith(b"%PDF")
+    assert project.read("results/results.csv").count(",accuracy,") == 3
+    notebook = project.read("results/report/summary.html")
+    assert "FedProx" in notebook and "data:image/png" in notebook and "Preset paper" in notebook
+
+
+def test_a_mistake_stops_the_workflow_before_any_job(tmp_path):
+    project = Project(tmp_path, {"first": study(["fedavg", "fedprx"])})
+    output = project.snakemake("tables/first.tex", status=2)
+    assert "first.yaml" in output and "did you mean 'fedprox'" in output
+    assert "Traceback" not in output and not (tmp_path / "results").exists()
+
+
+@pytest.mark.slow
+def test_the_shipped_demo(tmp_path):
+    project = Project(tmp_path)
+    project.snakemake("--report")
+    project.snakemake("tables/byzantine.tex")
+    assert IDLE in project.snakemake("tables/byzantine.tex")
+    project.snakemake("all")
+    project.snakemake("--report")
+    report = project.read("report.html")
+    for path in (tmp_path / "config/studies").iterdir():
+        assert f"{path.stem}.tex" in report
+        assert "missing" not in project.read(f"tables/{path.stem}.csv")
+        if HAS_LATEX:
+            assert re.search(r"Preset\s+demo", pdflatex(tmp_path / f"tables/{path.stem}.tex"))
+    assert all(path.name in report for path in (tmp_path / "figures").iterdir())
+    assert not (tmp_path / "resources/raw").exists()
+
+
+@pytest.mark.slow
+def test_a_dry_run_of_the_paper_preset_needs_no_data_and_has_a_job_for_each_run(tmp_path):
+    output = Project(tmp_path).snakemake(
+        "--dry-run", "--quiet", "rules", "--config", "preset=paper"
+    )
+    assert jobs(output, "train") == len(list(tmp_path.glob("results/specs/*"))) > 300
+    assert not (tmp_path / "resources").exists()
