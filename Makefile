@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo install test test-slow test-slurm lint format
+.PHONY: demo install test test-slow test-slurm benchmark lint format
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake all --config preset=demo
@@ -23,6 +23,12 @@ test-slow: $(INSTALLED)
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm
+
+# pfl's pins conflict with the workflow's, so it and what only it needs go into a folder apart.
+benchmark: $(INSTALLED)
+	test -d .venv/peers || $(BIN)/python -m pip install --quiet --no-deps --target .venv/peers \
+		--requirement benchmarks/peers.txt
+	$(BIN)/python -m benchmarks
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

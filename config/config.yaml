@@ -12,6 +12,7 @@ partial: false # True trains nothing, and builds tables from the runs that are d
 data_dir: null
 
 threads: 1 # CPU threads for each training job
+trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
 
 # What a training job asks of Slurm.
 gpus: 1 # 0 for a cluster without GPUs

@@ -24,6 +24,7 @@ def run(
     *,
     device: str | None = None,
     threads: int | None = None,
+    trainer: str = "auto",
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
     from fedcore.data.store import Store
@@ -32,7 +33,8 @@ def run(
     resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
     from fedcore.engine.runner import execute
 
-    return execute(resolved, None if out is None else Path(out), Store.open(), device, threads)
+    folder = None if out is None else Path(out)
+    return execute(resolved, folder, Store.open(), device, threads, trainer=trainer)
 
 
 def load_results(folder: PathLike) -> DataFrame:

@@ -31,6 +31,7 @@ def run(
     out: Annotated[Path, typer.Option(help="The folder for the result and the checkpoint.")],
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    trainer: Annotated[str, typer.Option(help="auto, plain, cohort or fused.")] = "auto",
     data_dir: Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")] = None,
     cache: Annotated[Path | None, typer.Option(help="For downloads and prepared data.")] = None,
 ) -> None:
@@ -39,7 +40,8 @@ def run(
     from fedcore.engine.runner import execute
 
     with located(spec), showing_progress(resolved.name, resolved.train.rounds) as show:
-        result = execute(resolved, out, Store.open(cache, data_dir), device, threads, show)
+        store = Store.open(cache, data_dir)
+        result = execute(resolved, out, store, device, threads, show, trainer)
     for warning in result.provenance["warnings"]:
         print(f"note: {warning}", file=sys.stderr)
     metrics = "".join(f", {name} {value:.2f}" for name, value in result.metrics.items())

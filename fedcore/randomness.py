@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,13 +17,18 @@ if TYPE_CHECKING:
 Key = tuple[int | str, ...]  # by convention (seed, round, client, purpose)
 
 
-def _seed(key: Key) -> int:
-    text = "/".join(map(str, key))
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+class _Hashed(np.random.bit_generator.ISeedSequence):
+    """A hash needs no more mixing, and NumPy's would cost more than a tiny client's shuffle."""
+
+    def __init__(self, key: Key) -> None:
+        self._hash = hashlib.shake_128("/".join(map(str, key)).encode())
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(self._hash.digest(n_words * np.dtype(dtype).itemsize), dtype)
 
 
 def stream(*key: int | str) -> np.random.Generator:
-    return np.random.default_rng(_seed(key))
+    return np.random.Generator(np.random.PCG64(_Hashed(key)))  # type: ignore[arg-type]
 
 
 def normal_like(tensor: Tensor, key: Key) -> Tensor:
@@ -35,10 +40,10 @@ def normal_like(tensor: Tensor, key: Key) -> Tensor:
 @contextmanager
 def torch_seeded(key: Key, device: torch.device) -> Iterator[None]:
     """Key torch's own generator (initialisation, dropout), and restore the caller's after."""
-    on_gpu = device.type == "cuda"
+    on_gpu, seed = device.type == "cuda", int(stream(*key).integers(2**63))
     with torch.random.fork_rng(devices=[device] if on_gpu else [], device_type="cuda"):
-        torch.default_generator.manual_seed(_seed(key))
+        torch.default_generator.manual_seed(seed)
         if on_gpu:
             with torch.cuda.device(device):
-                torch.cuda.manual_seed(_seed(key))
+                torch.cuda.manual_seed(seed)
         yield

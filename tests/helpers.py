@@ -49,6 +49,7 @@ class Rows:
 
     def __init__(self, values):
         self.values = torch.as_tensor(values, dtype=torch.float32)
+        self.size = self.values[0].numel()
 
     def take(self, rows, views=None):
         return self.values[rows]

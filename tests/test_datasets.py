@@ -150,8 +150,9 @@ def test_every_view_is_the_crop_and_flip_that_torchvision_makes():
 
     pixels, _ = pictures(2, 3, 32, 32)
     images, plain = Images(pixels, Cifar10(), 32, True, CPU), torch.from_numpy(pixels[1]) / 255
-    crops = [tv.crop(tv.pad(plain, [4]), y, x, 32, 32) for y in range(9) for x in range(9)]
-    expected = torch.stack([*crops, *map(tv.hflip, crops), plain])
+    crops = [[tv.crop(tv.pad(plain, [4]), y, x, 32, 32) for x in range(9)] for y in range(9)]
+    flipped = [tv.hflip(crop) for row in crops for crop in reversed(row)]
+    expected = torch.stack([*(crop for row in crops for crop in row), *flipped, plain])
     expected = tv.normalize(expected, Cifar10.mean, Cifar10.std)
     assert images.views == 162
     rows = torch.ones(162, dtype=torch.long)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fedcore.data.datasets import Dataset
 from fedcore.data.formats import Array
+from fedcore.models import fused
 
 _RESIZE_CHUNK = 4096
 
@@ -19,32 +20,39 @@ class Images:
         images = torch.from_numpy(pixels).to(device)
         if size is not None and images.shape[2:] != (size, size):
             images = torch.cat([_resized(chunk, size) for chunk in images.split(_RESIZE_CHUNK)])
-        height, width = images.shape[2:]
-        self._pad = height // 8 if augment else 0
-        self._shifts = 2 * self._pad + 1
-        self._mirrored = augment and dataset.mirrored
-        self.views = self._shifts**2 * (2 if self._mirrored else 1)
-        if self._pad:
-            images = F.pad(images, [self._pad] * 4)
-        # Every crop as a window on the same bytes: (n, down, across, channel, height, width).
-        self._crops = images.unfold(2, height, 1).unfold(3, width, 1).permute(0, 2, 3, 1, 4, 5)
-        self._images = images
-        mean, std = (
-            torch.tensor(v, device=device)[:, None, None] for v in (dataset.mean, dataset.std)
-        )
-        self._scale, self._offset = 1 / (255 * std), -mean / std
+        count, channels, height, width = images.shape
+        self.size, self._shape = channels * height * width, (-1, height, width, channels)
+        pad, mirrored = height // 8 * augment, augment and dataset.mirrored
+        if mirrored:  # twice the memory, but flipping each batch would cost a tenth of a step
+            images = torch.cat([images, images.flip(3)])
+        images = F.pad(images.permute(0, 2, 3, 1), [0, 0, *[pad] * 4]).contiguous()
+        self._pixels, image, stride = images.view(-1), images[0].numel(), images[0, 0].numel()
+        # A crop starts at its row's start plus its view's offset.
+        shifts = torch.arange(2 * pad + 1, device=device)
+        offsets = (shifts[:, None] * stride + shifts * channels).flatten()
+        self._offsets = torch.cat([offsets, offsets + count * image]) if mirrored else offsets
+        self._starts = torch.arange(count, device=device) * image
+        self._centres = self._starts + pad * (stride + channels)
+        self.views = len(self._offsets)
+        # Without padding the lines adjoin, and one long line is the faster.
+        self._lines, self._stride = (height, stride) if pad else (1, image)
+        repeats = height * width // self._lines
+        mean, std = (torch.tensor(v * repeats, device=device) for v in (dataset.mean, dataset.std))
+        self._mean, self._scale = 255 * mean, 1 / (255 * std)
+        self._compiled = device.type == "cpu" and fused.library() is not None
 
     def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
-        if views is not None and self.views > 1:
-            shifts = self._shifts
-            batch = self._crops[rows, views // shifts % shifts, views % shifts]
-            if self._mirrored:
-                batch = torch.where((views >= shifts**2)[:, None, None, None], batch.flip(3), batch)
+        if views is None:
+            starts = self._centres.index_select(0, rows)
         else:
-            batch = self._images.index_select(0, rows)
-            if pad := self._pad:
-                batch = batch[:, :, pad:-pad, pad:-pad]
-        return batch.float().mul_(self._scale).add_(self._offset)
+            starts = self._starts.index_select(0, rows) + self._offsets.index_select(0, views)
+        lines, stride, line = self._lines, self._stride, self._mean.shape[0]
+        if self._compiled:
+            batch = fused.crops(self._pixels, starts, lines, stride, self._mean, self._scale)
+        else:  # a crop lies within one run of bytes, which is faster to fetch than its lines
+            runs = self._pixels.unfold(0, (lines - 1) * stride + line, 1).index_select(0, starts)
+            batch = runs.unfold(1, line, stride).float().sub_(self._mean).mul_(self._scale)
+        return batch.view(self._shape).permute(0, 3, 1, 2)
 
 
 def _resized(images: Tensor, size: int) -> Tensor:

@@ -24,6 +24,10 @@ class Source(Protocol):
     def views(self) -> int:
         """How many augmented views each row has."""
 
+    @property
+    def size(self) -> int:
+        """How many values a row's input has."""
+
     def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
         """The model's input for these rows: augmented as `views` say, or else plain."""
 

@@ -27,11 +27,13 @@ def execute(
     device: str | None = None,
     threads: int | None = None,
     on_round: OnRound = lambda row: None,
+    trainer: str = "auto",
 ) -> Result:
     chosen, threads = choose_device(device), threads or torch.get_num_threads()
     with ExitStack() as stack:
         stack.enter_context(_repeatable(threads))
-        start = set_up(spec, store, chosen)
+        start = set_up(spec, store, chosen, threads, trainer)
+        stack.enter_context(start.state.server.federation.trainer.workers.started())
         state, checkpoints = start.state, None
         history: History = []
         if out is not None:

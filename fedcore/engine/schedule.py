@@ -12,7 +12,7 @@ from fedcore.randomness import stream
 
 
 def batches_per_epoch(job: Job) -> int:
-    whole, rest = divmod(len(job.samples), job.train.batch_size)
+    whole, rest = divmod(len(job.samples.rows), job.train.batch_size)
     return whole + (rest > 0 and not job.train.drop_last)
 
 
@@ -40,21 +40,23 @@ class Schedule:
         table = np.zeros((4, step_count(jobs[0]), len(jobs), slots), np.int64)
         positions, rows, labels, views = table
         positions.fill(-1)
-        augments = train.augment and source.views > 1
-        for column, job in enumerate(jobs):
+        augments, counts = train.augment and source.views > 1, [len(job.samples) for job in jobs]
+        for column, (job, count) in enumerate(zip(jobs, counts, strict=True)):
             if not (steps := step_count(job)):
                 continue
-            random, count, batches = stream(*job.key), len(job.samples), batches_per_epoch(job)
-            order = np.full((-(-steps // batches), batches * slots), -1)
-            for epoch in order:
-                epoch[:count] = random.permutation(count)[: len(epoch)]
-            chosen = order.reshape(-1, slots)[:steps]
-            positions[:steps, column] = chosen
-            rows[:steps, column] = job.samples.rows[chosen]
-            labels[:steps, column] = job.samples.labels[chosen]
+            random, batches = stream(*job.key), batches_per_epoch(job)
+            epochs = range(-(-steps // batches))
+            order = np.full((len(epochs), batches * slots), -1)
+            for epoch in epochs:
+                order[epoch, :count] = random.permutation(count)[: batches * slots]
+            positions[:steps, column] = chosen = order.reshape(-1, slots)[:steps]
             if augments:
                 used = chosen >= 0
                 views[:steps, column][used] = random.integers(source.views, size=used.sum())
+        # Padding repeats a job's first sample, so no job ever meets another's.
+        joined = positions.clip(min=0) + (np.cumsum(counts) - counts)[:, None]
+        rows[:] = np.concatenate([job.samples.rows for job in jobs])[joined]
+        labels[:] = np.concatenate([job.samples.labels for job in jobs])[joined]
         sizes = (positions >= 0).sum(2)
         shares = (positions >= 0) / np.maximum(sizes, 1)[..., None]
         resident = torch.from_numpy(table).to(device)

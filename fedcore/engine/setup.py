@@ -38,7 +38,9 @@ def choose_device(name: str | None) -> torch.device:
     raise UserError(f"device: '{name}' is not available here; choose from {choices}")
 
 
-def set_up(spec: Spec, store: Store, device: torch.device) -> Start:
+def set_up(
+    spec: Spec, store: Store, device: torch.device, threads: int = 1, path: str = "auto"
+) -> Start:
     data = store.prepare(spec.dataset)
     assignment = store.partition(spec, data)
     size = spec.model.input_size
@@ -54,7 +56,7 @@ def set_up(spec: Spec, store: Store, device: torch.device) -> Start:
     # Built on the CPU, so that every device and method starts from the same weights.
     with torch_seeded((spec.seed, "initialise"), torch.device("cpu")):
         network = spec.model.build(spec.dataset.shape, spec.dataset.classes)
-    trainer = Trainer(network, device)
+    trainer = Trainer(network, device, threads, path)
     federation = Federation(spec, trainer, clients, test, attackers)
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
 

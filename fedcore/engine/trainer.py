@@ -1,71 +1,143 @@
 """Runs the jobs and queries that methods, rules and metrics hand over."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from fedcore.data.samples import Source
 from fedcore.engine.job import Fit, Job, Query, Score
-from fedcore.engine.paths import PlainPath, flatten, statistics_of
-from fedcore.engine.sgd import train_together
+from fedcore.engine.paths import choose_path, flatten, statistics_of
+from fedcore.engine.schedule import step_count
+from fedcore.engine.sgd import cross_entropies, train_together
+from fedcore.engine.workers import Workers, grouped
 from fedcore.models.networks import Classifier
 from fedcore.randomness import torch_seeded
 
-_ROWS_PER_PASS = 512
+# Bytes for the models that run together. More than its cache holds gains a CPU nothing.
+MEMORY_BUDGET = {"cpu": 32 * 2**20, "cuda": 2**30}
+_COPIES_OF_WEIGHTS = 4  # with their gradient, momentum and shift
+_VALUES_PER_PASS = 2**18  # input values that one model scores at a time
+
+
+@dataclass(eq=False)
+class _Piece:
+    """Some of a query's samples."""
+
+    query: Query
+    positions: range
+
+    def __len__(self) -> int:
+        return len(self.positions)
 
 
 class Trainer:
-    def __init__(self, network: Classifier, device: torch.device) -> None:
+    def __init__(
+        self, network: Classifier, device: torch.device, threads: int = 1, path: str = "auto"
+    ) -> None:
         self.device = device
         self.initial_weights = flatten(network.parameters(), device)
-        self.initial_statistics = flatten(statistics_of(network), device)
-        self.path = PlainPath(network.to(device))
+        self.initial_statistics = flatten(statistics_of(network).values(), device)
+        self.path = choose_path(network.to(device), device, path)
+        self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
         """One fit for each job, in order, with its companions' fits inside."""
-        fits = {}
-        for job in _with_companions(jobs):
-            with torch_seeded(job.key, self.device):
-                (fits[job],) = train_together([job], self.path)
+        chunks = []
+        for alike in grouped(_with_companions(jobs), _kind_of_job):
+            rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
+            room = self._room(rows, alike[0].samples.source)
+            chunks += self.workers.chunks(alike, step_count, room)
+        fits = {fit.job: fit for fit in self.workers.each(self._train, chunks)}
+        return [_gathered(job, fits) for job in jobs]
 
-        def gathered(job: Job) -> Fit:
-            return replace(fits[job], companions=tuple(map(gathered, job.companions)))
-
-        return [gathered(job) for job in jobs]
-
-    @torch.no_grad()
     def predict(
         self, queries: Sequence[Query], output: Literal["logits", "features"] = "logits"
     ) -> list[Tensor]:
-        """Each query's outputs in evaluation mode, one row a sample."""
-        answers = []
-        for weights, statistics, samples in queries:
-            self.path.bind(weights[None], statistics[None], training=False)
-            rows = torch.from_numpy(samples.rows).to(self.device)
-            pieces = []
-            for positions in torch.arange(len(rows), device=self.device).split(_ROWS_PER_PASS):
-                inputs = samples.source.take(rows[positions])
-                if samples.edit:
-                    inputs = samples.edit(inputs, positions)
-                features, logits = self.path.forward(inputs)
-                pieces.append(logits if output == "logits" else features)
-            answers.append(torch.cat(pieces))
-        return answers
+        """Each query's outputs in evaluation mode, one row a sample. No query may be empty."""
+        pieces, chunks = [_pieces(query) for query in queries], []
+        for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
+            room = self._room(max(map(len, alike)), alike[0].query.samples.source)
+            chunks += self.workers.chunks(alike, len, room)
+        outputs = self.workers.each(lambda chunk: self._answer(chunk, output), chunks)
+        answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
+        return [torch.cat([answers[piece] for piece in own]) for own in pieces]
 
     def score(self, queries: Sequence[Query]) -> list[Score]:
-        scores = []
-        for query, logits in zip(queries, self.predict(queries), strict=True):
-            labels = torch.from_numpy(query.samples.labels).to(self.device)
-            right = int((logits.argmax(1) == labels).sum())
-            loss = float(F.cross_entropy(logits.double(), labels))
-            scores.append(Score(100 * right / len(labels), loss))
-        return scores
+        if not queries:
+            return []
+        logits = torch.cat(self.predict(queries))
+        labels = np.concatenate([query.samples.labels for query in queries])
+        losses = cross_entropies(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
+        right = logits.argmax(1).cpu().numpy() == labels
+        sizes = np.array([len(query.samples) for query in queries])
+        totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
+        return [Score(*row) for row in (totals / sizes).T.tolist()]
+
+    def _room(self, rows: int, source: Source) -> int:
+        """How many models may run together on this many rows each."""
+        if not self.path.batches:
+            return 1
+        values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.path.values(
+            source.size
+        )
+        return max(1, MEMORY_BUDGET[self.device.type] // (4 * values))
+
+    def _train(self, jobs: list[Job]) -> list[Fit]:
+        if self.path.batches:  # these networks draw no random numbers
+            return train_together(jobs, self.path)
+        with torch_seeded(jobs[0].key, self.device):
+            return train_together(jobs, self.path)
+
+    @torch.no_grad()
+    def _answer(self, pieces: list[_Piece], output: str) -> list[Tensor]:
+        """The pieces come longest first. Shorter ones are padded with their last sample."""
+        samples, slots = pieces[0].query.samples, np.arange(len(pieces[0]))
+        positions = [np.minimum(slots + p.positions.start, p.positions[-1]) for p in pieces]
+        rows = [p.query.samples.rows[at] for p, at in zip(pieces, positions, strict=True)]
+        inputs = samples.source.take(torch.from_numpy(np.concatenate(rows)).to(self.device))
+        if samples.edit:
+            inputs = samples.edit(
+                inputs, torch.from_numpy(np.concatenate(positions)).to(self.device)
+            )
+        models = self.path.bind(
+            _stack([piece.query.weights for piece in pieces]),
+            _stack([piece.query.statistics for piece in pieces]),
+        )
+        features, logits = self.path.forward(models, inputs, training=False)
+        padded = (logits if output == "logits" else features).split(len(slots))
+        return [out[: len(piece)] for out, piece in zip(padded, pieces, strict=True)]
 
 
 def _with_companions(jobs: Sequence[Job]) -> Iterator[Job]:
     for job in jobs:
         yield job
         yield from _with_companions(job.companions)
+
+
+def _gathered(job: Job, fits: dict[Job, Fit]) -> Fit:
+    companions = tuple(_gathered(other, fits) for other in job.companions)
+    return replace(fits[job], companions=companions) if companions else fits[job]
+
+
+def _pieces(query: Query) -> list[_Piece]:
+    rows, positions = (
+        max(16, _VALUES_PER_PASS // query.samples.source.size),
+        range(len(query.samples)),
+    )
+    return [_Piece(query, positions[start : start + rows]) for start in positions[::rows]]
+
+
+def _kind_of_job(job: Job) -> object:
+    return job.train, job.pull, job.samples.source, job.samples.edit
+
+
+def _kind_of_piece(piece: _Piece) -> object:
+    return piece.query.samples.source, piece.query.samples.edit
+
+
+def _stack(vectors: list[Tensor]) -> Tensor:
+    return vectors[0][None] if len(vectors) == 1 else torch.stack(vectors)

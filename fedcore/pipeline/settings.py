@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -25,6 +25,7 @@ class Settings(Options):
     partial: bool = False
     data_dir: Path | None = None
     threads: Count = 1
+    trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
     gpus: Natural = 1
     slurm_account: str | int | None = None
     slurm_partition: str | int | None = None

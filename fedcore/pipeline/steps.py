@@ -42,7 +42,7 @@ def partition(run: str, data_dir: Path | None = None) -> None:
 
 
 @app.command()
-def batch(name: str, threads: int = 1, data_dir: Path | None = None) -> None:
+def batch(name: str, threads: int = 1, trainer: str = "auto", data_dir: Path | None = None) -> None:
     """Train several runs in one process. One that fails does not stop the others."""
     from fedcore.engine.runner import execute
 
@@ -51,7 +51,9 @@ def batch(name: str, threads: int = 1, data_dir: Path | None = None) -> None:
         try:
             spec, out = load_spec(paths.spec(run)), paths.result(run).parent
             with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:
-                execute(spec, out, _store(data_dir), threads=threads, on_round=show)
+                execute(
+                    spec, out, _store(data_dir), threads=threads, on_round=show, trainer=trainer
+                )
         except Exception as error:
             print(
                 error if isinstance(error, UserError) else traceback.format_exc(), file=sys.stderr

@@ -1,0 +1,96 @@
+"""Prints Markdown tables. Contenders take turns, so that a busy spell slows them all alike."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from functools import partial
+from statistics import median
+
+import torch
+
+from benchmarks import launch
+from benchmarks.launch import Measured
+from benchmarks.workloads import WORKLOADS
+from fedcore.engine.provenance import processor
+from fedcore.spec import overlay
+
+
+def table(header: list[str], rows: Iterable[list[object]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def in_turns(
+    contenders: dict[str, Callable[[], Measured]], turns: int
+) -> dict[str, list[Measured]]:
+    taken = [[contender() for contender in contenders.values()] for _ in range(turns)]
+    return dict(zip(contenders, map(list, zip(*taken, strict=True)), strict=True))
+
+
+def seconds(turns: list[Measured]) -> float:
+    return median(second for turn in turns for second in turn.rounds)
+
+
+def speed(turns: int) -> None:
+    for name, spec in WORKLOADS.items():
+        augmented = overlay(spec, {"train": {"augment": True}})
+        settings = [("1 thread", 1, "cpu"), ("2 threads", 2, "cpu")]
+        settings += [("GPU", 1, "cuda")] * torch.cuda.is_available()
+        rows = []
+        for title, threads, device in settings:
+            contenders = {
+                "fedcore": partial(launch.fedcore, spec, threads, device),
+                "fedcore, augmenting": partial(launch.fedcore, augmented, threads, device),
+                "plain PyTorch": partial(launch.plain_loop, name, threads, device),
+            }
+            if title != "1 thread" and (launch.PEERS / "pfl").exists():
+                contenders["pfl"] = partial(launch.pfl, name, threads, device)
+            measured = in_turns(contenders, turns)
+            ours = seconds(measured["fedcore"])
+            for who, each in measured.items():
+                rows.append([title, who, seconds(each), seconds(each) / ours, each[0].accuracy])
+        table([f"Workload {name}", "", "Seconds a round", "Against fedcore", "Accuracy"], rows)
+
+
+def startup(turns: int) -> None:
+    trivial = {"dataset": "optdigits", "train": {"rounds": 1, "epochs": 1}}
+    pairs = [
+        (launch.python("-c", "import torch")[1], launch.fedcore(trivial).wall)
+        for _ in range(2 * turns)
+    ]
+    bare, whole = map(median, zip(*pairs, strict=True))
+    table(["`import torch`", "A trivial run", "Difference, seconds"], [[bare, whole, whole - bare]])
+
+
+def scaling(turns: int) -> None:
+    def variant(clients: int, steps: int, model: str) -> Callable[[], Measured]:
+        train = {"rounds": 3, "steps": steps, "batch_size": 6, "sample_rate": 1}
+        changes = {"model": model, "partition": {"clients": clients}, "train": train}
+        return partial(launch.fedcore, overlay(WORKLOADS["B"], changes))
+
+    sizes = [(100, 2), (1000, 2), (10_000, 2), (100, 20), (100, 200)]
+    measured = in_turns(
+        {f"{k} | {6 * steps}": variant(k, steps, "mlp") for k, steps in sizes}, turns
+    )
+    rows = [[size, seconds(each), round(each[0].peak_mb)] for size, each in measured.items()]
+    table(["Clients, all training an MLP", "Samples each", "Seconds a round", "Peak MB"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, startup, scaling)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--turns", type=int, default=5)
+    given = parser.parse_args()
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    vectors = torch.backends.cpu.get_cpu_capability()
+    print(f"{processor()}, {vectors}, {gpu}, torch {torch.__version__}")
+    if not (launch.PEERS / "pfl").exists():
+        print("pfl is left out; `make benchmark` installs it")
+    for name in given.only:
+        parts[name](given.turns)
+
+
+if __name__ == "__main__":
+    main()

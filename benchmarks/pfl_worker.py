@@ -1,0 +1,83 @@
+"""One single-threaded worker of FedAvg in pfl: `WORKLOAD DEVICE`. `launch.pfl` starts them."""
+
+import functools
+import itertools
+import sys
+import time
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pfl.aggregate.simulate import SimulatedBackend
+from pfl.aggregate.weighting import WeightByDatapoints
+from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
+from pfl.callback.central_evaluation import CentralEvaluationCallback
+from pfl.data.dataset import Dataset
+from pfl.data.federated_dataset import FederatedDataset
+from pfl.data.sampling import get_user_sampler
+from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
+from pfl.metrics import Metrics, Weighted
+from pfl.model.pytorch import PyTorchModel
+
+from benchmarks.workloads import TEST_BATCH, announce, load
+
+
+class TimedEvaluation(CentralEvaluationCallback):
+    def on_train_begin(self, *, model: Any) -> Metrics:
+        metrics = super().on_train_begin(model=model)
+        self.ends = [time.perf_counter()]
+        return metrics
+
+    def after_central_iteration(self, *arguments: Any, **options: Any) -> tuple[bool, Metrics]:
+        stop, self.latest = super().after_central_iteration(*arguments, **options)
+        self.ends.append(time.perf_counter())
+        return stop, self.latest
+
+
+def main(workload: str, device: str) -> None:
+    torch.set_num_threads(1)
+    spec, network, clients, test = load(workload, device)
+    train = spec.train
+
+    def shuffled(client: int) -> Dataset:
+        inputs, labels = clients[client]
+        rows = torch.randperm(len(labels))[: len(labels) // train.batch_size * train.batch_size]
+        return Dataset((inputs[rows], labels[rows]))
+
+    @torch.no_grad()
+    def metrics(inputs: torch.Tensor, labels: torch.Tensor) -> dict[str, Weighted]:
+        right = int((network(inputs).argmax(1) == labels).sum())
+        return {"accuracy": Weighted(100 * right, len(labels))}
+
+    network.loss = lambda inputs, labels: F.cross_entropy(network(inputs), labels)
+    network.metrics = metrics
+    local = functools.partial(
+        torch.optim.SGD, momentum=train.momentum, weight_decay=train.weight_decay
+    )
+    model = PyTorchModel(network, local, torch.optim.SGD(network.parameters(), lr=1))
+    # Given the sizes, pfl balances the clients over its workers.
+    sizes = {client: len(labels) for client, (_, labels) in enumerate(clients)}
+    data = FederatedDataset(shuffled, get_user_sampler("minimize_reuse", list(sizes)), sizes)
+    scoring = NNEvalHyperParams(local_batch_size=TEST_BATCH)
+    evaluation = TimedEvaluation(Dataset(test), scoring)
+    FederatedAveraging().run(
+        # Clients score their own data in the first round only, which is not counted.
+        NNAlgorithmParams(train.rounds, train.rounds, spec.cohort_size, None),
+        SimulatedBackend(data, None, [WeightByDatapoints()]),
+        model,
+        NNTrainHyperParams(
+            local_num_epochs=train.epochs,
+            local_learning_rate=train.lr,
+            local_batch_size=train.batch_size,
+        ),
+        scoring,
+        [evaluation],
+        send_metrics_to_platform=False,
+    )
+    accuracy = next(value for name, value in evaluation.latest if "accuracy" in str(name))
+    seconds = [end - start for start, end in itertools.pairwise(evaluation.ends)]
+    announce(seconds, accuracy.overall_value)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
