@@ -12,6 +12,8 @@ from benchmarks.launch import Measured
 from benchmarks.workloads import WORKLOADS
 from fedcore.engine.provenance import processor
 from fedcore.spec import overlay
+from fedcore.trust import Aggregator
+from fedcore.trust.proxy import ProxyAggregator
 
 
 def table(header: list[str], rows: Iterable[list[object]]) -> None:
@@ -77,8 +79,19 @@ def scaling(turns: int) -> None:
     table(["Clients, all training an MLP", "Samples each", "Seconds a round", "Peak MB"], rows)
 
 
+def rules(turns: int) -> None:
+    known = Aggregator.registered()
+    names = [name for name, rule in known.items() if not issubclass(rule, ProxyAggregator)]
+    cases = [(name, 10, 11_173_962) for name in (*sorted(names), "nnm-median", "nnm-foolsgold")]
+    rows = []
+    for case in [*cases, ("krum", 1000, 92_626)]:
+        taken = [launch.python("-m", "benchmarks.one_rule", *case)[0].split() for _ in range(turns)]
+        rows.append([*case, *(median(map(float, column)) for column in zip(*taken, strict=True))])
+    table(["Rule", "Updates", "Size", "Seconds", "Peak memory, in updates and with them"], rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, startup, scaling)}
+    parts = {part.__name__: part for part in (speed, startup, scaling, rules)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--turns", type=int, default=5)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -31,7 +32,12 @@ def python(*arguments: object) -> tuple[str, float, float]:
         output.seek(0)
         if status:
             sys.exit(output.read())
-        return output.read(), wall, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return output.read(), wall, megabytes(usage)
+
+
+def megabytes(usage: resource.struct_rusage) -> float:
+    """A process's peak memory."""
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def fedcore(spec: dict[str, Any], threads: int = 1, device: str = "cpu", *flags: str) -> Measured:

@@ -71,5 +71,6 @@ def aggregate(
         return torch.zeros_like(updates[0])
     if not finite.all():
         updates, sizes = updates[finite], sizes[finite]
-    context = Context((sizes / sizes.sum()).to(updates), f, key=(0, "aggregate"))
-    return rule.judge(updates, context).delta
+    context = Context((sizes / sizes.sum()).to(updates), f, (0, "aggregate"), range(len(updates)))
+    # As the only round of a run whose model starts at zero.
+    return rule.settle(rule.judge(updates, context).delta, round=0, rounds=1, key=(0, "settle"))

@@ -56,6 +56,15 @@ class Component(Options):
             raise UserError(f"{cls.kind}: unknown name '{name}'; {suggest(name, cls.registered())}")
         return validate(found, options, cls.kind)
 
+    @property
+    def full_name(self) -> str:
+        """With any prefix that stands for an option."""
+        return self.name
+
+    @property
+    def full_title(self) -> str:
+        return self.title
+
     def to_dict(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in self.option_names()}
         return {"name": self.name} | {

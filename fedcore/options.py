@@ -18,9 +18,11 @@ def _not_bool(value: Any) -> Any:
 
 
 _NUMBER = BeforeValidator(_not_bool)
+_INFINITY_IS_NONE = BeforeValidator(lambda value: None if value == math.inf else value)
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
+Bound = Annotated[Positive | None, _INFINITY_IS_NONE]
 Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
 PositiveShare = Annotated[float, Field(gt=0, le=1), _NUMBER]
 ProperShare = Annotated[float, Field(ge=0, lt=1), _NUMBER]

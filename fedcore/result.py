@@ -26,6 +26,8 @@ class Result:
     client_sizes: list[int]
     weights_sha256: str
     provenance: dict[str, Any]
+    # Values by client, in client order; None for a client that has none.
+    per_client: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
     format: int = FORMAT
 
     def save(self, folder: Path) -> None:

@@ -29,9 +29,11 @@ from fedcore.options import (
     validate,
 )
 from fedcore.trust import Aggregator, Attack
+from fedcore.trust.proxy import ProxyAggregator
 
 ENGINE_VERSION = 1  # raise it when a change to the engine changes every run's numbers
 PROTOCOLS = Path(__file__).parent / "protocols"
+_SECTIONS = ("train", "measure")  # mappings of options that name no component
 KINDS: dict[str, type[Component]] = {
     base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack)
 }
@@ -54,6 +56,15 @@ class Train(Options):
 
 
 @dataclasses.dataclass(frozen=True)
+class Measure(Options):
+    """What to work out from the last round's client models."""
+
+    contribution: bool = False  # leave-one-out even if the cohort is large
+    shapley: bool = False
+    permutations: Count | None = None  # sample this many, even if exact values are affordable
+
+
+@dataclasses.dataclass(frozen=True)
 class Spec:
     protocol: str
     dataset: Dataset
@@ -63,7 +74,21 @@ class Spec:
     aggregator: Aggregator
     attack: Attack
     train: Train
+    measure: Measure
     seed: int
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        """An image as the model sees it."""
+        (channels, height, width), size = self.dataset.shape, self.model.input_size
+        return (3 if self.model.colour else channels, size or height, size or width)
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        """The task's, and any other that the run reads."""
+        rule = self.aggregator
+        other = rule.proxy_dataset() if isinstance(rule, ProxyAggregator) else None
+        return [self.dataset, other] if other else [self.dataset]
 
     @property
     def cohort_size(self) -> int:
@@ -83,14 +108,15 @@ class Spec:
     def hash(self) -> str:
         return digest(
             {kind: getattr(self, kind).identity() for kind in (*KINDS, "method")}
-            | {"train": in_use(vars(self.train)), "seed": self.seed}
-            | {"protocol": self.protocol, "engine": ENGINE_VERSION}
+            | {key: in_use(vars(getattr(self, key))) for key in _SECTIONS}
+            | {"protocol": self.protocol, "engine": ENGINE_VERSION, "seed": self.seed}
         )
 
     @property
     def name(self) -> str:
         """A readable prefix, then the hash."""
-        trust = [c.name for c in (self.aggregator, self.attack) if c.name not in ("mean", "none")]
+        trust = [self.aggregator.full_name, self.attack.name]
+        trust = [name for name in trust if name not in ("mean", "none")]
         prefix = "_".join([self.dataset.name, self.method.name, *trust, f"s{self.seed}"])
         return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', prefix)}_{self.hash}"
 
@@ -106,7 +132,8 @@ class Spec:
         return (
             {"protocol": self.protocol}
             | {kind: getattr(self, kind).to_dict() for kind in kinds}
-            | {"train": dict(vars(self.train)), "seed": self.seed}
+            | {key: dict(vars(getattr(self, key))) for key in _SECTIONS}
+            | {"seed": self.seed}
         )
 
 
@@ -146,6 +173,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         aggregator=aggregator,
         attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
         train=validate(Train, merged["train"], "train"),
+        measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
     )
     spec.caveats  # noqa: B018 - an impossible combination is refused here
@@ -163,12 +191,12 @@ def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _overlay_value(key: str, old: Any, new: Any) -> Any:
-    if key not in (*KINDS, "method", "train"):
+    if key not in (*KINDS, "method", *_SECTIONS):
         return new
     below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
     if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
         return new
-    if key == "train":
+    if key in _SECTIONS:
         if not isinstance(new, Mapping):
             return new
     elif "name" in below and "name" in above:

@@ -45,7 +45,7 @@ def command(*arguments, **options):
 class Rows:
     """A source of plain vectors."""
 
-    views = 1
+    views, device = 1, CPU
 
     def __init__(self, values):
         self.values = torch.as_tensor(values, dtype=torch.float32)

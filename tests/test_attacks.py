@@ -8,7 +8,7 @@ import fedcore
 from fedcore.data.samples import Samples
 from fedcore.engine.rounds import play_round
 from fedcore.spec import resolve
-from fedcore.trust import Attack, Sight
+from fedcore.trust import Aggregator, Attack, Sight
 from tests.helpers import quadratic, small, start
 
 LABELS = np.arange(20_000) % 10
@@ -72,6 +72,10 @@ def test_random_noise_is_fresh_and_independent_of_the_data():
         ("min-sum", (0, -1, -5), {"direction": "unit"}, -1),
         ("min-sum", (0, 1, 5, np.nan), {}, 1),
         ("min-sum", (4,), {}, 4),
+        ("min-max", (0, 1, 5), {}, 0),
+        ("lie", (1, 2, 3), {"z": -1.5}, 0.5),
+        ("ipm", (1, 2, 3), {"epsilon": 4}, -8),
+        ("sign-flipping", (1, 2, 3), {"own": 7.0}, -7),
     ],
 )
 def test_worked_values(name, benign, options, expected):
@@ -104,3 +108,73 @@ def test_loud_noise_wrecks_the_mean_and_not_the_robust_rules():
 
     assert accuracy("mean") < 60
     assert min(map(accuracy, ["median", "trimmed-mean", "multi-krum", "rfa"])) > 80
+
+
+@pytest.mark.parametrize(("n", "f", "z"), [(10, 2, 0), (10, 4, 0.4307), (50, 24, 1.4261)])
+def test_lies_z(n, f, z):
+    benign = torch.arange(n - f, dtype=torch.float32)
+    assert ((sent("lie", benign, f)[0] - benign.mean()) / benign.std()).item() == pytest.approx(
+        z, abs=1e-4
+    )
+    spec = resolve(small(partition={"clients": n}, attack={"name": "lie", "ratio": f / n}))
+    assert bool(spec.caveats) == (z == 0)
+
+
+def test_ipm_can_cancel_the_mean():
+    state = quadratic([[k] for k in range(10)], attack={"name": "ipm", "epsilon": 4})
+    assert play_round(state).state.server.weights.item() == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("benign", "low", "high"),
+    [((1, 2, 3), 0.5, 1), ((-1, -2, -3), -1, -0.5), ((-1, 2, 3), -2, -1), ((1, -2, -3), 1, 2)],
+)
+def test_fang_against_trimming_draws_just_beyond_the_benign_range(benign, low, high):
+    rows = sent("fang", benign, f=500)
+    assert low <= rows.min() < low + 0.02 and high - 0.02 < rows.max() <= high
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fang_against_krum_halves_its_step_until_krum_picks_it(seed):
+    benign = 0.2 + torch.randn(8, 200, generator=torch.Generator().manual_seed(seed))
+    rows = sent("fang", benign, f=2, target="krum")
+
+    def picked(rows):
+        return torch.equal(fedcore.aggregate("krum", torch.cat([benign, rows]), f=2), rows[0])
+
+    assert torch.equal(rows[0].sign(), -benign.mean(0).sign()) and len(rows.abs().unique()) == 1
+    assert picked(rows) and not picked(2 * rows)
+
+
+def test_fang_follows_the_defence():
+    specs = (resolve(small(attack="fang", aggregator=rule)) for rule in ("bulyan", "krum", "rfa"))
+    assert [spec.attack.target for spec in specs] == ["krum", "krum", "trimmed-mean"]
+
+
+def test_a_client_that_sends_nan_is_dropped_and_counted():
+    outcome = play_round(quadratic([[1], [2], [3], [4], [9]], attack="nan", train={"lr": 1}))
+    assert (outcome.state.server.weights.item(), outcome.dropped, outcome.accepted) == (2.5, 1, 4)
+
+
+def test_f_follows_the_cohort(monkeypatch):
+    told = []
+
+    def judge(self, updates, context):
+        told.append((context.f, sum(client >= 12 for client in context.clients)))
+        return self.combine(updates, context)
+
+    monkeypatch.setattr(Aggregator, "judge", judge)
+    attack, train = {"name": "ipm", "ratio": 0.4}, {"rounds": 12, "sample_rate": 0.25}
+    fedcore.run(
+        small(aggregator="trimmed-mean", attack=attack, partition={"clients": 20}, train=train)
+    )
+    assert all(f == present for f, present in told) and len(set(told)) > 2
+
+
+@pytest.mark.parametrize("attack", sorted(Attack.registered()))
+def test_any_attack_meets_any_rule_under_sampling(attack):
+    train = {"rounds": 3, "sample_rate": 0.5, "steps": 1}
+    for rule in (*Aggregator.registered(), "nnm-trimmed-mean"):
+        rule = {"name": rule} | {"crfl": {"votes": 2}, "fltrust": {"epochs": 1}}.get(rule, {})
+        spec = small(method="scaffold", aggregator=rule, attack={"name": attack, "ratio": 0.4})
+        assert fedcore.run(spec | {"train": train}).status == "completed", rule

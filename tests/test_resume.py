@@ -14,6 +14,7 @@ from fedcore.engine.runner import execute
 from fedcore.files import atomic
 from fedcore.methods import Part
 from fedcore.spec import resolve
+from fedcore.trust import Aggregator
 from tests.helpers import small
 
 
@@ -33,7 +34,7 @@ def interrupted(spec, out, after, **options):
 
 
 def timeless(result):
-    return result.weights_sha256, [row | {"seconds": 0} for row in result.history]
+    return result.weights_sha256, [row | {"seconds": 0} for row in result.history], result.metrics
 
 
 def assert_resumes_exactly(spec, out, **options):
@@ -48,6 +49,12 @@ def assert_resumes_exactly(spec, out, **options):
 def test_every_method_resumes_exactly(method, tmp_path):
     train = {"rounds": 6, "sample_rate": 0.5, "augment": True}
     assert_resumes_exactly(small(method=method, attack="random-noise", train=train), tmp_path)
+
+
+@pytest.mark.parametrize("rule", sorted(Aggregator.registered()))
+def test_every_rule_resumes_exactly(rule, tmp_path):
+    train = {"rounds": 4, "sample_rate": 0.7}
+    assert_resumes_exactly(small(aggregator=rule, attack="backdoor", train=train), tmp_path)
 
 
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path):

@@ -1,4 +1,4 @@
-# ATR-Bench, Table 7, with an undefended row and a column without attack.
+# ATR-Bench, Table 7, with an undefended row, a column without attack and the worst case.
 title: Byzantine robustness
 caption: >
   FedProx clients, of which a share Υ attack. Without attack, the rules that are told the number
@@ -11,7 +11,17 @@ grid:
   dataset: [cifar-10, fashion-mnist, mnist, usps]
   beta: [0.5, 0.3]
   ratio: [0.2, 0.4]
-  aggregator: [mean, median, trimmed-mean, multi-krum, rfa]
+  aggregator:
+    - mean
+    - median
+    - trimmed-mean
+    - multi-krum
+    - bulyan
+    - foolsgold
+    - dnc
+    - {name: fltrust, proxy: svhn, samples: 5000}
+    - {name: sageflow, proxy: svhn, samples: 5000}
+    - rfa
   attack: [none, pair-flipping, symmetry-flipping, random-noise, min-sum]
 
 presets:
@@ -19,16 +29,27 @@ presets:
     grid:
       dataset: [optdigits]
       beta: [0.5]
-      # The demo's two-layer network shrugs off noise at the default 0.1.
-      attack: [none, pair-flipping, symmetry-flipping, {name: random-noise, std: 1}, min-sum]
+      aggregator: [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow, rfa]
+      attack: [none, pair-flipping, min-sum, ipm]
+      seed: [0, 1]
+  # One dataset, with the rules and attacks that the paper lacks.
   laptop:
-    grid: {dataset: [usps], beta: [0.5]}
+    grid:
+      dataset: [usps]
+      beta: [0.5]
+      aggregator:
+        [mean, median, trimmed-mean, krum, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow,
+         rfa, {name: centred-clipping, tau: 1}, nnm-trimmed-mean]
+      attack: # LIE's own z is 0 for 2 attackers of 10
+        [none, pair-flipping, symmetry-flipping, random-noise, {name: lie, z: 1.5}, fang, min-max,
+         min-sum, ipm, sign-flipping, nan]
 
 table:
-  panels: [dataset, beta]
+  panels: [dataset, beta, metric]
   rows: [ratio, aggregator]
   columns: [attack]
   metrics: [accuracy, accuracy-decline]
+  worst_over: attack
 
 figures:
   heatmap:
@@ -43,3 +64,10 @@ figures:
     compare: aggregator
     panels: [attack]
     where: {ratio: 0.4}
+  attackers:
+    kind: heatmap
+    caption: How much weight each rule gave the attackers, in percent, averaged over all rounds.
+    metric: attacker-share
+    compare: aggregator
+    across: attack
+    panels: [dataset, beta, ratio]

@@ -13,6 +13,8 @@ from fedcore.component import Component
 from fedcore.data import formats
 from fedcore.data.formats import Array
 
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
+
 
 class Split(NamedTuple):
     inputs: Array  # uint8, (n, channels, height, width)
@@ -182,3 +184,22 @@ class Cifar10(Dataset):
         with formats.reading(files[0]):
             *train, test = (batches[stem] for stem in self.batches)
         return Split(*map(np.concatenate, zip(*train, strict=True))), Split(*test)
+
+
+@dataclass(frozen=True)
+class Svhn(Dataset):
+    """House numbers from Street View (Netzer et al.), for non-commercial use."""
+
+    name, title = "svhn", "SVHN"
+    shape = (3, 32, 32)
+    sizes = (73_257, 26_032)
+    mean, std = IMAGENET
+    addresses = ("http://ufldl.stanford.edu/housenumbers/",)
+    checksums: ClassVar[dict[str, str]] = {
+        "train_32x32.mat": "e26dedcc434d2e4c54c9b2d4a06d8373",
+        "test_32x32.mat": "eb5a983be6a315427106f1b164d9cef3",
+    }
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        train, test = (Split(*formats.read_mat_digits(path)) for path in files)
+        return train, test

@@ -41,6 +41,19 @@ def unpacked(path: Path) -> bytes:
     return bz2.decompress(content) if content.startswith(b"BZh") else content
 
 
+def conformed(images: Array, shape: tuple[int, int, int]) -> Array:
+    """The images at another size (bilinear) and number of channels."""
+    from PIL import Image
+
+    (channels, height, width), result = shape, np.empty((len(images), *shape), np.uint8)
+    for source, target in zip(images, result, strict=True):
+        image = Image.fromarray(source.transpose(1, 2, 0) if len(source) > 1 else source[0])
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+        pixels = np.asarray(image.convert("L") if channels == 1 else image)
+        target[:] = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return result
+
+
 def read_idx(path: Path, dimensions: int) -> Array:
     with reading(path):
         content = unpacked(path)
@@ -61,6 +74,20 @@ def read_libsvm_digits(path: Path, side: int) -> tuple[Array, Array]:
             values[row, numbers[1::2].astype(int) - 1] = numbers[2::2]
         pixels = np.rint((values.clip(-1, 1) + 1) * 127.5).astype(np.uint8)
         return pixels.reshape(-1, 1, side, side), labels
+
+
+def read_mat_digits(path: Path) -> tuple[Array, Array]:
+    """MATLAB's `X` is (height, width, channel, n), and SVHN's label 10 is the digit 0."""
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    with reading(path):
+        try:
+            content = loadmat(path)
+        except MatReadError as error:
+            raise ValueError(error) from None
+        labels = content["y"].ravel()
+        return content["X"].transpose(3, 2, 0, 1), np.where(labels == 10, 0, labels)
 
 
 def read_cifar_batch(content: bytes, name: str) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ class Images:
     def __init__(
         self, pixels: Array, dataset: Dataset, size: int | None, augment: bool, device: torch.device
     ) -> None:
-        images = torch.from_numpy(pixels).to(device)
+        images, self.device = torch.from_numpy(pixels).to(device), device
         if size is not None and images.shape[2:] != (size, size):
             images = torch.cat([_resized(chunk, size) for chunk in images.split(_RESIZE_CHUNK)])
         count, channels, height, width = images.shape

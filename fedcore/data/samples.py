@@ -11,6 +11,7 @@ import numpy as np
 from fedcore.data.formats import Array
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 # Changes a batch of model inputs, given each one's position in its Samples (a backdoor trigger).
@@ -27,6 +28,9 @@ class Source(Protocol):
     @property
     def size(self) -> int:
         """How many values a row's input has."""
+
+    @property
+    def device(self) -> torch.device: ...
 
     def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
         """The model's input for these rows: augmented as `views` say, or else plain."""

@@ -34,6 +34,11 @@ class Prepared:
     difference: str | None  # how it differs from upstream's
 
 
+def joint_fingerprint(copies: list[Prepared]) -> str:
+    """Of all that a run reads: the task's data, then any proxy's."""
+    return "+".join(copy.fingerprint for copy in copies)
+
+
 @dataclass(frozen=True)
 class Store:
     cache: Path

@@ -18,9 +18,12 @@ _GROUP_BYTES = 32 * 2**20
 
 class Round(NamedTuple):
     state: State
+    accepted: int  # updates that the rule let in
     dropped: int  # updates that were not finite
     attacker_share: float  # percent of the aggregate that the rule took from attackers
     diverged: bool
+    updates: list[Update]  # the finite ones as the server got them, if asked for
+    shares: list[float] | None  # each one's part in the aggregate, if the rule averages
 
 
 def draw_cohort(server: Server) -> list[int]:
@@ -29,12 +32,14 @@ def draw_cohort(server: Server) -> list[int]:
     return sorted(order[: spec.cohort_size].tolist())
 
 
-def play_round(state: State) -> Round:
+def play_round(state: State, keep_updates: bool = False) -> Round:
     server, memories = state.server, dict(state.memories)
     spec, attackers = server.federation.spec, server.federation.attackers
     cohort = draw_cohort(server)
     tally, finite_clients = _Tally(server), set[int]()
-    for updates in _updates(state, cohort):
+    received: list[Update] = []
+    shares = None
+    for updates in _updates(state, cohort, at_once=keep_updates):
         deltas = torch.stack([update.delta for update in updates])
         _tamper(deltas, updates, server)
         finite = _finite(deltas, updates)
@@ -45,6 +50,9 @@ def play_round(state: State) -> Round:
             continue
         finite_clients.update(update.client for update in updates)
         verdict = spec.aggregator.judge(deltas, _context(updates, server))
+        if keep_updates:
+            received = [replace(u, delta=delta) for u, delta in zip(updates, deltas, strict=True)]
+            shares = verdict.shares.tolist() if verdict.averages else None
         accepted = verdict.accepted()
         tally.add(verdict, updates, accepted)
         for update, counted in zip(updates, accepted, strict=True):
@@ -58,18 +66,21 @@ def play_round(state: State) -> Round:
     model = torch.cat([server.weights, server.statistics])
     return Round(
         State(replace(server, round=server.round + 1), memories),
+        accepted=tally.accepted,
         dropped=len(cohort) - len(finite_clients),
         attacker_share=100 * tally.attacker_weight / (tally.weight or 1),
         diverged=bool(honest and not honest & finite_clients) or not model.isfinite().all(),
+        updates=received,
+        shares=shares,
     )
 
 
-def _updates(state: State, cohort: list[int]) -> Iterator[list[Update]]:
+def _updates(state: State, cohort: list[int], at_once: bool) -> Iterator[list[Update]]:
     """The cohort's updates: a group at a time if nobody needs to see them all at once."""
     server, spec = state.server, state.server.federation.spec
     size = max(1, _GROUP_BYTES // server.weights.nbytes)
     groups = (_train(state, cohort[start : start + size]) for start in range(0, len(cohort), size))
-    if spec.aggregator.streams and not spec.attack.tampers():
+    if spec.aggregator.streams and not (at_once or spec.aggregator.nnm or spec.attack.tampers()):
         yield from groups
     else:
         yield [update for group in groups for update in group]
@@ -108,12 +119,17 @@ def _context(updates: list[Update], server: Server) -> Context:
         weights=(weights / weights.sum()).to(server.weights),
         f=sum(update.client in suspects for update in updates),
         key=server.key("aggregate"),
+        clients=[update.client for update in updates],
+        memory=server.memory,
+        server=server,
+        statistics=[update.statistics for update in updates],
     )
 
 
 def _stepped(server: Server, step: Step) -> Server:
-    moved = replace(server, weights=server.weights + step.delta, statistics=step.statistics)
-    return moved.remembering(step.memory)
+    spec, moved = server.federation.spec, server.weights + step.delta
+    weights = spec.aggregator.settle(moved, server.round, spec.train.rounds, server.key("settle"))
+    return replace(server, weights=weights, statistics=step.statistics).remembering(step.memory)
 
 
 class _Tally:
@@ -126,6 +142,7 @@ class _Tally:
         self._side: dict[str, Tensor] = {}
         self.rule_memory: dict[str, Tensor] = {}
         self.weight = self.attacker_weight = 0.0
+        self.accepted = 0
 
     def add(self, verdict: Verdict, updates: list[Update], accepted: list[bool]) -> None:
         self.rule_memory.update(verdict.memory)
@@ -134,6 +151,7 @@ class _Tally:
         if not weight:
             return
         self.weight += weight
+        self.accepted += len(counted)
         self._delta.lerp_(verdict.delta, weight / self.weight)
         shares = zip(updates, verdict.shares.tolist(), strict=True)
         self.attacker_weight += weight * sum(s for u, s in shares if u.client in self._attackers)

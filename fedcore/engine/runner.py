@@ -10,9 +10,10 @@ import torch
 from fedcore.data.store import Store
 from fedcore.engine import provenance
 from fedcore.engine.checkpoint import Checkpoints, History, claimed
-from fedcore.engine.rounds import play_round
+from fedcore.engine.rounds import Round, play_round
 from fedcore.engine.setup import choose_device, set_up
 from fedcore.engine.state import State
+from fedcore.evaluation import contribution
 from fedcore.evaluation.accuracy import evaluate, summarise
 from fedcore.result import Result
 from fedcore.spec import Spec
@@ -44,38 +45,55 @@ def execute(
             state, history = checkpoints.resume(state)
         about = provenance.describe(start, threads)
 
-        diverged = False
+        diverged, measured = False, contribution.Contributions({}, {})
         while state.server.round < spec.train.rounds and not diverged:
-            state, row, diverged = _timed_round(state)
+            last, before = state.server.round + 1 == spec.train.rounds, state.server
+            played, row, diverged = _timed_round(state, last and contribution.wanted(spec))
+            state = played.state
             history.append(row)
-            if checkpoints and not diverged and state.server.round < spec.train.rounds:
+            if played.updates and not diverged:
+                measured = contribution.contributions(before, played)
+            if checkpoints and not (diverged or last):
                 checkpoints.save_if_due(state, history)
             on_round(row)
 
+        if idle := sum(not row["accepted"] for row in history) * (not diverged):
+            about["warnings"].append(
+                f"The rule accepted no update in {_some(idle, history)} rounds."
+            )
         result = Result(
             name=spec.name,
             spec=spec.to_dict(),
             status="diverged" if diverged else "completed",
-            metrics={} if diverged else summarise(history),
+            metrics={} if diverged else summarise(history) | measured.metrics,
             history=history,
             client_sizes=[len(samples) for samples in state.server.federation.clients],
             weights_sha256=provenance.weights_digest(state.server),
             provenance=about,
+            per_client=measured.per_client,
         )
         if checkpoints:
             checkpoints.finish(state, result)
         return result
 
 
-def _timed_round(state: State) -> tuple[State, dict[str, float], bool]:
+def _some(count: int, history: History) -> str:
+    """In words, so that the seeds of a table's cell share one footnote."""
+    return "any of the" if count == len(history) else "most" if 2 * count > len(history) else "some"
+
+
+def _timed_round(state: State, keep_updates: bool) -> tuple[Round, dict[str, float], bool]:
     began = time.perf_counter()
-    played = play_round(state)
+    played = play_round(state, keep_updates)
     server = played.state.server
     metrics = None if played.diverged else evaluate(server)
     if metrics and server.federation.attackers:
         metrics["attacker-share"] = played.attacker_share
-    row = {"round": server.round, "seconds": time.perf_counter() - began, "dropped": played.dropped}
-    return played.state, row | (metrics or {}), metrics is None
+    row = {"round": server.round, "seconds": time.perf_counter() - began}
+    row |= {"dropped": played.dropped, "accepted": played.accepted}
+    # Plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
+    row |= {name: float(value) for name, value in (metrics or {}).items()}
+    return played, row, metrics is None
 
 
 @contextmanager

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import torch
 
-from fedcore.data.images import Images
-from fedcore.data.samples import Samples
 from fedcore.data.store import Store
+from fedcore.engine.holdings import hand_out
 from fedcore.engine.schedule import step_count
 from fedcore.engine.state import Federation, Server, State
 from fedcore.engine.trainer import Trainer
@@ -41,14 +40,8 @@ def choose_device(name: str | None) -> torch.device:
 def set_up(
     spec: Spec, store: Store, device: torch.device, threads: int = 1, path: str = "auto"
 ) -> Start:
-    data = store.prepare(spec.dataset)
-    assignment = store.partition(spec, data)
-    size = spec.model.input_size
-    train, test = (
-        Samples.all_of(Images(split.inputs, spec.dataset, size, augment, device), split.labels)
-        for split, augment in ((data.train, spec.train.augment), (data.test, False))
-    )
-    clients = [train.subset(rows) for rows in assignment.clients]
+    held = hand_out(spec, store, device)
+    clients = list(held.clients)
     attackers = spec.attack.attackers(len(clients))
     for id in attackers:
         clients[id] = spec.attack.poison(clients[id], id, spec)
@@ -57,17 +50,14 @@ def set_up(
     with torch_seeded((spec.seed, "initialise"), torch.device("cpu")):
         network = spec.model.build(spec.dataset.shape, spec.dataset.classes)
     trainer = Trainer(network, device, threads, path)
-    federation = Federation(spec, trainer, clients, test, attackers)
+    bait = spec.attack.bait(held.test, spec)
+    federation = Federation(spec, trainer, clients, held.test, attackers, held.proxy, bait)
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
 
-    warnings = [*spec.caveats, *_idle_clients(server)]
-    if assignment.repair:
-        warnings.append(assignment.repair)
-    if data.difference:
-        warnings.append(f"The copy of {spec.dataset.title} is not upstream's: {data.difference}.")
+    warnings = [*spec.caveats, *_idle_clients(server), *held.warnings]
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
-    return Start(State(spec.method.start(server)), data.fingerprint, data.difference, warnings)
+    return Start(State(spec.method.start(server)), held.fingerprint, held.difference, warnings)
 
 
 def _idle_clients(server: Server) -> list[str]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fedcore.engine.trainer import Trainer
     from fedcore.randomness import Key
     from fedcore.spec import Spec
+    from fedcore.trust.attack import Bait
 
 Vectors = Mapping[str, "Tensor"]
 
@@ -28,6 +29,8 @@ class Federation:
     clients: list[Samples]  # each client's training samples, poisoned if it attacks
     test: Samples
     attackers: range
+    proxy: Samples | None = None  # the server's own clean data
+    bait: Bait | None = None
 
 
 @dataclass(frozen=True, eq=False)

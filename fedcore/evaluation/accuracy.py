@@ -1,12 +1,22 @@
 """ATR-Bench's scoring: the global model on the shared test set, after every round."""
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 from statistics import fmean
 
-from fedcore.engine.state import Server
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.data.formats import Array
+from fedcore.data.samples import Samples
+from fedcore.engine.job import Query
+from fedcore.engine.state import Federation, Server
 
 LAST_ROUNDS = 5
-_BOOKKEEPING = ("round", "seconds", "dropped")
+_BOOKKEEPING = ("round", "seconds", "dropped", "accepted")
+_MODEL_BYTES = 16 * 2**20  # of the models that are made and scored at a time
 
 
 def evaluate(server: Server) -> dict[str, float] | None:
@@ -15,7 +25,34 @@ def evaluate(server: Server) -> dict[str, float] | None:
     (score,) = federation.trainer.score([server.query(federation.test)])
     if not math.isfinite(score.loss):
         return None
-    return {"accuracy": score.accuracy, "loss": score.loss}
+    metrics = {"accuracy": score.accuracy, "loss": score.loss}
+    if (voted := _voted(server, federation.test)) is not None:
+        metrics["accuracy"] = _percent(voted == federation.test.labels)
+    if federation.bait and len(federation.bait.samples):
+        samples, target = federation.bait
+        predicted = _voted(server, samples)
+        if predicted is None:
+            predicted = (
+                federation.trainer.predict([server.query(samples)])[0].argmax(1).cpu().numpy()
+            )
+        metrics |= backdoor_success(predicted, samples.labels, target)
+    return metrics
+
+
+def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, float]:
+    """The paper counts images of the target class too, which gives a clean model a floor."""
+    hits = predicted == target
+    return {
+        "attack-success-rate": _percent(hits),
+        "non-target-success-rate": _percent(hits[labels != target]),
+    }
+
+
+def accuracies(federation: Federation, models: Iterable[tuple[Tensor, Tensor]]) -> list[float]:
+    """The test accuracy of each pair of weights and statistics."""
+    queries = (Query(weights, statistics, federation.test) for weights, statistics in models)
+    scores = (federation.trainer.score(few) for few in _few_at_a_time(queries, federation))
+    return [score.accuracy for few in scores for score in few]
 
 
 def summarise(history: list[dict[str, float]]) -> dict[str, float]:
@@ -25,3 +62,29 @@ def summarise(history: list[dict[str, float]]) -> dict[str, float]:
     if "attacker-share" in metrics:  # a rule is judged on every round, not on how it ended
         metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
     return metrics
+
+
+def _voted(server: Server, samples: Samples) -> Array | None:
+    """The classes that the rule's voters choose. It costs many passes, so only reported rounds."""
+    federation, tally = server.federation, None
+    if server.round <= federation.spec.train.rounds - LAST_ROUNDS:
+        return None
+    voters = federation.spec.aggregator.voters(server)
+    queries = (Query(weights, server.statistics, samples) for weights in voters)
+    for few in _few_at_a_time(queries, federation):
+        logits = torch.stack(federation.trainer.predict(few))
+        votes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0)
+        tally = votes if tally is None else tally + votes
+    return None if tally is None else tally.argmax(1).cpu().numpy()
+
+
+def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable[list[Query]]:
+    count, rest = (
+        min(32, 1 + _MODEL_BYTES // federation.trainer.initial_weights.nbytes),
+        iter(queries),
+    )
+    return iter(lambda: list(islice(rest, count)), [])
+
+
+def _percent(flags: Array) -> float:
+    return 100 * np.count_nonzero(flags) / max(1, len(flags))

@@ -25,4 +25,35 @@ METRICS = {
     "attacker-share": Metric(
         "Attackers' share", "lower", "percent of the aggregate that came from attackers"
     ),
+    "attack-success-rate": Metric(
+        "Success",
+        "lower",
+        "percent of all triggered test images given the target class, its own images included",
+    ),
+    "non-target-success-rate": Metric(
+        "Non-target success",
+        "lower",
+        "percent of other classes' triggered test images given the target class",
+    ),
+    "contribution-match": Metric(
+        "Contribution match",
+        "higher",
+        "cosine between the clients' weights and the accuracy lost without each, in the last round",
+        by_round=False,
+        digits=3,
+    ),
+    "shapley-match": Metric(
+        "Shapley match",
+        "higher",
+        "cosine between the clients' weights and their Shapley values, in the last round",
+        by_round=False,
+        digits=3,
+    ),
+}
+
+# What a result can hold for each client.
+PER_CLIENT = {
+    "weight": "Aggregation weight",
+    "leave-one-out": "Accuracy lost without it",
+    "shapley": "Shapley value",
 }

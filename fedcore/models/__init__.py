@@ -20,6 +20,7 @@ class Model(Component):
     kind = "model"
 
     input_size: ClassVar[int | None] = None  # images are resized to it; None keeps their own
+    colour: ClassVar[bool] = False  # whether a grey image stands for three equal channels
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         raise NotImplementedError
@@ -56,7 +57,7 @@ class SimpleCnn(Model):
     """ATR-Bench's network for label skew: two convolutions and five dense layers."""
 
     name, title = "simple-cnn", "SimpleCNN"
-    input_size = 32
+    input_size, colour = 32, True
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import SmallConvNet

@@ -25,7 +25,7 @@ def manifest(study: str, digest: str) -> Path:
 
 
 def collected(study: str) -> Path:
-    """The manifest as built. Beside it are `<study>.csv` and `<study>.history.csv`."""
+    """The manifest as built. Beside it are `<study>.csv`, `.history.csv` and `.clients.csv`."""
     return RESULTS / "tidy" / f"{study}.json"
 
 

@@ -81,7 +81,11 @@ class Plan:
         """A finished run needs nothing, so that touching or deleting data never retrains it."""
         waiting = [run for run in runs if not paths.result(run).exists()]
         specs = [self.runs.get(run) or load_spec(paths.spec(run)) for run in waiting]
-        return sorted({self.store.partition_path(spec.partition_name) for spec in specs})
+        others = (dataset for spec in specs for dataset in spec.datasets[1:])
+        return sorted(
+            {self.store.partition_path(spec.partition_name) for spec in specs}
+            | {self.store.prepared_path(dataset.name) for dataset in others}
+        )
 
     def batch_inputs(self, batch: str) -> list[Path]:
         return self.training_inputs(
@@ -129,7 +133,7 @@ class Plan:
             | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
             for key, figure in each.study.figures.items()
         }
-        datasets = {spec.dataset for spec in runs.values()}
+        datasets = {dataset for spec in runs.values() for dataset in spec.datasets}
         manifest = {
             "study": name,
             "title": each.study.title,

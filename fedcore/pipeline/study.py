@@ -28,6 +28,7 @@ _SHORTHANDS = {
     "clients": ("partition.clients", "K"),
     "sample_rate": ("train.sample_rate", "s"),
 }
+_NEEDS = {"curves": ["compare"], "heatmap": ["compare", "across"], "bars": ["compare", "across"]}
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class TableLayout(Options):
 
 @dataclass(frozen=True)
 class FigureLayout(Options):
-    kind: Literal["curves", "heatmap", "bars"]
+    kind: Literal["curves", "heatmap", "bars", "clients"]
     caption: str
-    compare: str
+    compare: str | None = None
     across: str | None = None
     metric: str = "accuracy"
     panels: list[str] = field(default_factory=list)
@@ -112,19 +113,20 @@ def label_of(axis: str, value: Any) -> str:
     if axis != "method" and axis not in KINDS:
         return f"{_SHORTHANDS.get(axis, (axis, axis))[1]} = {_plain(axis, value)}"
     parts = Method.parse(value).parts if axis == "method" else [KINDS[axis].parse(value)]
-    return "-".join(part.title for part in parts) + _options_text(axis, value)
+    return "-".join(part.full_title for part in parts) + _options_text(axis, value)
 
 
 def _plain(axis: str, value: Any) -> str:
     if axis == "method" or axis in KINDS:
-        parsed = Method.parse(value) if axis == "method" else KINDS[axis].parse(value)
-        return parsed.name + _options_text(axis, value)
+        name = Method.parse(value).name if axis == "method" else KINDS[axis].parse(value).full_name
+        return name + _options_text(axis, value)
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _options_text(axis: str, value: Any) -> str:
     items = value if isinstance(value, list) else [value]
-    options = [f"{k}={v}" for item in items for k, v in name_and_options(item, axis)[1].items()]
+    given = (pair for item in items for pair in name_and_options(item, axis)[1].items())
+    options = [f"{key}={value}" for key, value in given if key != "nnm"]
     return f" ({', '.join(options)})" if options else ""
 
 
@@ -182,7 +184,9 @@ def _check_layout(study: Study, name: str, axes: dict[str, dict[str, Any]]) -> N
         require(key, [figure.compare, figure.across, *figure.panels, *figure.where], list(axes))
         known = [n for n, metric in METRICS.items() if metric.by_round or figure.kind != "curves"]
         require(f"{key}.metric", [figure.metric], known)
-        if (figure.across is None) != (figure.kind == "curves"):
-            raise UserError(f"{key}.across: a heat map or bars need it, and curves take none")
+        for option in ("compare", "across"):
+            if (needed := option in _NEEDS.get(figure.kind, ())) != bool(getattr(figure, option)):
+                mend = "needs it; add it" if needed else "takes none; remove it"
+                raise UserError(f"{key}.{option}: the kind '{figure.kind}' {mend}")
         for axis, value in figure.where.items():
             require(f"{key}.where.{axis}", [label_of(axis, value)], list(axes[axis]))

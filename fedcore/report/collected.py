@@ -11,13 +11,14 @@ from typing import Any
 import pandas as pd
 
 from fedcore.data.datasets import Dataset
-from fedcore.data.sources import find_local
 from fedcore.data.store import Store
 from fedcore.errors import UserError
 from fedcore.files import to_json, write_text
 from fedcore.pipeline import paths
-from fedcore.report.tidy import history_frame, metrics_frame
+from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
 from fedcore.result import Result
+
+_SUFFIXES = (".csv", ".history.csv", ".clients.csv")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Collected:
     manifest: dict[str, Any]
     metrics: pd.DataFrame
     history: pd.DataFrame
+    clients: pd.DataFrame
 
     @classmethod
     def gather(cls, manifest_file: Path, store: Store) -> Collected:
@@ -38,18 +40,22 @@ class Collected:
         metrics = pd.concat([metrics, _declines(metrics, cleans)], ignore_index=True)
         metrics.insert(0, "preset", manifest["preset"])
         metrics.insert(0, "study", manifest["study"])
-        return cls(manifest, metrics, history_frame(results.values()))
+        return cls(
+            manifest, metrics, history_frame(results.values()), clients_frame(results.values())
+        )
 
     def save(self) -> None:
         path = paths.collected(self.manifest["study"])
-        write_text(path.with_suffix(".csv"), self.metrics.to_csv(index=False))
-        write_text(path.with_suffix(".history.csv"), self.history.to_csv(index=False))
+        for suffix, frame in zip(
+            _SUFFIXES, (self.metrics, self.history, self.clients), strict=True
+        ):
+            write_text(path.with_suffix(suffix), frame.to_csv(index=False))
         write_text(path, to_json(self.manifest))
 
     @classmethod
     def load(cls, study: str) -> Collected:
         path = paths.collected(study)
-        frames = (pd.read_csv(path.with_suffix(suffix)) for suffix in (".csv", ".history.csv"))
+        frames = (pd.read_csv(path.with_suffix(suffix)) for suffix in _SUFFIXES)
         return cls(json.loads(path.read_bytes()), *frames)
 
     def values(self, metric: str) -> pd.DataFrame:
@@ -117,16 +123,15 @@ def _require_one_copy(results: list[Result], store: Store) -> None:
     """Results count only if they were trained on the copy of the data that is in use now."""
     expected: dict[Dataset, str] = {}
     for result in results:
-        dataset, found = (
-            Dataset.parse(result.spec["dataset"]),
-            result.provenance["data_fingerprint"],
-        )
-        if dataset not in expected:
-            at_hand = find_local(dataset, store.data_dir)
-            expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found
-        if found != expected[dataset]:
-            raise UserError(
-                f"{paths.result(result.name)}: was trained on another copy of {dataset.name}; "
-                f"restore that copy, or move {paths.result(dataset.name + '_*').parent} away "
-                "to train on this one"
-            )
+        named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
+        fingerprints = result.provenance["data_fingerprint"].split("+")
+        for dataset, found in zip(map(Dataset.parse, named), fingerprints, strict=True):
+            if dataset not in expected:
+                at_hand = store.local_stamp(dataset)
+                expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found
+            if found != expected[dataset]:
+                runs = paths.result(result.spec["dataset"]["name"] + "_*").parent
+                raise UserError(
+                    f"{paths.result(result.name)}: was trained on another copy of {dataset.name}; "
+                    f"restore that copy, or move {runs} away to train on this one"
+                )

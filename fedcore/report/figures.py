@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fedcore.evaluation.metrics import METRICS
+from fedcore.evaluation.metrics import METRICS, PER_CLIENT
 from fedcore.files import atomic
 from fedcore.report.collected import Collected
 from fedcore.report.table import MARKS
@@ -23,6 +23,7 @@ _SPREAD = {
     "curves": "Lines are means over seeds and bands span them; a line ends where a seed diverged.",
     "bars": "Bars are means over seeds and whiskers span them.",
     "heatmap": "Cells are means over seeds.",
+    "clients": "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
 }
 
 
@@ -51,6 +52,8 @@ def draw(study: Collected, name: str, outputs: list[Path]) -> str:
             here = here[here[axis] == label]
         if layout["kind"] == "curves":
             _curves(panel, here, study.history, layout, orders)
+        elif layout["kind"] == "clients":
+            _clients(panel, study.clients[study.clients["run"] == here["run"].iloc[0]])
         elif layout["kind"] == "bars":
             _bars(panel, here, layout, orders)
         else:
@@ -58,7 +61,8 @@ def draw(study: Collected, name: str, outputs: list[Path]) -> str:
         panel.set_title(", ".join(place))
     if layout["kind"] != "heatmap":
         _legend(figure, layout, orders)
-    title = f"{manifest['title']}: {METRICS[layout['metric']].title.lower()}"
+    subject = "by client" if layout["kind"] == "clients" else METRICS[layout["metric"]].title
+    title = f"{manifest['title']}: {subject.lower()}"
     figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
     for path in outputs:
         with atomic(path) as file:
@@ -72,6 +76,7 @@ def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[F
     compared, across = (len(orders.get(layout[key], ())) for key in ("compare", "across"))
     width, height, most = {
         "curves": (3.2, 2.7, 4),
+        "clients": (4, 2.5, 3),
         "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
         "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
     }[layout["kind"]]
@@ -87,16 +92,16 @@ def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[F
 
 
 def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
-    colours = sns.color_palette("colorblind")
+    colours = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
     return {
-        label: {"color": colours[i % 10], "linestyle": ("-", "--", "-.", ":")[i % 4]}
+        label: {"color": colours[i % len(colours)], "linestyle": ("-", "--", "-.", ":")[i % 4]}
         for i, label in enumerate(labels)
     }
 
 
 def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> None:
     curves = layout["kind"] == "curves"
-    styles = _styles(orders[layout["compare" if curves else "across"]])
+    styles = _styles(orders.get(layout["compare" if curves else "across"], [*PER_CLIENT.values()]))
     keys = [Line2D([], [], **s) if curves else Patch(color=s["color"]) for s in styles.values()]
     figure.legend(keys, list(styles), loc="outside right center", frameon=False, handlelength=3)
 
@@ -114,6 +119,16 @@ def _curves(
             panel.fill_between(seeds.index, *band, color=style["color"], alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     panel.set(xlabel="Round", ylabel=METRICS[metric].title)
+
+
+def _clients(panel: Axes, values: pd.DataFrame) -> None:
+    for index, (name, style) in enumerate(_styles(list(PER_CLIENT)).items()):
+        own = values[values["metric"] == name]
+        heights = 100 * own["value"] / (own["value"].abs().sum() or 1)
+        panel.bar(own["client"] + 0.27 * (index - 1), heights, 0.27, color=style["color"], lw=0)
+    panel.xaxis.set_major_locator(MaxNLocator(10, integer=True))
+    panel.set(xlabel="Client", ylabel="Percent")
+    panel.grid(visible=False, axis="x")
 
 
 def _summary(cells: pd.DataFrame, layout: Layout, orders: Layout) -> tuple[pd.DataFrame, ...]:

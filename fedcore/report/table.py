@@ -30,7 +30,11 @@ class Entry:
     mean: float | None = None
     sd: float | None = None  # the sample standard deviation; None for one seed
     notes: tuple[str, ...] = ()
+    refused: bool = False  # the run itself has no meaning, and a note says why
     rank: int | None = None  # 1 or 2 for the best two of its block and column
+
+    def says_anything(self) -> bool:
+        return self.status != "not applicable" or self.refused
 
     def merit(self) -> float:
         """The mean as printed, with the sign that makes higher better."""
@@ -77,7 +81,8 @@ def build_table(study: Collected) -> Table:
         notes = [note for run in seeds["run"] for note in manifest["notes"].get(run, [])]
         if reason := reasons.get(tuple((axis, first[axis]) for axis in manifest["axes"])):
             notes.append(reason)
-        entries[at] = _summarise(seeds, METRICS[metrics[first["metric"]]], notes)
+        entry = _summarise(seeds, METRICS[metrics[first["metric"]]], notes)
+        entries[at] = replace(entry, refused=bool(reason))
     if worst_over := layout["worst_over"]:
         entries |= _worst_cases(entries, list(axes).index(worst_over), axes[worst_over])
         axes[worst_over][WORST] = "worst-case"
@@ -85,8 +90,10 @@ def build_table(study: Collected) -> Table:
     places, rows, columns = (list(itertools.product(*(axes[a] for a in group))) for group in groups)
     panels = []
     for at in places:
-        cells = {(row, column): entries[at + row + column] for row in rows for column in columns}
-        panels.append(_ranked(Panel(at, rows, columns, cells)))
+        # A metric that no run of a column has, such as success without attack, takes no room.
+        shown = [c for c in columns if any(entries[at + row + c].says_anything() for row in rows)]
+        cells = {(row, c): entries[at + row + c] for row in rows for c in shown or columns}
+        panels.append(_ranked(Panel(at, rows, shown or columns, cells)))
     fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]
     caption = _caption(study, fixed)
     row_title = layout["rows"][-1].capitalize()

@@ -38,10 +38,23 @@ def history_frame(results: Iterable[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run", "round"])
 
 
+def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
+    """A row for each run, client and value that it has."""
+    rows = [
+        (result.name, client, name, value)
+        for result in results
+        for name, values in result.per_client.items()
+        for client, value in enumerate(values)
+        if value is not None
+    ]
+    return pd.DataFrame(rows, columns=["run", "client", "metric", "value"])
+
+
 def _coordinates(result: Result) -> dict[str, Any]:
     spec = result.spec
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
-    return {kind: spec[kind]["name"] for kind in ("dataset", "model", "aggregator", "attack")} | {
+    return {kind: spec[kind]["name"] for kind in ("dataset", "model", "attack")} | {
+        "aggregator": "nnm-" * spec["aggregator"]["nnm"] + spec["aggregator"]["name"],
         "run": result.name,
         "method": "-".join(part["name"] for part in parts),
         "beta": spec["partition"].get("beta", math.nan),

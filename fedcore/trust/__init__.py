@@ -2,9 +2,13 @@
 
 from fedcore.trust import (  # noqa: F401
     averaging,
+    backdoors,
+    clipping,
     coordinatewise,
     data_poisoning,
+    fang,
     model_poisoning,
+    proxy,
     selection,
 )
 from fedcore.trust.aggregator import Aggregator, Context, Verdict

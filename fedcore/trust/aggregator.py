@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from fedcore.component import Component
+from fedcore.component import Component, name_and_options
 from fedcore.errors import UserError
 from fedcore.options import Natural, share_of
+from fedcore.trust.geometry import mixing_matrix
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.engine.state import Vectors
+    from fedcore.engine.state import Server, Vectors
     from fedcore.randomness import Key
     from fedcore.spec import Spec
 
@@ -24,6 +27,10 @@ class Context:
     weights: Tensor  # the clients' weights, which sum to 1
     f: int  # attackers among them
     key: Key
+    clients: Sequence[int]  # their ids
+    memory: Vectors = field(default_factory=dict)  # from its earlier verdicts
+    server: Server | None = None  # absent outside a run
+    statistics: Sequence[Tensor] = ()  # of each client's model
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +39,14 @@ class Verdict:
     shares: Tensor  # each client's part in `delta`; they sum to 1, or are all 0
     rejects: bool = True  # whether a share of 0 also bars the client's statistics and side vectors
     memory: Vectors = field(default_factory=dict)
+    averages: bool = False  # whether `delta` is the updates' average under `shares`
 
     @classmethod
     def weighted(cls, updates: Tensor, weights: Tensor) -> Verdict:
         """The average under any non-negative weights; zero if they all are."""
         total = weights.sum()
         shares = (weights / total if total > 0 else weights).to(updates)
-        return cls(shares @ updates, shares)
+        return cls(shares @ updates, shares, averages=True)
 
     def accepted(self) -> list[bool]:
         return [share > 0 or not self.rejects for share in self.shares.tolist()]
@@ -50,16 +58,46 @@ class Aggregator(Component):
 
     streams: ClassVar[bool] = False  # averaging its verdicts on groups gives that on the whole
 
+    # First replace each update by the mean of its n - f nearest (Allouah et al., AISTATS 2023).
+    nnm: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        name, options = name_and_options(given, cls.kind)
+        if mixed := re.fullmatch(r"nnm[\W_]+(.+)", name, re.IGNORECASE):
+            given = options | {"name": mixed[1], "nnm": True}
+        return super().parse(given)
+
+    @property
+    def full_name(self) -> str:
+        return "nnm-" * self.nnm + self.name
+
+    @property
+    def full_title(self) -> str:
+        return "NNM + " * self.nnm + self.title
+
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         raise NotImplementedError
 
     def judge(self, updates: Tensor, context: Context) -> Verdict:
         """What the round loop calls."""
-        return self.combine(updates, context)
+        if not self.nnm:
+            return self.combine(updates, context)
+        mixing = mixing_matrix(updates, max(1, len(updates) - context.f))
+        verdict = self.combine(mixing @ updates, context)
+        return replace(verdict, shares=verdict.shares.to(mixing) @ mixing)
+
+    def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
+        """What becomes of the global model after the server's step in `round`, counted from 0."""
+        return weights
+
+    def voters(self, server: Server) -> Iterator[Tensor]:
+        """Weights whose majority vote predicts in the global model's place, if any."""
+        return iter(())
 
     def expects_attackers(self) -> bool:
         """Whether it must be told how many there are."""
-        return False
+        return self.nnm
 
     def check(self, spec: Spec) -> list[str]:
         return self.check_cohort(spec.cohort_size, share_of(spec.attack.ratio, spec.cohort_size))
@@ -84,9 +122,11 @@ class CountingAggregator(Aggregator):
         return None
 
     def judge(self, updates: Tensor, context: Context) -> Verdict:
-        # Sampling or dropped updates can leave a cohort with more attackers than were planned for.
-        f = min(context.f if self.f is None else self.f, self.most_attackers(len(updates)))
-        return super().judge(updates, replace(context, f=max(f, 0)))
+        return super().judge(updates, context if self.f is None else replace(context, f=self.f))
+
+    def tolerated(self, updates: Tensor, context: Context) -> int:
+        """f, lowered if sampling or dropped updates leave more attackers than it can take."""
+        return max(0, min(context.f, self.most_attackers(len(updates))))
 
     def expects_attackers(self) -> bool:
         return self.f is None

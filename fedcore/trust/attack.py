@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedcore.component import Component
 from fedcore.errors import NotApplicableError
+from fedcore.lazy import torch
 from fedcore.options import ProperShare, share_of
-from fedcore.trust.geometry import finite_rows
+from fedcore.trust.geometry import column_blocks, finite_rows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from fedcore.randomness import Key
     from fedcore.spec import Spec
     from fedcore.trust.aggregator import Aggregator
+
+
+class Bait(NamedTuple):
+    samples: Samples  # with their true labels
+    target: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,8 @@ class Sight:
 
     def std(self) -> Tensor:
         """The sample standard deviation of each coordinate; 0 for a single update."""
-        spread = (self.benign - self.mean()).square_().sum(0)
+        blocks = column_blocks(self.benign)
+        spread = torch.cat([(block - block.mean(0)).square_().sum(0) for block in blocks])
         return spread.div_(max(1, len(self.benign) - 1)).sqrt_()
 
 
@@ -58,6 +65,10 @@ class Attack(Component):
     def tamper(self, sight: Sight) -> Tensor:
         """The updates that the attackers send: one row each, or one vector for all."""
         return sight.own
+
+    def bait(self, test: Samples, spec: Spec) -> Bait | None:
+        """The test inputs on which a backdoor should fire."""
+        return None
 
     def tampers(self) -> bool:
         return type(self).tamper is not Attack.tamper

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fedcore.errors import UserError
 from fedcore.lazy import torch
+from fedcore.options import Natural, Positive
 from fedcore.trust.aggregator import Aggregator, Context, CountingAggregator, Verdict
 from fedcore.trust.geometry import column_blocks
 
@@ -24,7 +26,7 @@ class TrimmedMean(CountingAggregator):
         return (n - 1) // 2
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        return _trimmed(updates, context.f)
+        return _trimmed(updates, self.tolerated(updates, context))
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,30 @@ class Median(Aggregator):
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         return _trimmed(updates, (len(updates) - 1) // 2)
+
+
+@dataclass(frozen=True)
+class Rlr(Aggregator):
+    """The weighted mean, negated where |sum of signs| < threshold (Ozdayi et al., AAAI 2021)."""
+
+    name, title = "rlr", "RLR"
+
+    threshold: Natural = 4
+    server_lr: Positive = 1.0
+
+    def check_cohort(self, n: int, f: int) -> list[str]:
+        if self.threshold > n:
+            raise UserError(
+                f"aggregator.threshold: {n} clients a round cannot agree by {self.threshold}, so "
+                "every step would be reversed; lower it"
+            )
+        return []
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict:
+        mean = Verdict.weighted(updates, context.weights)
+        agreement = torch.cat([block.sign().sum(0).abs_() for block in column_blocks(updates)])
+        agreed = agreement >= min(self.threshold, len(updates))  # updates may have been dropped
+        return Verdict(self.server_lr * mean.delta.where(agreed, -mean.delta), mean.shares)
 
 
 def sorted_columns(block: Tensor) -> Tensor:

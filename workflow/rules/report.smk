@@ -13,6 +13,7 @@ rule collect:
         manifest="results/tidy/{study}.json",
         metrics="results/tidy/{study}.csv",
         history="results/tidy/{study}.history.csv",
+        clients="results/tidy/{study}.clients.csv",
     log:
         "results/logs/collect/{study}.log",
     localrule: True

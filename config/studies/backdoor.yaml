@@ -1,0 +1,55 @@
+# ATR-Bench, Table 8, with an undefended row, a column without attack and the worst case.
+title: Backdoor robustness
+caption: FedAvg clients, of which a share Υ plant a backdoor for class 2.
+
+grid:
+  dataset: [cifar-10, mnist, usps]
+  beta: [0.5, 0.3]
+  ratio: [0.2]
+  aggregator:
+    - mean
+    - bulyan
+    - trimmed-mean
+    - foolsgold
+    - dnc
+    - {name: fltrust, proxy: svhn, samples: 5000}
+    - {name: sageflow, proxy: svhn, samples: 5000}
+    - rfa
+    - rlr
+    - crfl
+  attack: [none, backdoor, semantic-backdoor]
+
+presets:
+  demo:
+    grid:
+      dataset: [optdigits]
+      beta: [0.5]
+      aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
+      attack: [none, backdoor, semantic-backdoor, dba]
+      seed: [0, 1]
+  laptop:
+    grid:
+      dataset: [usps]
+      beta: [0.5]
+      aggregator: [mean, bulyan, trimmed-mean, foolsgold, dnc, fltrust, sageflow, rfa, rlr, crfl]
+      attack: [none, backdoor, semantic-backdoor, dba]
+
+table:
+  panels: [dataset, beta]
+  rows: [aggregator]
+  columns: [attack]
+  metrics: [accuracy, attack-success-rate, non-target-success-rate]
+  worst_over: attack
+
+figures:
+  success:
+    kind: curves
+    caption: Backdoor success after each round, over test images of the other classes.
+    metric: non-target-success-rate
+    compare: aggregator
+    panels: [dataset, attack]
+  accuracy:
+    kind: curves
+    caption: Clean test accuracy after each round.
+    compare: aggregator
+    panels: [dataset, attack]

@@ -1,0 +1,119 @@
+"""Rules that judge updates on clean data held by the server."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
+
+from fedcore.data.datasets import Dataset
+from fedcore.engine.job import Query
+from fedcore.errors import UserError, located
+from fedcore.lazy import torch
+from fedcore.options import Count, NonNegative, Positive
+from fedcore.trust.aggregator import Aggregator, Context, Verdict
+from fedcore.trust.geometry import norms, products_with
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.data.samples import Samples
+    from fedcore.engine.state import Server
+    from fedcore.spec import Spec
+
+
+def _spelled_out(name: str) -> str:
+    found = Dataset.find(name)
+    return found.name if found else name
+
+
+@dataclass(frozen=True)
+class ProxyAggregator(Aggregator):
+    # Another dataset to draw from, in place of samples taken away from the clients.
+    proxy: Annotated[str, AfterValidator(_spelled_out)] | None = None
+    samples: Count = 100
+
+    def proxy_dataset(self) -> Dataset | None:
+        with located("aggregator.proxy"):
+            return None if self.proxy is None else Dataset.parse(self.proxy)
+
+    def check(self, spec: Spec) -> list[str]:
+        other = self.proxy_dataset()
+        if other and other.name == spec.dataset.name:
+            raise UserError("aggregator.proxy: remove it, and the proxy set is the task's own data")
+        if other and other.classes != spec.dataset.classes:
+            raise UserError(
+                f"aggregator.proxy: {other.name} has {other.classes} classes and "
+                f"{spec.dataset.name} has {spec.dataset.classes}; name a dataset with as many"
+            )
+        self.require_spare(
+            other.sizes[0] if other else spec.dataset.sizes[0] - spec.partition.clients
+        )
+        return super().check(spec)
+
+    def require_spare(self, spare: int) -> None:
+        if self.samples > spare:
+            raise UserError(
+                f"aggregator.samples: only {spare} samples can be spared, not {self.samples}; "
+                "lower it"
+            )
+
+    def held(self, context: Context) -> tuple[Server, Samples]:
+        if context.server is None or context.server.federation.proxy is None:
+            raise UserError(f"aggregator: {self.name} needs server data; use it in a run")
+        return context.server, context.server.federation.proxy
+
+
+@dataclass(frozen=True)
+class FlTrust(ProxyAggregator):
+    """Weights updates by cosine with the server's own, at its length (Cao et al., NDSS 2021)."""
+
+    name, title = "fltrust", "FLTrust"
+
+    epochs: Count = 20
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict:
+        server, proxy = self.held(context)
+        job = server.job(proxy, "root")
+        train = replace(job.train, epochs=self.epochs, steps=None, drop_last=False)
+        (fit,) = server.federation.trainer.fit([replace(job, train=train)])
+        return self.guided(updates, fit.delta)
+
+    def guided(self, updates: Tensor, root: Tensor) -> Verdict:
+        lengths, length = norms(updates), norms(root[None])
+        trust = (products_with(updates, root) / (lengths * length)).nan_to_num_(0, 0, 0).relu_()
+        shares = (trust / trust.sum()).nan_to_num_(0)
+        return Verdict((shares * length / lengths).nan_to_num_(0).to(updates) @ updates, shares)
+
+
+@dataclass(frozen=True)
+class Sageflow(ProxyAggregator):
+    """Drops models that are unsure of the proxy set, and weights the rest by size / loss^delta.
+
+    Park et al., NeurIPS 2021.
+    """
+
+    name, title = "sageflow", "Sageflow"
+
+    entropy: Positive | None = None  # in nats; unless given 2.2 for ten classes, scaled for others
+    delta: NonNegative = 5.0
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict:
+        server, proxy = self.held(context)
+        models = zip(updates, context.statistics, strict=True)
+        queries = [
+            Query(server.weights + update, statistics, proxy) for update, statistics in models
+        ]
+        logits = torch.stack(server.federation.trainer.predict(queries))
+        logs, labels = logits.double().log_softmax(2), torch.from_numpy(proxy.labels)
+        entropies = -(logs.exp() * logs).sum(2).mean(1)
+        losses = -logs[:, torch.arange(len(labels)), labels].mean(1)
+        credit = self.credit(context.weights, losses, entropies, classes=logits.shape[2])
+        return Verdict.weighted(updates, credit)
+
+    def credit(self, weights: Tensor, losses: Tensor, entropies: Tensor, classes: int) -> Tensor:
+        sure = entropies <= (self.entropy or 2.2 * math.log10(classes))  # False for NaN too
+        scores = weights.log() - self.delta * losses.clamp(min=1e-12).log()
+        return scores.where(sure, -torch.inf).softmax(0).nan_to_num_(0)
