@@ -152,24 +152,23 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         if key not in KEYS:
             mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
             raise UserError(f"{key}: unknown key; {mend}")
-    if given.get("dataset") is None:
-        raise UserError("dataset: missing; add a line such as `dataset: optdigits`")
     name = str(given.get("protocol") or "atr").lower()
     protocol = _protocol(name)
     named = overlay(protocol["defaults"], given)
     merged = overlay(
         protocol["defaults"],
-        protocol["datasets"].get(Dataset.parse(named["dataset"]).name, {}),
+        protocol["datasets"].get(dataset_of(given).name, {}),
         *(protocol["methods"].get(part.name, {}) for part in Method.parse(named["method"]).parts),
         given,
     )
-    aggregator = Aggregator.parse(merged["aggregator"])
+    aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
+    dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
     spec = Spec(
         protocol=name,
-        dataset=Dataset.parse(merged["dataset"]),
-        partition=Partition.parse(merged["partition"]),
-        model=Model.parse(merged["model"]),
-        method=Method.parse(merged["method"]),
+        dataset=dataset,
+        partition=Partition.parse(merged["partition"]).settled(dataset),
+        model=model,
+        method=Method.parse(merged["method"], protocol["options"]),
         aggregator=aggregator,
         attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
         train=validate(Train, merged["train"], "train"),
@@ -178,6 +177,12 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     )
     spec.caveats  # noqa: B018 - an impossible combination is refused here
     return spec
+
+
+def dataset_of(given: Mapping[str, Any]) -> Dataset:
+    if given.get("dataset") is None:
+        raise UserError("dataset: missing; add a line such as `dataset: optdigits`")
+    return Dataset.parse(given["dataset"])
 
 
 def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,6 @@ presets:
       beta: [0.5]
       aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
       attack: [none, backdoor, semantic-backdoor, dba]
-      seed: [0, 1]
   laptop:
     grid:
       dataset: [usps]

@@ -31,7 +31,6 @@ presets:
       beta: [0.5]
       aggregator: [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow, rfa]
       attack: [none, pair-flipping, min-sum, ipm]
-      seed: [0, 1]
   # One dataset, with the rules and attacks that the paper lacks.
   laptop:
     grid:

@@ -6,15 +6,15 @@ base:
   measure: {shapley: true}
 
 grid:
-  method: [fedavg, fedprox, scaffold]
-  dataset: [cifar-10, mnist, fashion-mnist]
+  method: [fedavg, fedprox, scaffold, fednova, moon, fedrs, feddyn, fedopt, fedproto, fedntd]
+  dataset: [cifar-10, cifar-100, mnist, fashion-mnist]
   beta: [0.5]
 
 presets:
   demo:
-    grid: {dataset: [optdigits], method: [fedavg, fedprox, scaffold]}
+    grid: {dataset: [optdigits], method: [fedavg, scaffold, fednova]}
   laptop:
-    grid: {dataset: [usps, mnist]}
+    grid: {dataset: [usps]}
 
 table:
   rows: [method]

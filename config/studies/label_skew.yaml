@@ -1,17 +1,19 @@
-# ATR-Bench, Table 5.
+# ATR-Bench, Table 5 and Figure 1, with four methods that it describes but does not run.
 title: Label skew
 caption: Each class is dealt to the clients in Dirichlet shares; a smaller β is more uneven.
 
 grid:
-  method: [fedavg, fedprox, scaffold]
-  dataset: [cifar-10, mnist, fashion-mnist]
+  method:
+    [fedavg, fedprox, scaffold, fednova, moon, fedrs, feddyn, fedopt, fedproto, fedntd,
+     fedproc, fedlc, feddc, fpl]
+  dataset: [cifar-10, cifar-100, mnist, fashion-mnist]
   beta: [1.0, 0.5, 0.3, 0.1]
 
 presets:
   demo:
-    grid: {dataset: [optdigits]}
+    grid: {dataset: [optdigits], beta: [0.5, 0.1]}
   laptop:
-    grid: {beta: [0.5, 0.1]}
+    grid: {dataset: [cifar-10, fashion-mnist], beta: [0.5, 0.1]}
 
 table:
   rows: [method]
@@ -23,4 +25,8 @@ figures:
     kind: curves
     caption: Test accuracy of the global model after each round.
     compare: method
+    panels: [dataset, beta]
+  labels:
+    kind: labels
+    caption: Each client's training samples by class.
     panels: [dataset, beta]

@@ -6,6 +6,7 @@ import io
 import pickle
 import struct
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from fedcore.errors import UserError
 Array = NDArray[Any]
 _DAMAGE = (
     *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError),
-    *(struct.error, zlib.error, tarfile.TarError, pickle.UnpicklingError),
+    *(struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError),
 )
 
 
@@ -29,6 +30,8 @@ def reading(path: Path) -> Iterator[None]:
     """Report a failure to parse `path` as the damaged file that it is."""
     try:
         yield
+    except UserError:
+        raise
     except _DAMAGE as error:
         raise UserError(f"{path}: cannot be read ({error}); replace it with a whole copy") from None
 
@@ -45,6 +48,8 @@ def conformed(images: Array, shape: tuple[int, int, int]) -> Array:
     """The images at another size (bilinear) and number of channels."""
     from PIL import Image
 
+    if images.shape[1:] == shape:
+        return images
     (channels, height, width), result = shape, np.empty((len(images), *shape), np.uint8)
     for source, target in zip(images, result, strict=True):
         image = Image.fromarray(source.transpose(1, 2, 0) if len(source) > 1 else source[0])
@@ -90,14 +95,17 @@ def read_mat_digits(path: Path) -> tuple[Array, Array]:
         return content["X"].transpose(3, 2, 0, 1), np.where(labels == 10, 0, labels)
 
 
-def read_cifar_batch(content: bytes, name: str) -> tuple[Array, Array]:
+def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Array]:
     """One batch of the binary version (`.bin`) or of the Python version that torchvision keeps."""
     if name.endswith(".bin"):
-        records = np.frombuffer(content, np.uint8).reshape(-1, 1 + 3 * 32 * 32)
-        pixels, labels = records[:, 1:], records[:, 0]
+        records = np.frombuffer(content, np.uint8).reshape(-1, 1 + fine + 3 * 32 * 32)
+        pixels, labels = records[:, 1 + fine :], records[:, int(fine)]  # after any coarse label
     else:
         batch = _ArrayUnpickler(io.BytesIO(content), encoding="latin1").load()
-        pixels, labels = np.asarray(batch["data"], np.uint8), np.asarray(batch["labels"])
+        pixels, labels = (
+            np.asarray(batch["data"], np.uint8),
+            np.asarray(batch["fine_labels" if fine else "labels"]),
+        )
     return pixels.reshape(-1, 3, 32, 32), labels
 
 

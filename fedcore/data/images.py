@@ -8,7 +8,7 @@ from fedcore.data.datasets import Dataset
 from fedcore.data.formats import Array
 from fedcore.models import fused
 
-_RESIZE_CHUNK = 4096
+_RESIZE_VALUES = 2**22  # at a time, as floats
 
 
 class Images:
@@ -17,9 +17,7 @@ class Images:
     def __init__(
         self, pixels: Array, dataset: Dataset, size: int | None, augment: bool, device: torch.device
     ) -> None:
-        images, self.device = torch.from_numpy(pixels).to(device), device
-        if size is not None and images.shape[2:] != (size, size):
-            images = torch.cat([_resized(chunk, size) for chunk in images.split(_RESIZE_CHUNK)])
+        images, self.device = resized(torch.from_numpy(pixels).to(device), size), device
         count, channels, height, width = images.shape
         self.size, self._shape = channels * height * width, (-1, height, width, channels)
         pad, mirrored = height // 8 * augment, augment and dataset.mirrored
@@ -55,7 +53,12 @@ class Images:
         return batch.view(self._shape).permute(0, 3, 1, 2)
 
 
-def _resized(images: Tensor, size: int) -> Tensor:
-    shrinks = images.shape[-1] > size
-    smooth = F.interpolate(images.float(), (size, size), mode="bilinear", antialias=shrinks)
-    return smooth.round_().to(torch.uint8)
+def resized(images: Tensor, size: int | None) -> Tensor:
+    if size is None or images.shape[2:] == (size, size):
+        return images
+    shrinks, count = images.shape[-1] > size, 1 + _RESIZE_VALUES // max(images[0].numel(), size**2)
+    chunks = (
+        F.interpolate(chunk.float(), (size, size), mode="bilinear", antialias=shrinks)
+        for chunk in images.split(count)
+    )
+    return torch.cat([chunk.round_().to(torch.uint8) for chunk in chunks])

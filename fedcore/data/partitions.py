@@ -1,16 +1,18 @@
-"""Ways to deal a training set out to clients. Each sample goes to exactly one."""
+"""Ways to deal a training set out to clients. No sample goes to two."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fedcore.component import Component
+from fedcore.data.datasets import Dataset, Domains, Split
 from fedcore.data.formats import Array
-from fedcore.errors import UserError
-from fedcore.options import Count, Positive, Seed
+from fedcore.errors import NotApplicableError, UserError
+from fedcore.options import Count, Natural, Positive, PositiveShare, Seed, share_of
 
 if TYPE_CHECKING:
     from fedcore.spec import Spec
@@ -21,6 +23,8 @@ MAX_DRAWS = 100
 class Assignment(NamedTuple):
     clients: list[Array]  # each client's rows of the training set
     repair: str | None = None  # what had to be changed to satisfy the options
+    validation: Sequence[Array] = ()  # for each client, rows like its own that nobody trains on
+    target: Sequence[Array] = ()  # the held-out domain's rows that a method may see, unlabelled
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,18 @@ class Partition(Component):
 
     clients: Count = 10
     seed: Seed | None = None  # the run's seed unless given
+
+    @property
+    def target(self) -> str | None:
+        """The domain that has no client."""
+        return None
+
+    def settled(self, dataset: Dataset) -> Partition:
+        """With whatever depends on the dataset filled in."""
+        return self
+
+    def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
+        return self.assign(train.labels, seed)
 
     def check(self, spec: Spec) -> list[str]:
         self.require_enough(spec.dataset.sizes[0])
@@ -118,3 +134,52 @@ class Dirichlet(Partition):
     def _rows_by_owner(self, owners: Array) -> list[Array]:
         ends = np.cumsum(np.bincount(owners, minlength=self.clients))
         return np.split(np.argsort(owners, kind="stable"), ends[:-1])
+
+
+@dataclass(frozen=True)
+class ByDomain(Partition):
+    """A client for each domain but the one held out, with a uniform sample of its images."""
+
+    name, title = "domain", "By domain"
+
+    clients: Natural = 0  # follows from the domains
+    ratio: PositiveShare = 0.3
+    held_out: str | None = None
+
+    @property
+    def target(self) -> str | None:
+        return self.held_out
+
+    def settled(self, dataset: Dataset) -> Partition:
+        if not isinstance(dataset, Domains):
+            raise NotApplicableError(
+                f"partition: {dataset.name} has no domains; use dirichlet or iid"
+            )
+        target = self.held_out
+        if target is not None:
+            target = dataset.require_domain(target, "partition.held_out", dataset.names)
+        sources = len(dataset.names) - (target is not None)
+        if not sources:
+            raise UserError(
+                "partition.held_out: it is the only domain; name more in `dataset.domains`"
+            )
+        if self.clients not in (0, sources):
+            raise UserError(
+                f"partition.clients: there is one for each of {sources} domains; remove it"
+            )
+        return replace(self, clients=sources, held_out=target)
+
+    def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
+        assert isinstance(dataset, Domains)
+        clients, validation, target = [], [], []
+        for index, name in enumerate(dataset.names):
+            # A stream for each domain, so its sample is the same whichever others take part.
+            random = np.random.RandomState([seed, list(dataset.known).index(name)])
+            rows = random.permutation(np.flatnonzero(train.domains == index))
+            count = max(1, share_of(self.ratio, len(rows)))
+            if name == self.held_out:
+                target.append(rows[:count])
+            else:
+                clients.append(rows[:count])
+                validation.append(rows[count : 2 * count])
+        return Assignment(clients, None, validation if all(map(len, validation)) else (), target)

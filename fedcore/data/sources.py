@@ -1,6 +1,7 @@
 """A dataset's raw files: from the user's folder, which is never written to, or by download."""
 
 import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,12 +15,22 @@ def find_local(dataset: Dataset, data_dir: Path | None) -> list[Path] | None:
         return embedded
     own = data_dir / dataset.name
     layout = dataset.torchvision_folder
-    folders = (own, own / "raw", own / layout, data_dir / layout)
+    folders = [own, own / "raw", own / layout]
+    if not dataset.image_folders:  # Office's datasets would find each other's domains
+        folders.append(data_dir / layout)
     return next((files for folder in folders if (files := dataset.find_in(folder))), None)
 
 
 def download(dataset: Dataset, folder: Path, mirrors: Sequence[str] = ()) -> list[Path]:
     """Fetch and verify what `folder` lacks. `mirrors`, if given, replace the upstream addresses."""
+    found = dataset.find_in(folder) if dataset.image_folders else None
+    if found and found[0].name not in dataset.checksums:  # put there by hand
+        return found
+    if not dataset.checksums:
+        raise UserError(
+            f"dataset: {dataset.name} cannot be downloaded. {dataset.advice}, and put the zip file "
+            f"or its content in $FEDCORE_DATA/{dataset.name}/ or in {folder}"
+        )
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -29,14 +40,18 @@ def download(dataset: Dataset, folder: Path, mirrors: Sequence[str] = ()) -> lis
         failures = []
         for address in addresses:
             try:
-                pooch.retrieve(address + name, f"md5:{md5}", name, folder, downloader=downloader)
+                known = md5 and f"md5:{md5}"
+                path = pooch.retrieve(address + name, known, name, folder, downloader=downloader)
+                if not (md5 or zipfile.is_zipfile(path)):  # a login page, say
+                    Path(path).unlink()
+                    raise OSError(0, "not a zip file")
                 break
             except (OSError, ValueError) as error:
                 failures.append(f"{address}{name}: {_cause(error)}")
         else:
             raise UserError(
                 f"dataset: could not download {dataset.name} ({'; '.join(failures)}). "
-                f"Get {name} (md5 {md5}) another way and put it in {folder}, "
+                f"Get {name}{f' (md5 {md5})' if md5 else ''} another way and put it in {folder}, "
                 f"or put all of the dataset's files in $FEDCORE_DATA/{dataset.name}/"
             )
     return [folder / name for name in dataset.checksums]

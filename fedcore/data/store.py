@@ -14,7 +14,8 @@ import numpy as np
 from filelock import FileLock
 
 from fedcore.data import sources
-from fedcore.data.datasets import Dataset, Split
+from fedcore.data.datasets import Dataset, Domains, Split
+from fedcore.data.folders import files_under
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment
 from fedcore.errors import UserError
@@ -52,8 +53,8 @@ class Store:
         mirrors = tuple(os.environ.get("FEDCORE_MIRRORS", "").split())
         return cls(cache or default_cache(), Path(local).expanduser() if local else None, mirrors)
 
-    def prepared_path(self, dataset: str) -> Path:
-        return self.cache / "prepared" / f"{dataset}.npz"
+    def prepared_path(self, key: str) -> Path:
+        return self.cache / "prepared" / f"{key}.npz"
 
     def partition_path(self, name: str) -> Path:
         return self.cache / "partitions" / f"{name}.npz"
@@ -64,59 +65,95 @@ class Store:
 
     def local_stamp(self, dataset: Dataset) -> str | None:
         """A cheap mark that changes when the user's copy does; None without such a copy."""
-        files = sources.find_local(dataset, self.data_dir) or []
-        marks = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
-        return digest(marks) if marks else None
+        if parts := dataset.parts():
+            stamps = [self.local_stamp(part) for part in parts]
+            return digest(stamps) if any(stamps) else None
+        roots = [root.resolve() for root in sources.find_local(dataset, self.data_dir) or []]
+        files = [f for root in roots for f in (files_under(root) if root.is_dir() else [str(root)])]
+        stats = zip(files, map(os.stat, files), strict=True)
+        return digest([(f, stat.st_size, stat.st_mtime_ns) for f, stat in stats]) if files else None
 
     def prepare(self, dataset: Dataset) -> Prepared:
-        path, stamp = self.prepared_path(dataset.name), self.local_stamp(dataset)
+        path, stamp = self.prepared_path(dataset.key), self.local_stamp(dataset)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             about, arrays = _read(path)
-            # Without a local copy, arrays equal to upstream's save a download.
-            current = about.get("stamp") == stamp if stamp else not about.get("difference")
+            # Without a local copy, downloaded arrays or those equal to upstream's save a download.
+            current = about.get("stamp") == stamp or not (stamp or about.get("difference"))
             if not (current and about.get("version") == dataset.version):
-                about, arrays = _decode(dataset, self.raw_files(dataset))
+                about, arrays = self._made(dataset)
                 _write(path, about | {"stamp": stamp, "version": dataset.version}, arrays)
-        train, test = (Split(arrays[f"{s}_inputs"], arrays[f"{s}_labels"]) for s in _SPLITS)
+        train, test = (
+            Split(arrays[f"{s}_inputs"], arrays[f"{s}_labels"], arrays.get(f"{s}_domains"))
+            for s in _SPLITS
+        )
         return Prepared(train, test, about["fingerprint"], about["difference"])
 
     def partition(self, spec: Spec, data: Prepared) -> Assignment:
         path = self.partition_path(spec.partition_name)
         about, arrays = _read(path)
-        if about.get("fingerprint") == data.fingerprint:
-            return Assignment(np.split(arrays["rows"], arrays["ends"][:-1]), about["repair"])
-        made = spec.partition.assign(data.train.labels, spec.partition_seed)
-        ends = np.cumsum([len(rows) for rows in made.clients])
-        about = {"fingerprint": data.fingerprint, "repair": made.repair}
-        _write(path, about, {"rows": np.concatenate(made.clients), "ends": ends})
-        return made
+        if about.get("fingerprint") != data.fingerprint:
+            made = spec.partition.split(data.train, spec.dataset, spec.partition_seed)
+            about = {"fingerprint": data.fingerprint, "repair": made.repair}
+            lists = [*made.clients, *made.validation, *made.target]
+            arrays = {
+                "rows": np.concatenate(lists),
+                "ends": np.cumsum([len(each) for each in lists]),
+            }
+            arrays["kinds"] = np.cumsum([len(made.clients), len(made.validation)])
+            _write(path, about, arrays)
+        lists, (first, second) = np.split(arrays["rows"], arrays["ends"][:-1]), arrays["kinds"]
+        return Assignment(lists[:first], about["repair"], lists[first:second], lists[second:])
+
+    def _made(self, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
+        if parts := {part.title: self.prepare(part) for part in dataset.parts()}:
+            arrays = _arrays(dataset, dataset.join([(p.train, p.test) for p in parts.values()]), "")
+            found = [f"of {title}, {p.difference}" for title, p in parts.items() if p.difference]
+            return {
+                "fingerprint": _fingerprint(arrays),
+                "difference": "; ".join(found) or None,
+            }, arrays
+        files = self.raw_files(dataset)
+        arrays = _arrays(dataset, dataset.read(files), files[0].parent)
+        sizes, fingerprint = (
+            tuple(len(arrays[f"{s}_labels"]) for s in _SPLITS),
+            _fingerprint(arrays),
+        )
+        difference = _difference(dataset, files, sizes, fingerprint)
+        return {"fingerprint": fingerprint, "difference": difference}, arrays
 
 
 _SPLITS = ("train", "test")
 
 
-def _decode(dataset: Dataset, files: list[Path]) -> tuple[dict[str, Any], dict[str, Array]]:
+def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> dict[str, Array]:
     arrays = {}
-    for name, (inputs, labels) in zip(_SPLITS, dataset.read(files), strict=True):
+    for name, (inputs, labels, domains) in zip(_SPLITS, splits, strict=True):
         if len(inputs) != len(labels) or not len(labels) or inputs.shape[1:] != dataset.shape:
             found = f"{len(labels)} labels for images of shape {inputs.shape}"
         elif labels.min() < 0 or labels.max() >= dataset.classes:
             found = f"labels outside 0 to {dataset.classes - 1}"
+        elif isinstance(dataset, Domains) and len(set(() if domains is None else domains)) < len(
+            dataset.names
+        ):
+            found = "no image of some domain"
         else:
-            arrays[f"{name}_inputs"] = np.array(inputs, order="C")
+            arrays[f"{name}_inputs"] = np.require(inputs, requirements=["C", "W"])
             arrays[f"{name}_labels"] = labels.astype(np.int64)
+            if domains is not None:
+                arrays[f"{name}_domains"] = domains.astype(np.int64)
             continue
         raise UserError(
-            f"{files[0].parent}: not {dataset.name}, as its {name} split has {found}; "
-            "replace the files"
+            f"{origin}: not {dataset.name}, as its {name} split has {found}; replace the files"
         )
+    return arrays
+
+
+def _fingerprint(arrays: dict[str, Array]) -> str:
     content = hashlib.sha256()
     for array in arrays.values():
         content.update(array.data)
-    sizes = tuple(len(arrays[f"{name}_labels"]) for name in _SPLITS)
-    difference = _difference(dataset, files, sizes, content.hexdigest())
-    return {"fingerprint": content.hexdigest(), "difference": difference}, arrays
+    return content.hexdigest()
 
 
 def _difference(
@@ -129,9 +166,16 @@ def _difference(
     if dataset.fingerprint:
         same = fingerprint == dataset.fingerprint
         return None if same else "it has as many samples, but other pixels or labels"
+    published = set(dataset.checksums.values()) - {None}
+    # Unpacked files cannot be held against their archive's checksum.
+    if len(files) != len(published) or any(file.is_dir() for file in files):
+        return dataset.alteration(files)
     checksums = {hashlib.md5(f.read_bytes(), usedforsecurity=False).hexdigest() for f in files}
-    same = checksums == set(dataset.checksums.values())
-    return None if same else "it has as many samples, but its files have other checksums"
+    return (
+        None
+        if checksums == published
+        else "it has as many samples, but its files have other checksums"
+    )
 
 
 def _write(path: Path, about: dict[str, Any], arrays: dict[str, Array]) -> None:

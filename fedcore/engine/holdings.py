@@ -1,15 +1,17 @@
 """Who holds which samples: the clients, the server and the scorer."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from fedcore.data.datasets import Split
+from fedcore.data.datasets import Domains, Split
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
+from fedcore.data.photos import Photos
 from fedcore.data.samples import Samples
-from fedcore.data.store import Store, joint_fingerprint
+from fedcore.data.store import Prepared, Store, joint_fingerprint
 from fedcore.randomness import stream
 from fedcore.spec import Spec
 from fedcore.trust.proxy import ProxyAggregator
@@ -17,8 +19,11 @@ from fedcore.trust.proxy import ProxyAggregator
 
 class Holdings(NamedTuple):
     clients: list[Samples]
-    test: Samples
+    validation: list[Samples]
+    target: Samples | None
     proxy: Samples | None
+    test: Samples
+    test_domains: dict[str, Array]
     fingerprint: str
     difference: str | None  # of the task's data from upstream's
     warnings: list[str]
@@ -26,39 +31,66 @@ class Holdings(NamedTuple):
 
 def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
     def resident(split: Split, augment: bool) -> Samples:
-        images = Images(split.inputs, spec.dataset, spec.model.input_size, augment, device)
-        return Samples.all_of(images, split.labels)
+        dataset, size = spec.dataset, spec.model.input_size
+        if augment and dataset.augmentation != "shift":
+            return Samples.all_of(Photos(split.inputs, dataset, size, device), split.labels)
+        return Samples.all_of(Images(split.inputs, dataset, size, augment, device), split.labels)
 
-    data, *others = prepared = [store.prepare(dataset) for dataset in spec.datasets]
-    assignment = store.partition(spec, data)
-    train, held, proxy = resident(data.train, spec.train.augment), assignment.clients, None
+    data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
+    held, repair, validation, target = store.partition(spec, data)
+    # Only what somebody holds goes to the device: of a domain, often under a third.
+    used, pool = np.unique(np.concatenate([*held, *validation, *target])), data.train
+    if len(used) < len(pool.labels):
+        pool = Split(pool.inputs[used], pool.labels[used])
+    train, proxy = resident(pool, spec.train.augment), None
+
+    def samples(rows: Array) -> Samples:
+        return train.subset(np.searchsorted(used, rows))
+
     if isinstance(rule := spec.aggregator, ProxyAggregator):
         # No client's first sample is taken, so none is left empty.
-        pool = np.concatenate([rows[1:] for rows in held])
-        pool = np.arange(len(others[0].train.labels)) if others else pool
-        rule.require_spare(len(pool))
-        chosen = stream(spec.partition_seed, "proxy").choice(pool, rule.samples, replace=False)
+        spare = np.concatenate([rows[1:] for rows in held])
+        spare = np.arange(len(others[0].train.labels)) if others else spare
+        rule.require_spare(len(spare))
+        chosen = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
         if others:
             pixels = conformed(others[0].train.inputs[chosen], spec.dataset.shape)
             proxy = resident(Split(pixels, others[0].train.labels[chosen]), spec.train.augment)
         else:
-            proxy, held = train.subset(chosen), _without(held, chosen)
+            proxy, held = samples(chosen), [rows[~np.isin(rows, chosen)] for rows in held]
 
-    read = dict(zip(spec.datasets, prepared, strict=True))
+    test, test_domains = _test_of(spec, data)
     warnings = [
         f"The copy of {dataset.title} is not upstream's: {copy.difference}."
-        for dataset, copy in read.items()
+        for dataset, copy in zip(spec.datasets, copies, strict=True)
         if copy.difference
     ]
     return Holdings(
-        [train.subset(rows) for rows in held],
-        resident(data.test, augment=False),
-        proxy,
-        joint_fingerprint(prepared),
-        data.difference,
-        [assignment.repair, *warnings] if assignment.repair else warnings,
+        clients=list(map(samples, held)),
+        validation=list(map(samples, validation)),
+        target=_unlabelled(samples(target[0])) if target and spec.method.reads_target else None,
+        proxy=proxy,
+        test=resident(test, augment=False),
+        test_domains=test_domains,
+        fingerprint=joint_fingerprint(copies),
+        difference=data.difference,
+        warnings=[repair, *warnings] if repair else warnings,
     )
 
 
-def _without(held: list[Array], taken: Array) -> list[Array]:
-    return [rows[~np.isin(rows, taken)] for rows in held]
+def _unlabelled(samples: Samples) -> Samples:
+    return replace(samples, labels=np.zeros_like(samples.labels))
+
+
+def _test_of(spec: Spec, data: Prepared) -> tuple[Split, dict[str, Array]]:
+    """The samples to score, and the positions of each domain that is scored apart."""
+    dataset, target = spec.dataset, spec.partition.target
+    if not isinstance(dataset, Domains):
+        return data.test, {}
+    if target is None:
+        places = (np.flatnonzero(data.test.domains == k) for k in range(len(dataset.names)))
+        return data.test, dict(zip(dataset.names, places, strict=True))
+    splits = [data.train, data.test] if dataset.tests_whole_target else [data.test]
+    chosen = [(split, split.domains == dataset.names.index(target)) for split in splits]
+    inputs = np.concatenate([split.inputs[rows] for split, rows in chosen])
+    return Split(inputs, np.concatenate([split.labels[rows] for split, rows in chosen])), {}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from fedcore.lazy import torch
@@ -11,9 +11,23 @@ from fedcore.lazy import torch
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.data.samples import Samples
+    from fedcore.data.samples import Edit, Samples
     from fedcore.randomness import Key
     from fedcore.spec import Train
+
+
+class Pass(NamedTuple):
+    """Another forward pass over each batch, for a loss term to use."""
+
+    frozen: tuple[Tensor, Tensor] | None = (
+        None  # weights and statistics; None for the trained model
+    )
+    edit: Edit | None = None
+
+
+class Outputs(NamedTuple):
+    features: Tensor
+    logits: Tensor
 
 
 class Batch(NamedTuple):
@@ -24,6 +38,7 @@ class Batch(NamedTuple):
     logits: Tensor
     labels: Tensor
     positions: Tensor  # in the job's samples, for looking up sample weights or targets
+    passes: Mapping[str, Outputs]
 
 
 Loss = Callable[[Batch], "Tensor"]
@@ -40,11 +55,23 @@ class Job:
     statistics: Tensor  # normalisation statistics, flat
     train: Train
     key: Key  # batch order, augmentation and dropout follow from it
-    losses: tuple[Loss, ...] = (cross_entropy,)  # summed
+    losses: tuple[Loss, ...] = (cross_entropy,)  # summed; the first is the main one
+    passes: Mapping[str, Pass] = field(default_factory=dict)
     pull: float = 0.0
     shift: Tensor | None = None  # each step adds pull * w + shift to the gradient
     frozen: Tensor | None = None  # True for each weight that must not move
     companions: tuple[Job, ...] = ()  # other models that the client trains this round
+
+    @property
+    def batches(self) -> int:
+        """In an epoch."""
+        whole, rest = divmod(len(self.samples.rows), self.train.batch_size)
+        return whole + (rest > 0 and not self.train.drop_last)
+
+    @property
+    def steps(self) -> int:
+        batches = self.batches
+        return batches and (self.train.steps or self.train.epochs * batches)
 
     def shifted_by(self, shift: Tensor) -> Job:
         return replace(self, shift=shift if self.shift is None else self.shift + shift)
@@ -55,8 +82,17 @@ class Job:
             return self
         return replace(self.shifted_by(anchor * -strength), pull=self.pull + strength)
 
-    def with_loss(self, term: Loss) -> Job:
-        return replace(self, losses=(*self.losses, term))
+    def with_loss(self, term: Loss, passes: Mapping[str, Pass] | None = None) -> Job:
+        return replace(self, losses=(*self.losses, term), passes={**self.passes, **(passes or {})})
+
+    def with_logits(self, adjust: Callable[[Tensor], Tensor]) -> Job:
+        """Change the logits that the main loss sees."""
+        main, *rest = self.losses
+        return replace(self, losses=(lambda b: main(b._replace(logits=adjust(b.logits))), *rest))
+
+    def with_main_loss_times(self, factor: float) -> Job:
+        main, *rest = self.losses
+        return replace(self, losses=(lambda batch: factor * main(batch), *rest))
 
     def accompanied_by(self, other: Job) -> Job:
         return replace(self, companions=(*self.companions, other))

@@ -39,7 +39,8 @@ def play_round(state: State, keep_updates: bool = False) -> Round:
     tally, finite_clients = _Tally(server), set[int]()
     received: list[Update] = []
     shares = None
-    for updates in _updates(state, cohort, at_once=keep_updates):
+    gathers = spec.method.gathers
+    for updates in _updates(state, cohort, at_once=keep_updates or gathers):
         deltas = torch.stack([update.delta for update in updates])
         _tamper(deltas, updates, server)
         finite = _finite(deltas, updates)
@@ -49,10 +50,12 @@ def play_round(state: State, keep_updates: bool = False) -> Round:
         if not updates:
             continue
         finite_clients.update(update.client for update in updates)
+        if keep_updates or gathers:
+            updates = [replace(u, delta=delta) for u, delta in zip(updates, deltas, strict=True)]
+            updates, server = spec.method.survey(updates, server)
         verdict = spec.aggregator.judge(deltas, _context(updates, server))
         if keep_updates:
-            received = [replace(u, delta=delta) for u, delta in zip(updates, deltas, strict=True)]
-            shares = verdict.shares.tolist() if verdict.averages else None
+            received, shares = updates, verdict.shares.tolist() if verdict.averages else None
         accepted = verdict.accepted()
         tally.add(verdict, updates, accepted)
         for update, counted in zip(updates, accepted, strict=True):
@@ -143,6 +146,8 @@ class _Tally:
         self.rule_memory: dict[str, Tensor] = {}
         self.weight = self.attacker_weight = 0.0
         self.accepted = 0
+        self._updates: list[Update] = []
+        self._gathers = server.federation.spec.method.gathers
 
     def add(self, verdict: Verdict, updates: list[Update], accepted: list[bool]) -> None:
         self.rule_memory.update(verdict.memory)
@@ -152,6 +157,7 @@ class _Tally:
             return
         self.weight += weight
         self.accepted += len(counted)
+        self._updates += counted * self._gathers
         self._delta.lerp_(verdict.delta, weight / self.weight)
         shares = zip(updates, verdict.shares.tolist(), strict=True)
         self.attacker_weight += weight * sum(s for u, s in shares if u.client in self._attackers)
@@ -162,4 +168,5 @@ class _Tally:
                 self._side[name] = self._side[name] + vector if name in self._side else vector
 
     def step(self) -> Step:
-        return Step(self._delta, self._statistics / self.weight, self._side)
+        statistics = self._statistics / self.weight
+        return Step(self._delta, statistics, self._side, self.accepted, self._updates)

@@ -11,16 +11,6 @@ from fedcore.engine.job import Job
 from fedcore.randomness import stream
 
 
-def batches_per_epoch(job: Job) -> int:
-    whole, rest = divmod(len(job.samples.rows), job.train.batch_size)
-    return whole + (rest > 0 and not job.train.drop_last)
-
-
-def step_count(job: Job) -> int:
-    batches = batches_per_epoch(job)
-    return batches and (job.train.steps or job.train.epochs * batches)
-
-
 @dataclass(frozen=True)
 class Schedule:
     """Tensors are (step, job, slot). A short batch leaves its last slots to padding."""
@@ -37,14 +27,14 @@ class Schedule:
         """Jobs share their source and settings, and come in order of decreasing step count."""
         train, source = jobs[0].train, jobs[0].samples.source
         slots = min(train.batch_size, max(len(job.samples) for job in jobs))
-        table = np.zeros((4, step_count(jobs[0]), len(jobs), slots), np.int64)
+        table = np.zeros((4, jobs[0].steps, len(jobs), slots), np.int64)
         positions, rows, labels, views = table
         positions.fill(-1)
         augments, counts = train.augment and source.views > 1, [len(job.samples) for job in jobs]
         for column, (job, count) in enumerate(zip(jobs, counts, strict=True)):
-            if not (steps := step_count(job)):
+            if not (steps := job.steps):
                 continue
-            random, batches = stream(*job.key), batches_per_epoch(job)
+            random, batches = stream(*job.key), job.batches
             epochs = range(-(-steps // batches))
             order = np.full((len(epochs), batches * slots), -1)
             for epoch in epochs:

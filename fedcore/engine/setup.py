@@ -8,7 +8,6 @@ import torch
 
 from fedcore.data.store import Store
 from fedcore.engine.holdings import hand_out
-from fedcore.engine.schedule import step_count
 from fedcore.engine.state import Federation, Server, State
 from fedcore.engine.trainer import Trainer
 from fedcore.errors import UserError
@@ -49,9 +48,22 @@ def set_up(
     # Built on the CPU, so that every device and method starts from the same weights.
     with torch_seeded((spec.seed, "initialise"), torch.device("cpu")):
         network = spec.model.build(spec.dataset.shape, spec.dataset.classes)
+        for part in spec.method.parts:
+            network = part.adapt(network, spec)
     trainer = Trainer(network, device, threads, path)
     bait = spec.attack.bait(held.test, spec)
-    federation = Federation(spec, trainer, clients, held.test, attackers, held.proxy, bait)
+    federation = Federation(
+        spec,
+        trainer,
+        clients,
+        held.test,
+        attackers,
+        held.proxy,
+        bait,
+        held.test_domains,
+        held.validation,
+        held.target,
+    )
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
 
     warnings = [*spec.caveats, *_idle_clients(server), *held.warnings]
@@ -62,7 +74,7 @@ def set_up(
 
 def _idle_clients(server: Server) -> list[str]:
     clients, size = server.federation.clients, server.federation.spec.train.batch_size
-    idle = sum(not step_count(server.job(samples)) for samples in clients)
+    idle = sum(not server.job(samples).steps for samples in clients)
     if idle == len(clients):
         raise UserError(
             f"train.batch_size: no client holds {size} samples, so none would train; "

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedcore.engine.job import Batch, Fit, Job, cross_entropy
+from fedcore.engine.job import Batch, Fit, Job, Outputs, cross_entropy
 from fedcore.engine.paths import Models, PlainPath, unflatten
-from fedcore.engine.schedule import Schedule, step_count
+from fedcore.engine.schedule import Schedule
 
 
 def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
@@ -23,6 +23,7 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
     shifts = _by_parameter([job.shift for job in jobs], like)
     frozen = _by_parameter([job.frozen for job in jobs], like)
     statistics = torch.stack([job.statistics for job in jobs])
+    teachers = {name: _frozen(jobs, name, path) for name in jobs[0].passes}
     schedule = Schedule.of(jobs, statistics.device)
     mixed = train.mixed_precision and statistics.is_cuda
 
@@ -37,7 +38,7 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
             leaves = [tensor.detach().requires_grad_() for tensor in current]
             models = Models(leaves, unflatten(statistics[:active], path.statistics.values()))
         with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
-            loss = _loss(jobs, schedule, step, path, models)
+            loss = _loss(jobs, schedule, step, path, models, teachers)
         gradient = [
             g.contiguous() for g in torch.autograd.grad(loss, leaves, materialize_grads=True)
         ]
@@ -57,7 +58,7 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
 
     last = _by_job(velocities) if velocities else [None] * len(jobs)
     done = zip(jobs, _by_job(weights), statistics.unbind(), last, strict=True)
-    return [Fit(job, w, s, step_count(job), v) for job, w, s, v in done]
+    return [Fit(job, w, s, job.steps, v) for job, w, s, v in done]
 
 
 def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
@@ -72,8 +73,22 @@ def _clipped(gradient: list[Tensor], bound: float) -> list[Tensor]:
     return [g * factors.view(-1, *[1] * (g.ndim - 1)) for g in gradient]
 
 
+def _frozen(jobs: Sequence[Job], name: str, path: PlainPath) -> Models | None:
+    """The jobs' frozen models for one of their passes, if it has such."""
+    pairs = [pair for job in jobs if (pair := job.passes[name].frozen)]
+    if not pairs:
+        return None
+    models = path.bind(*(torch.stack(rows) for rows in zip(*pairs, strict=True)))
+    return models._replace(parameters=[tensor.contiguous() for tensor in models.parameters])
+
+
 def _loss(
-    jobs: Sequence[Job], schedule: Schedule, step: int, path: PlainPath, models: Models
+    jobs: Sequence[Job],
+    schedule: Schedule,
+    step: int,
+    path: PlainPath,
+    models: Models,
+    teachers: dict[str, Models | None],
 ) -> Tensor:
     """The sum of the active jobs' losses: its gradient by a job's weights is that job's own."""
     sizes, samples = schedule.sizes[step], jobs[0].samples
@@ -82,19 +97,30 @@ def _loss(
     def now(table: Tensor) -> Tensor:
         return table[step, :active, :slots].reshape(-1)
 
+    def by_job(tensor: Tensor) -> list[Tensor]:
+        pieces = zip(tensor.split(slots), sizes, strict=True)
+        return [piece if size == slots else piece[:size] for piece, size in pieces]
+
     views = None if schedule.views is None else now(schedule.views)
     inputs, labels = samples.source.take(now(schedule.rows), views), now(schedule.labels)
     if samples.edit:
         inputs = samples.edit(inputs, now(schedule.positions))
     features, logits = path.forward(models, inputs, training=True)
-    if all(job.losses == (cross_entropy,) for job in jobs):
-        return cross_entropies(logits, labels) @ now(schedule.shares)
-    together = (inputs, features, logits, labels, now(schedule.positions))
-    terms = [
-        term(Batch(*(tensor[row * slots : row * slots + size] for tensor in together)))
-        for row, size in enumerate(sizes)
-        for term in jobs[row].losses
-    ]
+    usual = all(job.losses[0] is cross_entropy for job in jobs)  # then one call serves them all
+    terms = [cross_entropies(logits, labels) @ now(schedule.shares)] if usual else []
+    if usual and all(len(job.losses) == 1 for job in jobs):
+        return terms[0]
+
+    passes, positions = {}, now(schedule.positions)
+    for name, teacher in teachers.items():
+        edit = jobs[0].passes[name].edit
+        runs = Models(*([t[:active] for t in each] for each in teacher)) if teacher else models
+        outputs = path.forward(runs, edit(inputs, positions) if edit else inputs, not teacher)
+        passes[name] = list(map(Outputs, *map(by_job, outputs)))
+    together = map(by_job, (inputs, features, logits, labels, positions))
+    for row, own in enumerate(zip(*together, strict=True)):
+        batch = Batch._make((*own, {name: outputs[row] for name, outputs in passes.items()}))
+        terms += [term(batch) for term in jobs[row].losses[usual:]]
     return torch.stack(terms).sum()
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fedcore.engine.job import Job, Query
+from fedcore.lazy import torch
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from fedcore.data.formats import Array
     from fedcore.data.samples import Samples
     from fedcore.engine.trainer import Trainer
     from fedcore.randomness import Key
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from fedcore.trust.attack import Bait
 
 Vectors = Mapping[str, "Tensor"]
+NO_SAY = 1e-12  # an update's weight in place of 0, which would read as a rule's rejection
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,13 @@ class Federation:
     attackers: range
     proxy: Samples | None = None  # the server's own clean data
     bait: Bait | None = None
+    test_domains: Mapping[str, Array] = field(default_factory=dict)  # positions in `test`
+    validation: Sequence[Samples] = ()  # of each client, where the partition leaves any
+    target: Samples | None = None  # the held-out domain's images; every label is 0
+
+    @functools.cached_property
+    def mean_size(self) -> float:
+        return sum(map(len, self.clients)) / len(self.clients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +67,21 @@ class Server:
         train = self.federation.spec.train
         return Job(samples, self.weights, self.statistics, train, self.key(*who_and_why))
 
+    def own_job(self, samples: Samples, epochs: int, purpose: str) -> Job:
+        """The server's own training, with the clients' optimiser and every sample."""
+        job = self.job(samples, purpose)
+        return replace(job, train=replace(job.train, epochs=epochs, steps=None, drop_last=False))
+
+    def target_job(self, epochs: int) -> Job:
+        assert self.federation.target
+        return self.own_job(self.federation.target, epochs, "target")
+
+    def target_logits(self, updates: Sequence[Update]) -> Tensor:
+        """The clients' models on the held-out domain: (models, images, classes)."""
+        assert self.federation.target
+        queries = [update.query(self, self.federation.target) for update in updates]
+        return torch.stack(self.federation.trainer.predict(queries))
+
     def query(self, samples: Samples) -> Query:
         return Query(self.weights, self.statistics, samples)
 
@@ -76,6 +102,19 @@ class Update:
     # For memory that must stay in step with a side vector, which counts only if accepted.
     memory_if_accepted: Vectors = field(default_factory=dict)
 
+    def sending(self, vectors: Vectors) -> Update:
+        return replace(self, side={**self.side, **vectors})
+
+    def keeping(self, vectors: Vectors) -> Update:
+        return replace(self, memory={**self.memory, **vectors})
+
+    def keeping_if_accepted(self, vectors: Vectors) -> Update:
+        return replace(self, memory_if_accepted={**self.memory_if_accepted, **vectors})
+
+    def query(self, server: Server, samples: Samples) -> Query:
+        """The model that the server received."""
+        return Query(server.weights + self.delta, self.statistics, samples)
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -84,7 +123,12 @@ class Step:
     delta: Tensor
     statistics: Tensor
     side: Vectors
+    clients: int  # how many were accepted
+    updates: Sequence[Update] = ()  # theirs, if a part `gathers`
     memory: Vectors = field(default_factory=dict)  # entries for the server to remember
+
+    def remembering(self, vectors: Vectors) -> Step:
+        return replace(self, memory={**self.memory, **vectors})
 
 
 @dataclass(frozen=True, eq=False)

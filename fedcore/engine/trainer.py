@@ -11,7 +11,6 @@ from torch import Tensor
 from fedcore.data.samples import Source
 from fedcore.engine.job import Fit, Job, Query, Score
 from fedcore.engine.paths import choose_path, flatten, statistics_of
-from fedcore.engine.schedule import step_count
 from fedcore.engine.sgd import cross_entropies, train_together
 from fedcore.engine.workers import Workers, grouped
 from fedcore.models.networks import Classifier
@@ -19,7 +18,7 @@ from fedcore.randomness import torch_seeded
 
 # Bytes for the models that run together. More than its cache holds gains a CPU nothing.
 MEMORY_BUDGET = {"cpu": 32 * 2**20, "cuda": 2**30}
-_COPIES_OF_WEIGHTS = 4  # with their gradient, momentum and shift
+_COPIES_OF_WEIGHTS = 4  # with their gradient, momentum, and a shift or a frozen model
 _VALUES_PER_PASS = 2**18  # input values that one model scores at a time
 
 
@@ -50,7 +49,7 @@ class Trainer:
         for alike in grouped(_with_companions(jobs), _kind_of_job):
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
             room = self._room(rows, alike[0].samples.source)
-            chunks += self.workers.chunks(alike, step_count, room)
+            chunks += self.workers.chunks(alike, lambda job: job.steps, room)
         fits = {fit.job: fit for fit in self.workers.each(self._train, chunks)}
         return [_gathered(job, fits) for job in jobs]
 
@@ -132,7 +131,8 @@ def _pieces(query: Query) -> list[_Piece]:
 
 
 def _kind_of_job(job: Job) -> object:
-    return job.train, job.pull, job.samples.source, job.samples.edit
+    passes = tuple((name, each.frozen is None, each.edit) for name, each in job.passes.items())
+    return job.train, job.pull, job.samples.source, job.samples.edit, passes
 
 
 def _kind_of_piece(piece: _Piece) -> object:

@@ -1,9 +1,9 @@
-"""ATR-Bench's scoring: the global model on the shared test set, after every round."""
+"""ATR-Bench's scoring: the global model on the test set, after every round."""
 
 import math
 from collections.abc import Iterable
 from itertools import islice
-from statistics import fmean
+from statistics import fmean, pstdev
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from fedcore.data.formats import Array
 from fedcore.data.samples import Samples
 from fedcore.engine.job import Query
+from fedcore.engine.sgd import cross_entropies
 from fedcore.engine.state import Federation, Server
 
 LAST_ROUNDS = 5
@@ -22,19 +23,20 @@ _MODEL_BYTES = 16 * 2**20  # of the models that are made and scored at a time
 def evaluate(server: Server) -> dict[str, float] | None:
     """This round's metrics; None if the model's outputs are not finite."""
     federation = server.federation
-    (score,) = federation.trainer.score([server.query(federation.test)])
-    if not math.isfinite(score.loss):
+    test = federation.test
+    (logits,) = federation.trainer.predict([server.query(test)])
+    loss = float(
+        cross_entropies(logits, torch.from_numpy(test.labels).to(logits.device)).double().mean()
+    )
+    if not math.isfinite(loss):
         return None
-    metrics = {"accuracy": score.accuracy, "loss": score.loss}
-    if (voted := _voted(server, federation.test)) is not None:
-        metrics["accuracy"] = _percent(voted == federation.test.labels)
+    voted = _voted(server, test)
+    metrics = _accuracy(_classes(logits) if voted is None else voted, federation) | {"loss": loss}
     if federation.bait and len(federation.bait.samples):
         samples, target = federation.bait
         predicted = _voted(server, samples)
         if predicted is None:
-            predicted = (
-                federation.trainer.predict([server.query(samples)])[0].argmax(1).cpu().numpy()
-            )
+            predicted = _classes(federation.trainer.predict([server.query(samples)])[0])
         metrics |= backdoor_success(predicted, samples.labels, target)
     return metrics
 
@@ -51,8 +53,20 @@ def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, 
 def accuracies(federation: Federation, models: Iterable[tuple[Tensor, Tensor]]) -> list[float]:
     """The test accuracy of each pair of weights and statistics."""
     queries = (Query(weights, statistics, federation.test) for weights, statistics in models)
-    scores = (federation.trainer.score(few) for few in _few_at_a_time(queries, federation))
-    return [score.accuracy for few in scores for score in few]
+    outputs = (federation.trainer.predict(few) for few in _few_at_a_time(queries, federation))
+    return [
+        _accuracy(_classes(logits), federation)["accuracy"] for few in outputs for logits in few
+    ]
+
+
+def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
+    """Every domain counts the same, whatever the size of its test set."""
+    mean = fmean(accuracies.values())
+    return {f"accuracy/{domain}": value for domain, value in accuracies.items()} | {
+        "accuracy": mean,
+        "mean-accuracy": mean,
+        "performance-deviation": pstdev(accuracies.values()),
+    }
 
 
 def summarise(history: list[dict[str, float]]) -> dict[str, float]:
@@ -62,6 +76,20 @@ def summarise(history: list[dict[str, float]]) -> dict[str, float]:
     if "attacker-share" in metrics:  # a rule is judged on every round, not on how it ended
         metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
     return metrics
+
+
+def _accuracy(predicted: Array, federation: Federation) -> dict[str, float]:
+    right = predicted == federation.test.labels
+    if domains := federation.test_domains:
+        return across_domains({name: _percent(right[places]) for name, places in domains.items()})
+    names = (
+        ["accuracy", "out-client-accuracy"] if federation.spec.partition.target else ["accuracy"]
+    )
+    return dict.fromkeys(names, _percent(right))
+
+
+def _classes(logits: Tensor) -> Array:
+    return logits.argmax(1).cpu().numpy()
 
 
 def _voted(server: Server, samples: Samples) -> Array | None:
@@ -75,7 +103,7 @@ def _voted(server: Server, samples: Samples) -> Array | None:
         logits = torch.stack(federation.trainer.predict(few))
         votes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0)
         tally = votes if tally is None else tally + votes
-    return None if tally is None else tally.argmax(1).cpu().numpy()
+    return None if tally is None else _classes(tally)
 
 
 def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable[list[Query]]:
@@ -87,4 +115,4 @@ def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable
 
 
 def _percent(flags: Array) -> float:
-    return 100 * np.count_nonzero(flags) / max(1, len(flags))
+    return 100 * int(np.count_nonzero(flags)) / max(1, len(flags))

@@ -15,6 +15,21 @@ METRICS = {
     "accuracy": Metric(
         "Accuracy", "higher", "test accuracy in percent, averaged over the last five rounds"
     ),
+    "mean-accuracy": Metric("Mean accuracy", "higher", "plain mean of the domains' accuracies"),
+    "domain-accuracy": Metric(
+        "Each domain", "higher", "its test accuracy in percent, averaged over the last five rounds"
+    ),
+    "performance-deviation": Metric(
+        "Deviation", "lower", "population standard deviation of the domains' accuracies"
+    ),
+    "out-client-accuracy": Metric(
+        "Each domain",
+        "higher",
+        "accuracy on it in percent when it had no client, averaged over the last five rounds",
+    ),
+    "mean-out-client-accuracy": Metric(
+        "Mean accuracy", "higher", "plain mean over the held-out domains"
+    ),
     "loss": Metric("Loss", "lower", "test cross-entropy over the last five rounds", digits=3),
     "accuracy-decline": Metric(
         "Decline",
@@ -51,9 +66,19 @@ METRICS = {
     ),
 }
 
+# A table has a column of these for each domain.
+BY_DOMAIN = ("domain-accuracy", "out-client-accuracy")
+# Asking for one of these runs each cell once for each domain, with that domain held out.
+LEAVE_ONE_OUT = {"out-client-accuracy", "mean-out-client-accuracy"}
+
 # What a result can hold for each client.
 PER_CLIENT = {
     "weight": "Aggregation weight",
     "leave-one-out": "Accuracy lost without it",
     "shapley": "Shapley value",
 }
+
+
+def stored_as(metric: str) -> str:
+    """The name under which a single run has it."""
+    return "accuracy" if metric in (*BY_DOMAIN, *LEAVE_ONE_OUT) else metric

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,16 +17,18 @@ from fedcore.options import validate
 if TYPE_CHECKING:
     from fedcore.engine.job import Fit, Job
 
+Defaults = Mapping[str, Mapping[str, Any]]  # options, by the name of their part
+
 
 @dataclass(frozen=True)
 class Method:
     parts: tuple[Part, ...]
 
     @classmethod
-    def parse(cls, given: Any) -> Method:
+    def parse(cls, given: Any, defaults: Defaults | None = None) -> Method:
         """From `fedprox`, `{name: fedprox, mu: 0.1}`, `fedprox-scaffold` or a list of such."""
         items = given if isinstance(given, list | tuple) and given else [given]
-        parts = [part for item in items for part in _parse_parts(item)]
+        parts = [part for item in items for part in _parse_parts(item, defaults or {})]
         names = [part.name for part in parts]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise UserError(f"method: '{repeated}' is named twice; keep one")
@@ -35,6 +38,14 @@ class Method:
     @property
     def name(self) -> str:
         return "-".join(part.name for part in self.parts)
+
+    @property
+    def gathers(self) -> bool:
+        return any(part.gathers for part in self.parts)
+
+    @property
+    def reads_target(self) -> bool:
+        return any(part.reads_target for part in self.parts)
 
     def to_dict(self) -> dict[str, Any] | list[dict[str, Any]]:
         described = [part.to_dict() for part in self.parts]
@@ -60,13 +71,18 @@ class Method:
             update = part.report(update, fit, client, server)
         return update
 
+    def survey(self, updates: list[Update], server: Server) -> tuple[list[Update], Server]:
+        for part in self.parts:
+            updates, server = part.survey(updates, server)
+        return updates, server
+
     def merge(self, step: Step, server: Server) -> Step:
         for part in self.parts:
             step = part.merge(step, server)
         return step
 
 
-def _parse_parts(given: Any) -> list[Part]:
+def _parse_parts(given: Any, defaults: Defaults) -> list[Part]:
     """The parts in one name, each with those of the options that it has."""
     name, options = name_and_options(given, Part.kind)
     classes = _split(name)
@@ -80,7 +96,10 @@ def _parse_parts(given: Any) -> list[Part]:
             )
     return [
         validate(
-            each, {key: options[key] for key in each.option_names() if key in options}, "method"
+            each,
+            {**defaults.get(each.name, {})}
+            | {key: options[key] for key in each.option_names() if key in options},
+            "method",
         )
         for each in classes
     ]

@@ -1,4 +1,4 @@
-"""A part changes some of the four steps of FedAvg, each from one value to another."""
+"""A part changes some of the steps of FedAvg, each from one value to another."""
 
 from __future__ import annotations
 
@@ -7,10 +7,15 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
 from fedcore.component import Component
+from fedcore.errors import NotApplicableError
 
 if TYPE_CHECKING:
     from fedcore.engine.job import Fit, Job
     from fedcore.engine.state import Client, Server, Step, Update
+    from fedcore.models.networks import Classifier
+    from fedcore.spec import Spec
+
+WEIGHTS = "the clients' weights"
 
 
 class Stage(IntEnum):
@@ -18,7 +23,9 @@ class Stage(IntEnum):
 
     LOSS = 1  # changes the local objective
     CORRECTION = 2  # corrects for client drift, with state on both sides
-    SERVER = 3  # changes the server's step
+    WEIGHTING = 3  # rescales or reweights the updates
+    SERVER = 4  # changes the server's step
+    REVIEW = 5  # looks at the new global model
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,31 @@ class Part(Component):
     kind = "method"
 
     stage: ClassVar[Stage] = Stage.LOSS
+    claims: ClassVar[tuple[str, ...]] = ()  # what it decides, and no other part of a method may
+    gathers: ClassVar[bool] = False  # whether it needs all of a round's updates at once
+    reads_target: ClassVar[bool] = False  # whether it sees the held-out domain's images
+    shapes_features: ClassVar[bool] = False
+
+    def check(self, spec: Spec) -> list[str]:
+        for other in spec.method.parts:
+            if other is not self and (shared := set(self.claims) & set(other.claims)):
+                raise NotApplicableError(
+                    f"method: {self.name} and {other.name} both decide {min(shared)}; keep one"
+                )
+        if self.shapes_features and not spec.model.learns_features():
+            raise NotApplicableError(
+                f"method: {self.name} acts on learnt features, which this model has none of; "
+                "use one with a hidden layer"
+            )
+        if self.reads_target and spec.partition.target is None:
+            raise NotApplicableError(
+                f"method: {self.name} adapts to a held-out domain; set `partition.held_out`"
+            )
+        return []
+
+    def adapt(self, network: Classifier, spec: Spec) -> Classifier:
+        """The network that is trained."""
+        return network
 
     def start(self, server: Server) -> Server:
         """Before the first round."""
@@ -39,6 +71,21 @@ class Part(Component):
         """What it then sends and keeps."""
         return update
 
+    def survey(self, updates: list[Update], server: Server) -> tuple[list[Update], Server]:
+        """For a part that `gathers`: new weights for the updates as received, before the rule."""
+        return updates, server
+
     def merge(self, step: Step, server: Server) -> Step:
         """What the server does with the aggregate."""
         return step
+
+
+@dataclass(frozen=True)
+class Reweighting(Part):
+    """A part whose whole point is the weight that each client gets."""
+
+    stage, claims = Stage.WEIGHTING, (WEIGHTS,)
+
+    def check(self, spec: Spec) -> list[str]:
+        note = f"{spec.aggregator.title} ignores the weights that {self.title} gives the clients."
+        return super().check(spec) + [note] * (not spec.aggregator.weighs)

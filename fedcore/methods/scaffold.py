@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from fedcore.engine.job import Fit, Job
 from fedcore.engine.state import Client, Server, Step, Update
 from fedcore.lazy import torch
-from fedcore.methods.part import Part, Stage
+from fedcore.methods.part import WEIGHTS, Part, Stage
 from fedcore.options import Positive
 
 
@@ -16,7 +16,7 @@ class Scaffold(Part):
     """
 
     name, title = "scaffold", "SCAFFOLD"
-    stage = Stage.CORRECTION
+    stage, claims = Stage.CORRECTION, (WEIGHTS,)
 
     server_lr: Positive = 0.25
 
@@ -32,13 +32,9 @@ class Scaffold(Part):
             return update
         change = fit.mean_gradient() - server.memory["control"]
         control = client.memory.get("control", 0) + change
-        return replace(
-            update,
-            side={**update.side, "control": change},
-            memory_if_accepted={**update.memory_if_accepted, "control": control},
-        )
+        return update.sending({"control": change}).keeping_if_accepted({"control": control})
 
     def merge(self, step: Step, server: Server) -> Step:
         change = step.side.get("control", 0) / len(server.federation.clients)
-        memory = {**step.memory, "control": server.memory["control"] + change}
-        return replace(step, delta=self.server_lr * step.delta, memory=memory)
+        moved = replace(step, delta=self.server_lr * step.delta)
+        return moved.remembering({"control": server.memory["control"] + change})

@@ -44,3 +44,23 @@ class SmallConvNet(Classifier):
         blocks = (ConvBlock(3, 6), ConvBlock(6, 16))
         body = nn.Sequential(*blocks, nn.Flatten(), *_dense([400, 120, 84, 84]), nn.Linear(84, 256))
         super().__init__(body, nn.Linear(256, classes))
+
+
+class Colour(nn.Module):
+    """A grey image as three equal channels."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.expand(-1, 3, -1, -1)
+
+
+def resnet(name: str, classes: int, small_stem: bool) -> Classifier:
+    from torchvision.models import get_model
+
+    body = get_model(name, weights=None, num_classes=classes)
+    if small_stem:
+        body.conv1, body.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    for layer in body.modules():
+        if isinstance(layer, nn.Conv2d):  # torchvision's own initialisation is not ATR-Bench's
+            layer.reset_parameters()
+    head, body.fc = body.fc, nn.Identity()
+    return Classifier(nn.Sequential(Colour(), body), head)

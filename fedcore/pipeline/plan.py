@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import sys
 from collections import defaultdict
@@ -47,6 +48,9 @@ class Plan:
         self._runs_of = {name: _runs(each) for name, each in self.studies.items()}
         self.runs = {name: spec for runs in self._runs_of.values() for name, spec in runs.items()}
         self.partitions = {spec.partition_name: spec for spec in self.runs.values()}
+        read = {dataset for spec in self.runs.values() for dataset in spec.datasets}
+        self.datasets = {each.key: each for whole in read for each in (whole, *whole.parts())}
+        self._stamp = functools.cache(self.store.local_stamp)
         self.pending = {run for run in self.runs if not paths.result(run).exists()}
         self.batches = self._batches()
         self._manifests = {name: self._manifest(name) for name in self.studies}
@@ -84,8 +88,24 @@ class Plan:
         others = (dataset for spec in specs for dataset in spec.datasets[1:])
         return sorted(
             {self.store.partition_path(spec.partition_name) for spec in specs}
-            | {self.store.prepared_path(dataset.name) for dataset in others}
+            | {self.store.prepared_path(dataset.key) for dataset in others}
         )
+
+    def described(self, key: str) -> str:
+        """A dataset with its options, as the data steps take it."""
+        return json.dumps(self.datasets[key].to_dict())
+
+    def preparing_inputs(self, key: str) -> list[Path]:
+        parts = [self.store.prepared_path(part.key) for part in self.datasets[key].parts()]
+        return parts or [paths.RESOURCES / "sources" / f"{key}.txt"]
+
+    def figure_inputs(self, figure: str) -> list[Path]:
+        """The data behind a figure that shows data, not results."""
+        study, name = self.figures[figure]
+        if self.studies[study].study.figures[name].kind not in ("labels", "samples"):
+            return []
+        runs = (self.runs[run] for run in self._manifests[study]["runs"])
+        return sorted({self.store.partition_path(spec.partition_name) for spec in runs})
 
     def batch_inputs(self, batch: str) -> list[Path]:
         return self.training_inputs(
@@ -145,22 +165,22 @@ class Plan:
             "table": dataclasses.asdict(each.study.table),
             "figures": figures,
             "cells": [
-                {
-                    "at": cell.at,
-                    "run": cell.spec and cell.spec.name,
-                    "clean": cell.clean and cell.clean.name,
-                    "reason": cell.reason,
+                vars(cell)
+                | {
+                    key: {d: s.name for d, s in getattr(cell, key).items()}
+                    for key in ("specs", "cleans")
                 }
                 for cell in each.cells
             ],
             "runs": [run for run in runs if not (self.settings.partial and run in self.pending)],
-            "copies": sorted(self.store.local_stamp(dataset) or "" for dataset in datasets),
+            "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
         }
         return manifest | {"digest": digest(json.dumps(manifest))}
 
 
 def _runs(study: Expanded) -> dict[str, Spec]:
-    return {spec.name: spec for cell in study.cells for spec in (cell.spec, cell.clean) if spec}
+    specs = (spec for cell in study.cells for spec in (*cell.specs.values(), *cell.cleans.values()))
+    return {spec.name: spec for spec in specs}
 
 
 def _built(study: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The commands that the workflow's rules call: `fedcore step ...`."""
 
+import json
 import sys
 import traceback
 from pathlib import Path
@@ -21,17 +22,22 @@ def _store(data_dir: Path | None) -> Store:
     return Store.open(paths.RESOURCES, data_dir)
 
 
+def _dataset(given: str) -> Dataset:
+    """From a name, or from JSON with its options."""
+    return Dataset.parse(json.loads(given) if given.startswith("{") else given).settled(None)
+
+
 @app.command()
 def download(dataset: str, listing: Path, data_dir: Path | None = None) -> None:
     """Find or fetch a dataset's files, and list them."""
-    files = _store(data_dir).raw_files(Dataset.parse(dataset))
+    files = _store(data_dir).raw_files(_dataset(dataset))
     write_text(listing, "".join(f"{path}\n" for path in files))
 
 
 @app.command()
 def prepare(dataset: str, data_dir: Path | None = None) -> None:
     """Decode a dataset's files into arrays."""
-    _store(data_dir).prepare(Dataset.parse(dataset))
+    _store(data_dir).prepare(_dataset(dataset))
 
 
 @app.command()
@@ -95,10 +101,10 @@ def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
 
 
 @app.command()
-def figure(study: str, name: str, outputs: list[Path]) -> None:
+def figure(study: str, name: str, outputs: list[Path], data_dir: Path | None = None) -> None:
     """Draw one of a study's figures into each output file."""
     from fedcore.report.collected import Collected
     from fedcore.report.figures import draw
 
-    caption = draw(Collected.load(study), name, outputs)
+    caption = draw(Collected.load(study), name, outputs, _store(data_dir))
     write_text(paths.caption(f"figures/{outputs[0].stem}"), caption)

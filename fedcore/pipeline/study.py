@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from fedcore.component import name_and_options
+from fedcore.data.datasets import Domains
 from fedcore.errors import NotApplicableError, UserError, located, suggest
-from fedcore.evaluation.metrics import METRICS
+from fedcore.evaluation.metrics import BY_DOMAIN, LEAVE_ONE_OUT, METRICS
 from fedcore.files import read_yaml
 from fedcore.methods import Method
 from fedcore.options import Options, validate
 from fedcore.pipeline.settings import Names, Preset
-from fedcore.spec import KEYS, KINDS, Spec, overlay, resolve
+from fedcore.spec import KEYS, KINDS, Spec, dataset_of, overlay, resolve
 
 Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
 
@@ -48,7 +49,7 @@ class TableLayout(Options):
 
 @dataclass(frozen=True)
 class FigureLayout(Options):
-    kind: Literal["curves", "heatmap", "bars", "clients"]
+    kind: Literal["curves", "heatmap", "bars", "clients", "labels", "samples"]
     caption: str
     compare: str | None = None
     across: str | None = None
@@ -68,9 +69,13 @@ class Study(Runs):
 
 @dataclass(frozen=True)
 class Cell:
+    """Its specs go by the domain that they hold out in turn; an ordinary cell has one, under ""."""
+
     at: dict[str, str]  # its label on each axis
-    spec: Spec | None  # None where the combination has no meaning
-    clean: Spec | None = None  # the same without attack or defence, for accuracy decline
+    domains: dict[str, str]  # the titles of its dataset's
+    reads_target: bool
+    specs: dict[str, Spec] = field(default_factory=dict)  # none if the combination has no meaning
+    cleans: dict[str, Spec] = field(default_factory=dict)  # the same without attack or defence
     reason: str | None = None
 
 
@@ -101,7 +106,7 @@ def expand(path: Path, preset_name: str, preset: Preset, seeds: list[int] | None
         for labels, seed in itertools.product(itertools.product(*labelled.values()), seeds):
             at = dict(zip(grid, labels, strict=True))
             spec = _spec_at(base, {axis: labelled[axis][at[axis]] for axis in at})
-            cells.append(_cell(at, spec | {"seed": seed}, "accuracy-decline" in shown))
+            cells.append(_cell(at, spec | {"seed": seed}, shown))
     axes = {
         a: {label: _plain(a, v) for label, v in values.items()} for a, values in labelled.items()
     }
@@ -126,7 +131,11 @@ def _plain(axis: str, value: Any) -> str:
 def _options_text(axis: str, value: Any) -> str:
     items = value if isinstance(value, list) else [value]
     given = (pair for item in items for pair in name_and_options(item, axis)[1].items())
-    options = [f"{key}={value}" for key, value in given if key != "nnm"]
+    options = [
+        f"{key}={'/'.join(map(str, value)) if isinstance(value, list) else value}"
+        for key, value in given
+        if key != "nnm"
+    ]
     return f" ({', '.join(options)})" if options else ""
 
 
@@ -151,15 +160,26 @@ def _spec_at(base: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     return overlay(base, *components, *options)
 
 
-def _cell(at: dict[str, str], given: dict[str, Any], with_clean: bool) -> Cell:
+def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
     try:
-        spec = resolve(given)
-    except NotApplicableError as error:
-        return Cell(at, None, reason=str(error))
+        dataset = dataset_of(given).settled(None)
+        known = dataset.known if isinstance(dataset, Domains) else {}
+        domains = {name: known[name].title for name in getattr(dataset, "names", ())}
+        cell = Cell(at, domains, Method.parse(given.get("method") or "fedavg").reads_target)
+        variants = {"": given}
+        if metrics & LEAVE_ONE_OUT:
+            if not domains:
+                return replace(cell, reason=f"{dataset.title} has no domain to hold out.")
+            variants = {d: overlay(given, {"partition": {"held_out": d}}) for d in domains}
+        try:
+            specs = {domain: resolve(variant) for domain, variant in variants.items()}
+        except NotApplicableError as error:
+            return replace(cell, reason=str(error))
     except UserError as error:
         raise UserError(f"{error} (in the cell {', '.join(at.values())})") from None
-    clean = resolve(given | {"attack": "none", "aggregator": "mean"}) if with_clean else None
-    return Cell(at, spec, clean)
+    undisturbed = variants.items() if "accuracy-decline" in metrics else ()
+    cleans = {d: resolve(v | {"attack": "none", "aggregator": "mean"}) for d, v in undisturbed}
+    return replace(cell, specs=specs, cleans=cleans)
 
 
 def _check_layout(study: Study, name: str, axes: dict[str, dict[str, Any]]) -> None:
@@ -183,7 +203,7 @@ def _check_layout(study: Study, name: str, axes: dict[str, dict[str, Any]]) -> N
         key = f"figures.{figure_name}"
         require(key, [figure.compare, figure.across, *figure.panels, *figure.where], list(axes))
         known = [n for n, metric in METRICS.items() if metric.by_round or figure.kind != "curves"]
-        require(f"{key}.metric", [figure.metric], known)
+        require(f"{key}.metric", [figure.metric], [name for name in known if name not in BY_DOMAIN])
         for option in ("compare", "across"):
             if (needed := option in _NEEDS.get(figure.kind, ())) != bool(getattr(figure, option)):
                 mend = "needs it; add it" if needed else "takes none; remove it"

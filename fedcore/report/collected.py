@@ -13,6 +13,7 @@ import pandas as pd
 from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
 from fedcore.errors import UserError
+from fedcore.evaluation.metrics import LEAVE_ONE_OUT, stored_as
 from fedcore.files import to_json, write_text
 from fedcore.pipeline import paths
 from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
@@ -36,7 +37,9 @@ class Collected:
         manifest["notes"] = {run: each.provenance["warnings"] for run, each in results.items()}
         manifest["setting"] = _setting(list(results.values()))
         metrics = metrics_frame(results.values())
-        cleans = {cell["run"]: cell["clean"] for cell in manifest["cells"]}
+        cleans = {
+            c["specs"][d]: clean for c in manifest["cells"] for d, clean in c["cleans"].items()
+        }
         metrics = pd.concat([metrics, _declines(metrics, cleans)], ignore_index=True)
         metrics.insert(0, "preset", manifest["preset"])
         metrics.insert(0, "study", manifest["study"])
@@ -58,22 +61,42 @@ class Collected:
         frames = (pd.read_csv(path.with_suffix(suffix)) for suffix in _SUFFIXES)
         return cls(json.loads(path.read_bytes()), *frames)
 
-    def values(self, metric: str) -> pd.DataFrame:
-        """A row for each cell and seed: its axis labels, `run`, `status` and `value`."""
+    def domains(self) -> dict[str, str]:
+        """The title of every domain in the study."""
+        return {name: title for c in self.manifest["cells"] for name, title in c["domains"].items()}
+
+    def values(self, name: str) -> pd.DataFrame:
+        """A row for each cell and seed: its axis labels, `runs`, `status`, `value` and `reason`.
+
+        `name` is a metric, or `metric/domain`. A cell of several runs takes their mean.
+        """
+        metric, _, domain = name.partition("/")
+        held_out = metric in LEAVE_ONE_OUT
+        within = self.metrics["domain"].fillna("") == ("" if held_out else domain)
+        measured = self.metrics[within & (self.metrics["metric"] == stored_as(metric))]
         status = dict(zip(self.metrics["run"], self.metrics["status"], strict=True))
-        measured = self.metrics[self.metrics["metric"] == metric]
         value = dict(zip(measured["run"], measured["value"], strict=True))
         rows = []
         for cell in self.manifest["cells"]:
-            run = cell["run"]
-            needed = [run, cell["clean"]] if metric == "accuracy-decline" else [run]
-            states = {status.get(each, "missing") for each in needed}
-            if run is None or (states == {"completed"} and run not in value):
+            concerned = not domain or domain in cell["domains"]
+            targets = [
+                t for t in cell["specs"] if concerned and (not held_out or domain in ("", t))
+            ]
+            runs = [cell["specs"][target] for target in targets]
+            cleans = [cell["cleans"][t] for t in targets if metric == "accuracy-decline"]
+            states = {status.get(run, "missing") for run in runs + cleans}
+            found = [value.get(run, math.nan) for run in runs] or [math.nan]
+            if not runs or (states == {"completed"} and math.isnan(sum(found))):
                 state = "not applicable"
             else:
                 state = next(s for s in ("diverged", "missing", "completed") if s in states)
             rows.append(
-                cell["at"] | {"run": run, "status": state, "value": value.get(run, math.nan)}
+                cell["at"]
+                | {"runs": runs, "status": state, "value": sum(found) / len(found)}
+                | {
+                    "reason": (concerned and cell["reason"]) or "",
+                    "reads_target": cell["reads_target"],
+                }
             )
         return pd.DataFrame(rows)
 
@@ -92,10 +115,10 @@ def merged(studies: list[str]) -> pd.DataFrame:
     return pd.concat([Collected.load(study).metrics for study in studies], ignore_index=True)
 
 
-def _declines(metrics: pd.DataFrame, cleans: dict[str, str | None]) -> pd.DataFrame:
-    accuracy = metrics[metrics["metric"] == "accuracy"]
+def _declines(metrics: pd.DataFrame, cleans: dict[str, str]) -> pd.DataFrame:
+    accuracy = metrics[(metrics["metric"] == "accuracy") & metrics["domain"].isna()]
     by_run = dict(zip(accuracy["run"], accuracy["value"], strict=True))
-    clean = accuracy["run"].map(lambda run: by_run.get(cleans.get(run), math.nan))
+    clean = accuracy["run"].map(lambda run: by_run.get(cleans.get(run, ""), math.nan))
     declines = accuracy.assign(metric="accuracy-decline", value=clean - accuracy["value"])
     return declines.dropna(subset="value")
 
@@ -112,11 +135,14 @@ def _setting(results: list[Result]) -> list[str]:
         return [
             Dataset.parse(spec["dataset"]).title,
             f"model {spec['model']['name']}",
+            f"{size} pixels"
+            if (size := spec["model"].get("size") or spec["dataset"].get("size"))
+            else "",
             *(f"{count} {unit}{'s' * (count != 1)}" for count, unit in counts),
         ]
 
     each = [facts(result.spec) for result in results]
-    return [column[0] for column in zip(*each, strict=True) if len(set(column)) == 1]
+    return [column[0] for column in zip(*each, strict=True) if len(set(column)) == 1 and column[0]]
 
 
 def _require_one_copy(results: list[Result], store: Store) -> None:
@@ -125,7 +151,9 @@ def _require_one_copy(results: list[Result], store: Store) -> None:
     for result in results:
         named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
         fingerprints = result.provenance["data_fingerprint"].split("+")
-        for dataset, found in zip(map(Dataset.parse, named), fingerprints, strict=True):
+        for dataset, found in zip(
+            (Dataset.parse(n).settled(None) for n in named), fingerprints, strict=True
+        ):
             if dataset not in expected:
                 at_hand = store.local_stamp(dataset)
                 expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found

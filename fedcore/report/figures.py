@@ -13,10 +13,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fedcore.evaluation.metrics import METRICS, PER_CLIENT
+from fedcore.data.store import Store
+from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
 from fedcore.files import atomic
+from fedcore.pipeline import paths
 from fedcore.report.collected import Collected
+from fedcore.report.data_figures import DATA_KINDS
 from fedcore.report.table import MARKS
+from fedcore.spec import load_spec
 
 Layout = dict[str, Any]
 _SPREAD = {
@@ -24,10 +28,14 @@ _SPREAD = {
     "bars": "Bars are means over seeds and whiskers span them.",
     "heatmap": "Cells are means over seeds.",
     "clients": "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
+    "labels": "From the first seed. A dot's area is the number of samples.",
+    "samples": "Each class's first training image, for up to ten classes, as prepared.",
 }
+_SUBJECTS = {"clients": "by client", "labels": "label mix", "samples": "sample images"}
+_KEYED = ("curves", "bars", "clients")  # these have a legend, and panels on one scale
 
 
-def draw(study: Collected, name: str, outputs: list[Path]) -> str:
+def draw(study: Collected, name: str, outputs: list[Path], store: Store | None = None) -> str:
     """Write the figure to each output, and return its caption."""
     manifest = study.manifest
     layout, axes = manifest["figures"][name], manifest["axes"]
@@ -53,15 +61,19 @@ def draw(study: Collected, name: str, outputs: list[Path]) -> str:
         if layout["kind"] == "curves":
             _curves(panel, here, study.history, layout, orders)
         elif layout["kind"] == "clients":
-            _clients(panel, study.clients[study.clients["run"] == here["run"].iloc[0]])
+            _clients(panel, study.clients[study.clients["run"].isin(here["runs"].iloc[0][:1])])
+        elif layout["kind"] in DATA_KINDS:
+            done = (run for runs in here["runs"] for run in runs if run in manifest["runs"])
+            if run := next(done, None):
+                DATA_KINDS[layout["kind"]](panel, load_spec(paths.spec(run)), store or Store.open())
         elif layout["kind"] == "bars":
             _bars(panel, here, layout, orders)
         else:
             _heatmap(panel, here, layout, orders, (values["value"].min(), values["value"].max()))
         panel.set_title(", ".join(place))
-    if layout["kind"] != "heatmap":
+    if layout["kind"] in _KEYED:
         _legend(figure, layout, orders)
-    subject = "by client" if layout["kind"] == "clients" else METRICS[layout["metric"]].title
+    subject = _SUBJECTS.get(layout["kind"], METRICS[layout["metric"]].title)
     title = f"{manifest['title']}: {subject.lower()}"
     figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
     for path in outputs:
@@ -77,14 +89,16 @@ def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[F
     width, height, most = {
         "curves": (3.2, 2.7, 4),
         "clients": (4, 2.5, 3),
+        "labels": (2.8, 2.8, 4),
+        "samples": (7, 3.2, 2),
         "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
         "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
     }[layout["kind"]]
     rows = math.ceil(count / most)
     columns = math.ceil(count / rows)
-    margin = 0 if layout["kind"] == "heatmap" else 1.3
+    margin = 1.3 * (layout["kind"] in _KEYED)
     figure = Figure(figsize=(width * columns + margin, height * rows + 0.3), layout="constrained")
-    one_scale = layout["kind"] != "heatmap" and "dataset" not in layout["panels"]
+    one_scale = layout["kind"] in _KEYED and "dataset" not in layout["panels"]
     grid = figure.subplots(rows, columns, squeeze=False, sharey=one_scale).flatten()
     for unused in grid[count:]:
         unused.remove()
@@ -109,16 +123,19 @@ def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> Non
 def _curves(
     panel: Axes, cells: pd.DataFrame, history: pd.DataFrame, layout: Layout, orders: Layout
 ) -> None:
-    metric = layout["metric"]
+    metric = stored_as(layout["metric"])
+    if metric in history:
+        by_run = history.pivot(index="round", columns="run", values=metric)
     for label, style in _styles(orders[layout["compare"]]).items():
-        rows = history[history["run"].isin(cells.loc[cells[layout["compare"]] == label, "run"])]
-        if metric in rows and len(rows):
-            seeds = rows.pivot(index="round", columns="run", values=metric).dropna()
+        own = cells.loc[cells[layout["compare"]] == label, "runs"] if metric in history else []
+        done = [by_run[runs] for runs in own if runs and set(runs) <= set(by_run)]
+        if done:
+            seeds = pd.concat([runs.mean(axis=1, skipna=False) for runs in done], axis=1).dropna()
             panel.plot(seeds.index, seeds.mean(axis=1), marker="o" * (len(seeds) == 1), **style)
             band = (seeds.min(axis=1), seeds.max(axis=1))
             panel.fill_between(seeds.index, *band, color=style["color"], alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    panel.set(xlabel="Round", ylabel=METRICS[metric].title)
+    panel.set(xlabel="Round", ylabel=METRICS[layout["metric"]].title)
 
 
 def _clients(panel: Axes, values: pd.DataFrame) -> None:

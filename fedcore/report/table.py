@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from fedcore.evaluation.metrics import METRICS, Metric
+from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
 from fedcore.report.collected import Collected
 
 WORST = "Worst case"
@@ -17,6 +17,8 @@ _LEGEND = {
     "missing": "–: not run yet.",
     "not applicable": "n/a: not applicable.",
 }
+
+_TARGET_USE = {"Without target data": "unseen", "With unlabelled target images": "unlabelled"}
 
 Labels = tuple[str, ...]
 
@@ -66,28 +68,32 @@ class Table:
 
 def build_table(study: Collected) -> Table:
     manifest, layout = study.manifest, study.manifest["table"]
-    metrics = {_heading(METRICS[name]): name for name in layout["metrics"]}
+    metrics = _columns(study)
     known = manifest["axes"] | {"metric": metrics}
     groups = [layout["panels"], layout["rows"], layout["columns"]]
     if not any("metric" in group for group in groups):
         groups[2 if len(metrics) > 1 else 0] = [*groups[2 if len(metrics) > 1 else 0], "metric"]
-    axes = {axis: dict(known[axis]) for group in groups for axis in group}
 
     values = pd.concat([study.values(name).assign(metric=text) for text, name in metrics.items()])
-    reasons = {tuple(c["at"].items()): c["reason"] for c in manifest["cells"] if c["reason"]}
+    if "method" in groups[1] and values["reads_target"].nunique() > 1:
+        # Methods that see the target's images are ranked apart from those that do not.
+        values["target"] = values["reads_target"].map(dict(enumerate(_TARGET_USE)).get)
+        groups[1] = [*groups[1][:-1], "target", groups[1][-1]]
+        known["target"] = _TARGET_USE
+    axes = {axis: dict(known[axis]) for group in groups for axis in group}
     entries = {}
     for at, seeds in values.groupby(list(axes), sort=False):
-        first = seeds.iloc[0]
-        notes = [note for run in seeds["run"] for note in manifest["notes"].get(run, [])]
-        if reason := reasons.get(tuple((axis, first[axis]) for axis in manifest["axes"])):
-            notes.append(reason)
-        entry = _summarise(seeds, METRICS[metrics[first["metric"]]], notes)
-        entries[at] = replace(entry, refused=bool(reason))
+        first, runs = seeds.iloc[0], itertools.chain(*seeds["runs"])
+        notes = [note for run in runs for note in manifest["notes"].get(run, [])]
+        metric = METRICS[metrics[first["metric"]].partition("/")[0]]
+        entry = _summarise(seeds, metric, [*notes, first["reason"]] if first["reason"] else notes)
+        entries[at] = replace(entry, refused=bool(first["reason"]))
     if worst_over := layout["worst_over"]:
         entries |= _worst_cases(entries, list(axes).index(worst_over), axes[worst_over])
         axes[worst_over][WORST] = "worst-case"
 
     places, rows, columns = (list(itertools.product(*(axes[a] for a in group))) for group in groups)
+    rows = [row for row in rows if places[0] + row + columns[0] in entries]
     panels = []
     for at in places:
         # A metric that no run of a column has, such as success without attack, takes no room.
@@ -107,8 +113,18 @@ def legend(panel: Panel) -> list[str]:
     return [text for status, text in _LEGEND.items() if status in present]
 
 
-def _heading(metric: Metric) -> str:
-    return f"{metric.title} {'↑' if metric.better == 'higher' else '↓'}"
+def _columns(study: Collected) -> dict[str, str]:
+    """Each heading's metric, as `Collected.values` names it."""
+    found: dict[str, str] = {}
+    for name in study.manifest["table"]["metrics"]:
+        arrow = "↑" if METRICS[name].better == "higher" else "↓"
+        titles = {f"{name}/{domain}": title for domain, title in study.domains().items()}
+        if name not in BY_DOMAIN or not titles:
+            titles = {name: METRICS[name].title}
+        for key, title in titles.items():
+            heading = f"{title} {arrow}"
+            found[f"{title} ({name}) {arrow}" if heading in found else heading] = key
+    return found
 
 
 def _summarise(seeds: pd.DataFrame, metric: Metric, notes: list[str]) -> Entry:
@@ -159,7 +175,7 @@ def _caption(study: Collected, fixed: list[str]) -> str:
         manifest["caption"].strip(),
         *(f"{metric.title}: {metric.meaning}." for metric in metrics),
         "Mean ± standard deviation over seeds." * (len(manifest["seeds"]) > 1),
-        "The best is in bold and the second is underlined.",
+        "The best of a block is in bold and the second is underlined.",
         study.origin(fixed),
     ]
     return " ".join(sentence for sentence in sentences if sentence)

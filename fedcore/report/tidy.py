@@ -12,7 +12,7 @@ from fedcore.result import FILE_NAME, Result
 
 COLUMNS = [
     *("run", "dataset", "model", "method", "aggregator", "beta", "byzantine_ratio", "attack"),
-    *("sample_rate", "seed", "status", "seconds", "metric", "value"),
+    *("sample_rate", "held_out", "seed", "status", "seconds", "metric", "domain", "value"),
 ]
 
 
@@ -25,7 +25,7 @@ def results_under(folder: Path) -> list[Result]:
 def metrics_frame(results: Iterable[Result]) -> pd.DataFrame:
     """A row for each run and metric. A diverged run has one row, with no value."""
     rows = [
-        _coordinates(result) | {"metric": metric, "value": value}
+        _coordinates(result) | _named(metric, result) | {"value": value}
         for result in results
         for metric, value in (result.metrics or {"accuracy": math.nan}).items()
     ]
@@ -50,6 +50,14 @@ def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run", "client", "metric", "value"])
 
 
+def _named(key: str, result: Result) -> dict[str, str | None]:
+    """`accuracy/amazon` is the metric `accuracy` in the domain `amazon`."""
+    metric, _, domain = key.partition("/")
+    if metric == "out-client-accuracy":
+        domain = result.spec["partition"]["held_out"]
+    return {"metric": metric, "domain": domain or None}
+
+
 def _coordinates(result: Result) -> dict[str, Any]:
     spec = result.spec
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
@@ -60,6 +68,7 @@ def _coordinates(result: Result) -> dict[str, Any]:
         "beta": spec["partition"].get("beta", math.nan),
         "byzantine_ratio": spec["attack"]["ratio"],
         "sample_rate": spec["train"]["sample_rate"],
+        "held_out": spec["partition"].get("held_out"),
         "seed": spec["seed"],
         "status": result.status,
         "seconds": round(sum(row["seconds"] for row in result.history), 3),

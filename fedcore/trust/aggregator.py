@@ -56,6 +56,7 @@ class Verdict:
 class Aggregator(Component):
     kind = "aggregator"
 
+    weighs: ClassVar[bool] = False  # whether it heeds the clients' weights
     streams: ClassVar[bool] = False  # averaging its verdicts on groups gives that on the whole
 
     # First replace each update by the mean of its n - f nearest (Allouah et al., AISTATS 2023).

@@ -19,7 +19,7 @@ class Mean(Aggregator):
     """sum_k p_k * update_k. No defence."""
 
     name, title = "mean", "Mean"
-    streams = True
+    streams = weighs = True
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         return Verdict.weighted(updates, context.weights)
@@ -30,6 +30,7 @@ class Rfa(Aggregator):
     """The geometric median, by smoothed Weiszfeld steps from the mean (Pillutla et al., 2022)."""
 
     name, title = "rfa", "RFA"
+    weighs = True
 
     iterations: Natural = 3
     smoothing: Positive = 1e-5

@@ -44,6 +44,7 @@ class Rlr(Aggregator):
     """The weighted mean, negated where |sum of signs| < threshold (Ozdayi et al., AAAI 2021)."""
 
     name, title = "rlr", "RLR"
+    weighs = True
 
     threshold: Natural = 4
     server_lr: Positive = 1.0

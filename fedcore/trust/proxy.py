@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
@@ -37,11 +37,11 @@ class ProxyAggregator(Aggregator):
 
     def proxy_dataset(self) -> Dataset | None:
         with located("aggregator.proxy"):
-            return None if self.proxy is None else Dataset.parse(self.proxy)
+            return None if self.proxy is None else Dataset.parse(self.proxy).settled(None)
 
     def check(self, spec: Spec) -> list[str]:
         other = self.proxy_dataset()
-        if other and other.name == spec.dataset.name:
+        if other and other.name in (own.name for own in (spec.dataset, *spec.dataset.parts())):
             raise UserError("aggregator.proxy: remove it, and the proxy set is the task's own data")
         if other and other.classes != spec.dataset.classes:
             raise UserError(
@@ -76,9 +76,7 @@ class FlTrust(ProxyAggregator):
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         server, proxy = self.held(context)
-        job = server.job(proxy, "root")
-        train = replace(job.train, epochs=self.epochs, steps=None, drop_last=False)
-        (fit,) = server.federation.trainer.fit([replace(job, train=train)])
+        (fit,) = server.federation.trainer.fit([server.own_job(proxy, self.epochs, "root")])
         return self.guided(updates, fit.delta)
 
     def guided(self, updates: Tensor, root: Tensor) -> Verdict:
@@ -96,6 +94,7 @@ class Sageflow(ProxyAggregator):
     """
 
     name, title = "sageflow", "Sageflow"
+    weighs = True
 
     entropy: Positive | None = None  # in nats; unless given 2.2 for ten classes, scaled for others
     delta: NonNegative = 5.0

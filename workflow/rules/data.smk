@@ -7,25 +7,29 @@ rule download:
     log:
         "results/logs/download/{dataset}.log",
     localrule: True
+    params:
+        dataset=lambda wildcards: PLAN.described(wildcards.dataset),
     shell:
-        "{FEDCORE} step download {wildcards.dataset:q} {output:q} {DATA} 2> {log:q}"
+        "{FEDCORE} step download {params.dataset:q} {output:q} {DATA} 2> {log:q}"
 
 
 rule prepare:
     input:
-        rules.download.output,
+        lambda wildcards: PLAN.preparing_inputs(wildcards.dataset),
     output:
         "resources/prepared/{dataset}.npz",
     log:
         "results/logs/prepare/{dataset}.log",
     localrule: True
+    params:
+        dataset=lambda wildcards: PLAN.described(wildcards.dataset),
     shell:
-        "{FEDCORE} step prepare {wildcards.dataset:q} {DATA} 2> {log:q}"
+        "{FEDCORE} step prepare {params.dataset:q} {DATA} 2> {log:q}"
 
 
 rule partition:
     input:
-        lambda wildcards: PLAN.store.prepared_path(PLAN.partitions[wildcards.name].dataset.name),
+        lambda wildcards: PLAN.store.prepared_path(PLAN.partitions[wildcards.name].dataset.key),
     output:
         "resources/partitions/{name}.npz",
     log:

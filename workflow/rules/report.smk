@@ -63,6 +63,7 @@ rule table:
 rule figure:
     input:
         lambda wildcards: expand(rules.collect.output, study=PLAN.figures[wildcards.figure][0]),
+        lambda wildcards: [] if REPORTING else PLAN.figure_inputs(wildcards.figure),
         REPORT_CODE,
     output:
         shown("figures/{figure}.png", "Figures", "{figure}"),
@@ -74,7 +75,7 @@ rule figure:
         study_and_name=lambda wildcards: list(PLAN.figures[wildcards.figure]),
         caption=caption_of("figures/{figure}"),
     shell:
-        "{FEDCORE} step figure {params.study_and_name:q} {output:q} 2> {log:q}"
+        "{FEDCORE} step figure {params.study_and_name:q} {output:q} {DATA} 2> {log:q}"
 
 
 rule notebook:

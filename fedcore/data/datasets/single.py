@@ -1,58 +1,16 @@
-"""The datasets: where each comes from, how its files are laid out, and how it is normalised."""
+"""Datasets of one domain that come as arrays."""
 
 from __future__ import annotations
 
 import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from fedcore.component import Component
 from fedcore.data import formats
-from fedcore.data.formats import Array
-
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
-
-
-class Split(NamedTuple):
-    inputs: Array  # uint8, (n, channels, height, width)
-    labels: Array
-
-
-@dataclass(frozen=True)
-class Dataset(Component):
-    kind = "dataset"
-
-    shape: ClassVar[tuple[int, int, int]]
-    classes: ClassVar[int] = 10
-    sizes: ClassVar[tuple[int, int]]  # upstream's training and test samples
-    mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
-    std: ClassVar[tuple[float, ...]] = (0.3081,)
-    mirrored: ClassVar[bool] = False  # whether augmentation may flip it left to right
-
-    addresses: ClassVar[tuple[str, ...]] = ()  # tried in order
-    checksums: ClassVar[dict[str, str]] = {}  # md5 of each file to download
-    fingerprint: ClassVar[str | None] = None  # of upstream's decoded content, where known
-    torchvision_folder: ClassVar[str] = "."  # where torchvision puts it under its root
-
-    def find_in(self, folder: Path) -> list[Path] | None:
-        """The files to read, packed or not, if this folder holds them all."""
-        found = [_first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
-        return [path for path in found if path] if all(found) else None
-
-    def embedded(self) -> list[Path] | None:
-        """The files to read, for a dataset that comes with the installation."""
-        return None
-
-    def read(self, files: list[Path]) -> tuple[Split, Split]:
-        """The training and the test split."""
-        raise NotImplementedError
-
-
-def _first_file(*paths: Path) -> Path | None:
-    return next((path for path in paths if path.is_file()), None)
+from fedcore.data.datasets.base import IMAGENET, Dataset, Split, first_file
 
 
 @dataclass(frozen=True)
@@ -159,15 +117,18 @@ class Cifar10(Dataset):
     checksums: ClassVar[dict[str, str]] = {
         "cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"
     }
-    fingerprint = "9048fcbac9c08a64d57a7c5a5a66750a974ad4eab380914df129f7e223d823df"
+    fingerprint: ClassVar[str | None] = (
+        "9048fcbac9c08a64d57a7c5a5a66750a974ad4eab380914df129f7e223d823df"
+    )
     batches: ClassVar[list[str]] = [*(f"data_batch_{k}" for k in range(1, 6)), "test_batch"]
+    unpacked: ClassVar[list[str]] = ["cifar-10-batches-bin", "cifar-10-batches-py"]
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        for inner in (folder, folder / "cifar-10-batches-bin", folder / "cifar-10-batches-py"):
-            found = [_first_file(inner / f"{stem}.bin", inner / stem) for stem in self.batches]
+        for inner in (folder, *(folder / name for name in self.unpacked)):
+            found = [first_file(inner / f"{stem}.bin", inner / stem) for stem in self.batches]
             if all(found):
                 return [path for path in found if path]
-        archive = _first_file(*(folder / f"cifar-10-{v}.tar.gz" for v in ("binary", "python")))
+        archive = first_file(*(folder / f"{self.name}-{v}.tar.gz" for v in ("binary", "python")))
         return [archive] if archive else None
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
@@ -180,10 +141,26 @@ class Cifar10(Dataset):
                     else {path.name: path.read_bytes()}
                 )
                 for name, content in members.items():
-                    batches[Path(name).stem] = formats.read_cifar_batch(content, name)
+                    batches[Path(name).stem] = formats.read_cifar_batch(
+                        content, name, fine=self.classes == 100
+                    )
         with formats.reading(files[0]):
             *train, test = (batches[stem] for stem in self.batches)
         return Split(*map(np.concatenate, zip(*train, strict=True))), Split(*test)
+
+
+@dataclass(frozen=True)
+class Cifar100(Cifar10):
+    """CIFAR-10's sibling, by its 100 fine labels."""
+
+    name, title = "cifar-100", "CIFAR-100"
+    classes, fingerprint = 100, None
+    mean, std = (0.5071, 0.4865, 0.4409), (0.2673, 0.2564, 0.2762)
+    checksums: ClassVar[dict[str, str]] = {
+        "cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"
+    }
+    batches: ClassVar[list[str]] = ["train", "test"]
+    unpacked: ClassVar[list[str]] = ["cifar-100-binary", "cifar-100-python"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,31 @@
+# ATR-Bench, Table 6 and Figure 2, with qFFL and FPL beside its methods.
+title: Domain skew
+caption: One client for each domain.
+
+grid:
+  method: [fedavg, fedprox, scaffold, moon, feddyn, fedopt, fedproto, fedntd, fpl, afl, qffl]
+  dataset: [digits, office-caltech, pacs]
+
+presets:
+  demo:
+    grid: {dataset: [optdigits-domains]}
+  laptop: # a ResNet at 224 pixels needs a GPU
+    base: {model: simple-cnn, train: {lr: 0.01}}
+    grid: {dataset: [office-caltech, pacs]}
+
+table:
+  panels: [dataset]
+  rows: [method]
+  metrics: [domain-accuracy, mean-accuracy, performance-deviation, contribution-match]
+
+figures:
+  curves:
+    kind: curves
+    caption: Mean accuracy over the domains after each round.
+    metric: mean-accuracy
+    compare: method
+    panels: [dataset]
+  samples:
+    kind: samples
+    caption: The same classes in each domain.
+    panels: [dataset]

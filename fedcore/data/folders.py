@@ -1,0 +1,125 @@
+"""Images in `<group>/<class>/` folders, on disk or zipped. A group is a domain or a split."""
+
+from __future__ import annotations
+
+import io
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from fedcore.component import squash
+from fedcore.data.formats import Array, reading
+from fedcore.errors import UserError
+
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+_DEPTH = 3  # archives wrap the groups in up to two folders of their own
+
+
+class Listed(NamedTuple):
+    """A group's images, by class and then by name."""
+
+    group: str
+    paths: list[PurePosixPath]
+    labels: Array
+    classes: list[str]
+
+
+def find(folder: Path, group: set[str]) -> list[Path] | None:
+    """The folder that holds this group, or else a zip file that should."""
+    for depth in range(1, _DEPTH + 1):
+        for path in sorted(folder.glob("/".join(["[!._]*"] * depth))):
+            if squash(path.name) in group and path.is_dir():
+                return [path.parent]
+    return sorted(folder.glob("[!.]*.[zZ][iI][pP]"))[:1] or None
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    for parent, children, names in os.walk(folder, followlinks=True):
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        yield from (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))
+
+
+@contextmanager
+def opened(root: Path) -> Iterator[Tree]:
+    if root.is_dir():
+        names = [Path(name).relative_to(root).as_posix() for name in files_under(root)]
+        yield Tree(root, names, lambda path: (root / path).read_bytes())
+        return
+    with reading(root):
+        archive = zipfile.ZipFile(root)
+    with archive:
+        yield Tree(root, archive.namelist(), lambda path: archive.read(str(path)))
+
+
+class Tree:
+    def __init__(
+        self, root: Path, names: list[str], read: Callable[[PurePosixPath], bytes]
+    ) -> None:
+        self.root, self.read = root, read
+        paths = (PurePosixPath(name) for name in sorted(names))
+        self.paths = [p for p in paths if not any(part.startswith((".", "__")) for part in p.parts)]
+
+    def labelled(self, group: set[str]) -> Listed:
+        """A folder called `images` may stand above or below the class's."""
+        found: dict[PurePosixPath, list[tuple[str, PurePosixPath]]] = {}
+        for path in self.paths:
+            folders = [part for part in path.parts[:-1] if part != "images"]
+            if (
+                path.suffix.lower() in _SUFFIXES
+                and len(folders) > 1
+                and squash(folders[-2]) in group
+            ):
+                found.setdefault(PurePosixPath(*folders[:-1]), []).append(
+                    (folders[-1].lower(), path)
+                )
+        if not found:
+            raise UserError(
+                f"{self.root}: holds no {min(group, key=len)}/<class>/ folders of images; "
+                "replace it with a whole copy"
+            )
+        # Some archives hold a second copy further down.
+        place = min(found, key=lambda folder: len(folder.parts))
+        names, paths = zip(*sorted(found[place]), strict=True)
+        classes, labels = np.unique(names, return_inverse=True)
+        return Listed(place.name, list(paths), labels, classes.tolist())
+
+    def images(self, paths: list[PurePosixPath], size: int) -> Array:
+        """Decoded one at a time into one array of bytes, as RGB squares."""
+        from PIL import Image
+
+        result = np.empty((len(paths), 3, size, size), np.uint8)
+        for path, target in zip(paths, result, strict=True):
+            with reading(self.root / path), Image.open(io.BytesIO(self.read(path))) as image:
+                flat = image.convert("RGB")
+                if image.has_transparency_data:  # as a viewer shows it, on white
+                    layer, flat = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+                    flat.paste(layer, mask=layer)
+                square = flat.resize((size, size), Image.Resampling.BILINEAR)
+                target[:] = np.asarray(square).transpose(2, 0, 1)
+        return result
+
+    def longest_side(self, paths: list[PurePosixPath]) -> int:
+        from PIL import Image
+
+        return max(max(Image.open(io.BytesIO(self.read(path))).size) for path in paths)
+
+
+def require_classes(root: Path, groups: list[Listed], count: int) -> None:
+    """A missing or extra folder would shift every later class's label."""
+    for each in groups:
+        odd = set(map(squash, each.classes)) ^ set(map(squash, groups[0].classes))
+        if odd or len(each.classes) != count:
+            raise UserError(
+                f"{root}: {each.group} has {len(each.classes)} class folders"
+                + (
+                    f", and differs from {groups[0].group} in {', '.join(sorted(odd))}"
+                    if odd
+                    else ""
+                )
+                + f"; each needs the same {count}"
+            )

@@ -1,0 +1,42 @@
+"""Methods that adjust the logits in training for the classes that a client lacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcore.data.formats import Array
+from fedcore.engine.job import Job
+from fedcore.engine.state import Client, Server
+from fedcore.methods.part import Part
+from fedcore.options import NonNegative, Share
+
+
+def _class_counts(client: Client, server: Server) -> Array:
+    return np.bincount(client.samples.labels, minlength=server.federation.spec.dataset.classes)
+
+
+@dataclass(frozen=True)
+class FedRs(Part):
+    """Multiplies the logits of absent classes by alpha (Li and Zhan, KDD 2021)."""
+
+    name, title = "fedrs", "FedRS"
+
+    alpha: Share = 0.5
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        factors = job.weights.new_tensor(np.where(_class_counts(client, server), 1, self.alpha))
+        return job.with_logits(lambda logits: logits * factors)
+
+
+@dataclass(frozen=True)
+class FedLc(Part):
+    """Subtracts tau * count^(-1/4) from each class's logit (Zhang et al., ICML 2022)."""
+
+    name, title = "fedlc", "FedLC"
+
+    tau: NonNegative = 0.5
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        counts = np.maximum(_class_counts(client, server), 1e-5)
+        margins = job.weights.new_tensor(self.tau * counts**-0.25)
+        return job.with_logits(lambda logits: logits - margins)

@@ -1,0 +1,115 @@
+"""COPA (Wu and Gong, ICCV 2021), approximately: one extractor, and a head for each source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.engine.job import Batch, Job, Pass
+from fedcore.engine.state import Client, Server, Step, Update
+from fedcore.errors import NotApplicableError
+from fedcore.lazy import torch
+from fedcore.methods.part import Part, Stage
+from fedcore.options import Count
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.data.formats import Array
+    from fedcore.models.networks import Classifier
+    from fedcore.spec import Spec
+
+
+@dataclass(frozen=True)
+class CopaDg(Part):
+    """A client trains the extractor through its own head and the others, which it freezes."""
+
+    name, title = "copa-dg", "COPA-DG"
+    stage, gathers, shapes_features = Stage.CORRECTION, True, True
+
+    hybrid: bool = True  # blend instance statistics into batch normalisation
+
+    def check(self, spec: Spec) -> list[str]:
+        for other in spec.method.parts:
+            if other is not self and other.name not in ("fedprox", "fedopt"):
+                raise NotApplicableError(
+                    f"method: {self.name} has several heads, so it combines only with fedprox and "
+                    f"fedopt; remove {other.name}"
+                )
+        return [*super().check(spec), "COPA is approximate: not checked against its authors' code."]
+
+    def adapt(self, network: Classifier, spec: Spec) -> Classifier:
+        from fedcore.models.ensemble import with_heads
+
+        return with_heads(network, spec.partition.clients, self.hybrid)
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        heads, own = len(server.federation.clients), client.id
+        others = [head for head in range(heads) if head != own]
+
+        def loss(batch: Batch) -> Tensor:
+            second = batch.passes["augmented"].logits if batch.passes else batch.logits
+            logits = (batch.logits[:, own], *(second[:, head] for head in others))
+            return torch.stack(
+                [torch.nn.functional.cross_entropy(z, batch.labels) for z in logits]
+            ).sum()
+
+        owners = _owners(server)
+        job = replace(job, losses=(loss,), frozen=(owners >= 0) & (owners != own))
+        if not (job.train.augment and others):
+            return job
+        from fedcore.data.photos import rand_augment
+
+        return replace(
+            job, passes={"augmented": Pass(edit=rand_augment(server.federation.spec.dataset))}
+        )
+
+    def merge(self, step: Step, server: Server) -> Step:
+        owners = _owners(server)
+        delta = step.delta.where(owners < 0, 0)
+        for update in step.updates:  # heads are collected, not averaged
+            delta = update.delta.where(owners == update.client, delta)
+        return replace(step, delta=delta)
+
+
+@dataclass(frozen=True)
+class CopaDa(CopaDg):
+    """Also fine-tunes on the target's images on which a strict majority of the clients agree."""
+
+    name, title = "copa-da", "COPA-DA"
+    reads_target = True
+
+    epochs: Count = 1
+
+    def merge(self, step: Step, server: Server) -> Step:
+        step, (agreed, labels) = super().merge(step, server), majority(server, step.updates)
+        if not len(agreed):
+            return step
+        job = server.target_job(self.epochs)
+        job = replace(
+            job.with_logits(lambda logits: logits.mean(1)),
+            samples=replace(job.samples.subset(agreed), labels=labels),
+            weights=server.weights + step.delta,
+            statistics=step.statistics,
+        )
+        (fit,) = server.federation.trainer.fit([job])
+        return replace(step, delta=fit.weights - server.weights, statistics=fit.statistics)
+
+
+def majority(server: Server, updates: Sequence[Update]) -> tuple[Array, Array]:
+    """The target's images that over half of the models put in one class, and those classes."""
+    logits = server.target_logits(updates)
+    votes, classes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0).max(1)
+    agreed = np.flatnonzero(2 * votes.cpu().numpy() > len(updates))
+    return agreed, classes.cpu().numpy()[agreed]
+
+
+def _owners(server: Server) -> Tensor:
+    """For each weight, the client whose head it is in; -1 in the extractor. Heads come last."""
+    heads, device = server.federation.trainer.path.network.head, server.weights.device
+    sizes = [sum(parameter.numel() for parameter in head.parameters()) for head in heads.children()]
+    counts = torch.tensor([len(server.weights) - sum(sizes), *sizes], device=device)
+    return torch.repeat_interleave(counts) - 1

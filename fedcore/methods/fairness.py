@@ -1,0 +1,109 @@
+"""Methods that give more say to the clients whom the global model serves badly."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from fedcore.engine.job import Fit, Query
+from fedcore.engine.state import NO_SAY, Client, Server, Step, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import Reweighting, Stage
+from fedcore.options import NonNegative
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def received_loss(client: Client, server: Server) -> float:
+    """F_k: the global model's loss on the client's training samples."""
+    return server.federation.trainer.score([server.query(client.samples)])[0].loss
+
+
+def onto_simplex(point: Tensor, total: Tensor) -> Tensor:
+    """The nearest non-negative vector with this sum."""
+    ordered = point.sort(descending=True).values
+    excess = (ordered.cumsum(0) - total) / torch.arange(1, len(point) + 1, device=point.device)
+    return (point - excess.max()).clamp(min=0)
+
+
+@dataclass(frozen=True)
+class Mixing(Reweighting):
+    """Averages by a `mixture` of the clients that the server adjusts, uniform at first."""
+
+    gathers = True
+
+    def start(self, server: Server) -> Server:
+        count = len(server.federation.clients)
+        return server.remembering({"mixture": server.weights.new_full((count,), 1 / count)})
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        return replace(update, weight=max(float(server.memory["mixture"][client.id]), NO_SAY))
+
+
+@dataclass(frozen=True)
+class Afl(Mixing):
+    """Ascends towards the worst mixture of the clients' losses (Mohri et al., ICML 2019)."""
+
+    name, title = "afl", "AFL"
+
+    gamma: NonNegative = 0.01
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        loss = update.delta.new_tensor(received_loss(client, server))
+        return super().report(update, fit, client, server).sending({"loss": loss})
+
+    def merge(self, step: Step, server: Server) -> Step:
+        # The cohort trades weight among itself; absent clients keep theirs.
+        ids, mixture = [update.client for update in step.updates], server.memory["mixture"].clone()
+        losses = torch.stack([update.side["loss"] for update in step.updates])
+        mixture[ids] = onto_simplex(mixture[ids] + self.gamma * losses, mixture[ids].sum())
+        return step.remembering({"mixture": mixture})
+
+
+@dataclass(frozen=True)
+class FedGa(Mixing):
+    """Raises the weight of clients that lose most by the averaging (Zhang et al., CVPR 2023)."""
+
+    name, title = "fedga", "FedGA"
+    stage = Stage.REVIEW
+
+    step: NonNegative = 0.2
+
+    def merge(self, step: Step, server: Server) -> Step:
+        federation, ids = server.federation, [update.client for update in step.updates]
+        samples = [(federation.validation or federation.clients)[id] for id in ids]
+        merged = server.weights + step.delta
+        queries = [Query(merged, step.statistics, own) for own in samples]
+        queries += [
+            update.query(server, own) for update, own in zip(step.updates, samples, strict=True)
+        ]
+        losses = merged.new_tensor([score.loss for score in federation.trainer.score(queries)])
+        gaps = (losses[: len(ids)] - losses[len(ids) :]).nan_to_num(0, 0, 0)
+        if not gaps.any():
+            return step
+        size = self.step * (1 - server.round / federation.spec.train.rounds)
+        mixture = server.memory["mixture"].clone()
+        mixture[ids] += size / len(mixture) * gaps / gaps.abs().max()
+        mixture.clamp_(0, 1)
+        return step.remembering({"mixture": mixture / mixture.sum()}) if mixture.any() else step
+
+
+@dataclass(frozen=True)
+class Qffl(Reweighting):
+    """q-FedAvg: weights by loss^q, and steps by estimated curvature (Li et al., ICLR 2020)."""
+
+    name, title = "qffl", "qFFL"
+
+    q: NonNegative = 1.0
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        loss = torch.tensor(received_loss(client, server) + 1e-10, dtype=torch.float64)
+        weight, length = loss**self.q, update.delta.double().square().sum()
+        curvature = weight * (1 + self.q * length / (fit.job.train.lr * loss))  # H_k / L
+        terms = torch.stack([weight.to(curvature), curvature])
+        return replace(update, weight=float(weight)).sending({"curvature": terms})
+
+    def merge(self, step: Step, server: Server) -> Step:
+        weight, curvature = step.side["curvature"]
+        return replace(step, delta=step.delta * float(weight / curvature))

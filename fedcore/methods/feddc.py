@@ -1,0 +1,46 @@
+from dataclasses import dataclass, replace
+
+from fedcore.engine.job import Fit, Job
+from fedcore.engine.state import Client, Server, Step, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import WEIGHTS, Part, Stage
+from fedcore.options import NonNegative
+
+
+@dataclass(frozen=True)
+class FedDc(Part):
+    """Tracks each client's drift d_k and averages w_k + d_k (Gao et al., CVPR 2022).
+
+    The local loss gains (alpha / 2) * ||w + d_k - w_global||^2 and control variates as in SCAFFOLD.
+    """
+
+    name, title = "feddc", "FedDC"
+    stage, claims = Stage.CORRECTION, (WEIGHTS,)
+
+    alpha: NonNegative = 0.1
+
+    def start(self, server: Server) -> Server:
+        return server.remembering({"control": torch.zeros_like(server.weights)})
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        size = _relative_size(client, server)
+        job = job.pulled_to(server.weights - client.memory.get("drift", 0), self.alpha / size)
+        return job.shifted_by(server.memory["control"] / size - client.memory.get("control", 0))
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        size, drift = _relative_size(client, server), client.memory.get("drift", 0) + fit.delta
+        update = replace(update, delta=update.delta + drift, weight=1)
+        if not fit.steps:
+            return update
+        change = fit.mean_gradient() - server.memory["control"] / size
+        kept = {"drift": drift, "control": client.memory.get("control", 0) + change}
+        return update.sending({"control": size * change}).keeping_if_accepted(kept)
+
+    def merge(self, step: Step, server: Server) -> Step:
+        change = step.side.get("control", 0) / len(server.federation.clients)
+        return step.remembering({"control": server.memory["control"] + change})
+
+
+def _relative_size(client: Client, server: Server) -> float:
+    """K * p_k."""
+    return len(client.samples) / server.federation.mean_size

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedcore.engine.job import Batch, Job, Pass
+from fedcore.engine.state import Client, Server
+from fedcore.lazy import torch
+from fedcore.methods.part import Part
+from fedcore.options import NonNegative, Positive
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class FedNtd(Part):
+    """Distils the global model's view of the wrong classes (Lee et al., NeurIPS 2022)."""
+
+    name, title = "fedntd", "FedNTD"
+
+    beta: NonNegative = 1.0
+    tau: Positive = 1.0
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        return job.with_loss(self.distil, {"global": Pass((server.weights, server.statistics))})
+
+    def distil(self, batch: Batch) -> Tensor:
+        places = torch.arange(batch.logits.shape[1] - 1, device=batch.labels.device)
+        wrong = places + (places >= batch.labels[:, None])
+        student, teacher = (
+            (logits.gather(1, wrong) / self.tau).log_softmax(1)
+            for logits in (batch.logits, batch.passes["global"].logits)
+        )
+        divergence = torch.nn.functional.kl_div(
+            student, teacher, reduction="batchmean", log_target=True
+        )
+        return self.beta * self.tau**2 * divergence

@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.engine.job import Batch, Job
+from fedcore.engine.state import NO_SAY, Server, Step, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import Reweighting
+from fedcore.options import Count, Share
+from fedcore.randomness import Key, stream
+from fedcore.shapley import shapley
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def ballots(probabilities: Tensor, gate: float) -> Tensor:
+    """(sources, images, classes): each source's top probability if it passes the gate, else 0."""
+    top, classes = probabilities.nan_to_num(0).max(2, keepdim=True)
+    return torch.zeros_like(probabilities).scatter_(2, classes, top * (top > gate))
+
+
+def source_scores(votes: Tensor, key: Key) -> list[float]:
+    """Shapley values of the consensus quality: the winning classes' summed weight."""
+    table = votes.double().cpu().numpy()
+    return shapley(len(table), lambda rows: [table[row].sum(0).max(1).sum() for row in rows], key)
+
+
+@dataclass(frozen=True)
+class Kd3a(Reweighting):
+    """Sources vote on the target's images; a model learns the votes (Feng et al., ICML 2021)."""
+
+    name, title = "kd3a", "KD3A"
+    gathers = reads_target = True
+
+    gate: tuple[Share, Share] = (0.9, 0.95)  # in the first round and in the last
+    smoothing: Share = 0.9
+    epochs: Count = 1
+
+    def start(self, server: Server) -> Server:
+        count = len(server.federation.clients)  # the sources' weights, then the target's
+        return server.remembering({"mixture": server.weights.new_tensor([1 / count] * count + [0])})
+
+    def survey(self, updates: list[Update], server: Server) -> tuple[list[Update], Server]:
+        rounds, ids = server.federation.spec.train.rounds, [update.client for update in updates]
+        gate = np.linspace(*self.gate, rounds)[server.round]
+        votes = ballots(server.target_logits(updates).softmax(2), gate)
+        quality, classes = votes.sum(0).max(1)
+        labels = torch.nn.functional.one_hot(classes, votes.shape[2]) * quality.sign()[:, None]
+        scores = quality.new_tensor(source_scores(votes, server.key("scores"))).clamp(min=NO_SAY)
+
+        old = server.memory["mixture"]
+        sources = old[:-1] / old[:-1].sum()  # absent ones keep their share
+        sources[ids] = scores / scores.sum() * sources[ids].sum()
+        target = quality.sign().mean(0, keepdim=True) / len(old)
+        mixture = torch.cat([sources * (1 - target), target]).lerp(old, self.smoothing)
+        weighted = [replace(u, weight=max(float(mixture[u.client]), NO_SAY)) for u in updates]
+        return weighted, server.remembering({"mixture": mixture, "pseudo-labels": labels})
+
+    def merge(self, step: Step, server: Server) -> Step:
+        job = _mixed_up(server.target_job(self.epochs), server.memory["pseudo-labels"])
+        (fit,), share = server.federation.trainer.fit([job]), server.memory["mixture"][-1]
+        statistics = step.statistics.lerp(fit.statistics, share)
+        return replace(step, delta=step.delta.lerp(fit.delta, share), statistics=statistics)
+
+
+def _mixed_up(job: Job, labels: Tensor) -> Job:
+    """Mixup with each sample's neighbour in its shuffled batch. A zero row of labels is masked."""
+    # A batch takes the share drawn for its first sample, so inputs and labels agree on it.
+    shares = labels.new_tensor(stream(*job.key, "mixup").beta(2, 2, len(labels)))
+
+    def mix(values: Tensor, positions: Tensor) -> Tensor:
+        return values.roll(1, 0).lerp(values, shares[positions[:1]])
+
+    def loss(batch: Batch) -> Tensor:
+        mixed = mix(labels[batch.positions], batch.positions)
+        return -(mixed * batch.logits.log_softmax(1)).sum(1).mean()
+
+    return replace(job, samples=replace(job.samples, edit=mix), losses=(loss,))

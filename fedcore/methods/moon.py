@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedcore.engine.job import Batch, Fit, Job, Pass
+from fedcore.engine.state import Client, Server, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import Part
+from fedcore.options import NonNegative, Positive
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Moon(Part):
+    """Draws features to the global model's and from the client's last (Li et al., CVPR 2021)."""
+
+    name, title = "moon", "MOON"
+    shapes_features = True
+
+    mu: NonNegative = 1.0
+    tau: Positive = 0.5
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        if "previous weights" not in client.memory:
+            return job
+        previous = client.memory["previous weights"], client.memory["previous statistics"]
+        passes = {"global": Pass((server.weights, server.statistics)), "previous": Pass(previous)}
+        return job.with_loss(self.contrast, passes)
+
+    def contrast(self, batch: Batch) -> Tensor:
+        towards, away = (
+            torch.cosine_similarity(batch.features, batch.passes[name].features)
+            for name in ("global", "previous")
+        )
+        return self.mu * torch.nn.functional.softplus((away - towards) / self.tau).mean()
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        # Copies, since a row would keep its whole cohort's matrix alive.
+        model = {"previous weights": fit.weights, "previous statistics": fit.statistics}
+        return update.keeping({name: vector.clone() for name, vector in model.items()})

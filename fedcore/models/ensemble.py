@@ -1,0 +1,50 @@
+"""COPA's changes to a network."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from fedcore.models.networks import Classifier
+
+
+class Heads(nn.ModuleList):
+    """In training, every head's logits as (samples, heads, classes); otherwise their mean."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        logits = torch.stack([head(features) for head in self], dim=1)
+        return logits if self.training else logits.mean(1)
+
+
+class HybridNorm(nn.BatchNorm2d):
+    """Normalises by learnt blends of the batch's and the image's own mean and variance."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.blend = nn.Parameter(torch.zeros(2))  # logits of the batch's share in each
+
+    def forward(self, input: Tensor) -> Tensor:
+        assert self.running_mean is not None and self.running_var is not None and self.momentum
+        own_variance, own_mean = torch.var_mean(input, (2, 3), correction=0, keepdim=True)
+        mean, variance = self.running_mean, self.running_var
+        if self.training:
+            variance, mean = torch.var_mean(input, (0, 2, 3), correction=0)
+            count = input.numel() / len(mean)
+            self.running_mean.data.lerp_(mean.detach().float(), self.momentum)
+            self.running_var.data.lerp_(
+                variance.detach().float() * count / (count - 1), self.momentum
+            )
+        first, second = self.blend.sigmoid()
+        mean = first * mean[:, None, None] + (1 - first) * own_mean
+        variance = second * variance[:, None, None] + (1 - second) * own_variance
+        scale = self.weight[:, None, None] * (variance + self.eps).rsqrt()
+        return (input - mean) * scale + self.bias[:, None, None]
+
+
+def with_heads(network: Classifier, count: int, hybrid: bool) -> Classifier:
+    """Each head starts as a copy of the one that every other method starts with."""
+    for parent in list(network.modules()) if hybrid else ():
+        for name, child in parent.named_children():
+            if type(child) is nn.BatchNorm2d:
+                setattr(parent, name, HybridNorm(child.num_features))
+    return Classifier(network.body, Heads(copy.deepcopy(network.head) for _ in range(count)))
