@@ -27,6 +27,15 @@ def small(**changes):
     return overlay({"dataset": "optdigits", "train": train}, changes)
 
 
+def suited(method, **changes):
+    """A small spec in which this method has a meaning."""
+    if Method.parse(method).reads_target:
+        changes = overlay(
+            {"dataset": "optdigits-domains", "partition": {"held_out": "bold"}}, changes
+        )
+    return small(method=method, **changes)
+
+
 def start(given, device=CPU, **options):
     return set_up(resolve(given), Store.open(), device, **options).state
 

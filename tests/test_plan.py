@@ -18,15 +18,28 @@ def planned(tmp_path, files, **config):
 def test_the_shipped_studies_are_valid(preset):
     plan = Plan({"preset": preset}, ROOT / "config")
     datasets = {spec.dataset.name for spec in plan.runs.values()}
-    assert (datasets == {"optdigits"}) if preset == "demo" else "optdigits" not in datasets
+    embedded = {"optdigits", "optdigits-domains"}
+    assert (datasets == embedded) if preset == "demo" else not datasets & embedded
     assert bool(plan.batches) == (preset == "demo")
 
 
 def test_the_paper_preset_is_the_published_protocol():
-    for spec in Plan({"preset": "paper"}, ROOT / "config").runs.values():
+    published = {  # network, image size, rate, rounds and batch size
+        **dict.fromkeys(
+            ("cifar-10", "mnist", "fashion-mnist", "usps"), ("simple-cnn", 32, 0.01, 100, 64)
+        ),
+        **dict.fromkeys(("office-caltech", "pacs", "office31"), ("resnet-34", 224, 0.001, 50, 16)),
+        "cifar-100": ("resnet-50", 32, 0.1, 100, 64),
+        "digits": ("resnet-18", 32, 0.01, 50, 16),
+    }
+    runs = Plan({"preset": "paper"}, ROOT / "config").runs.values()
+    assert {spec.dataset.name for spec in runs} == set(published)
+    for spec in runs:
         train = spec.train
-        assert (train.rounds, train.epochs, train.batch_size, train.lr) == (100, 10, 64, 0.01)
-        assert (spec.partition.clients, spec.seed, train.augment) == (10, 0, True)
+        found = (spec.model.name, spec.input_shape[1], train.lr, train.rounds, train.batch_size)
+        assert found == published[spec.dataset.name]
+        assert (train.epochs, spec.seed, train.augment) == (10, 0, True)
+        assert spec.partition.name == "domain" or spec.partition.clients == 10
 
 
 def test_studies_share_runs_and_each_run_is_in_one_batch(tmp_path):

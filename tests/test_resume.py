@@ -15,7 +15,7 @@ from fedcore.files import atomic
 from fedcore.methods import Part
 from fedcore.spec import resolve
 from fedcore.trust import Aggregator
-from tests.helpers import small
+from tests.helpers import small, suited
 
 
 class PowerCutError(Exception):
@@ -47,8 +47,10 @@ def assert_resumes_exactly(spec, out, **options):
 
 @pytest.mark.parametrize("method", sorted(Part.registered()))
 def test_every_method_resumes_exactly(method, tmp_path):
-    train = {"rounds": 6, "sample_rate": 0.5, "augment": True}
-    assert_resumes_exactly(small(method=method, attack="random-noise", train=train), tmp_path)
+    train = {"rounds": 6, "sample_rate": 0.7, "augment": True}
+    assert_resumes_exactly(
+        suited(method, attack={"name": "random-noise", "ratio": 0.34}, train=train), tmp_path
+    )
 
 
 @pytest.mark.parametrize("rule", sorted(Aggregator.registered()))

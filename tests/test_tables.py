@@ -146,3 +146,33 @@ def test_figures_are_drawn_whatever_is_missing(tmp_path, accuracy):
 def test_results_from_another_copy_of_the_data_are_not_reused(tmp_path):
     with pytest.raises(UserError, match="trained on another copy of optdigits"):
         collect(tmp_path, fingerprint="something else")
+
+
+def test_a_table_of_held_out_domains(tmp_path):
+    grid = {"method": ["kd3a", "fedavg"], "dataset": ["office31", "office-caltech"], "seed": [0, 1]}
+    metrics = ["out-client-accuracy", "mean-out-client-accuracy"]
+    layout = {"panels": ["dataset"], "rows": ["method"], "metrics": metrics}
+    plan = Plan({}, Project(tmp_path, {"a": study(grid=grid, table=layout)}).folder / "config")
+    assert len(plan.runs) == 2 * (3 + 4) * 2
+    by_target = {"amazon": 10, "webcam": 20, "dslr": 60, "caltech": 30}
+    for name, spec in plan.runs.items():
+        if (spec.method.name, spec.partition.target, spec.seed) != ("kd3a", "dslr", 1):
+            value = by_target[spec.partition.target] + 2 * spec.seed
+            about = {"warnings": [], "data_fingerprint": ""}
+            result = Result(
+                name, spec.to_dict(), "completed", {"accuracy": value}, [], [], "", about
+            )
+            result.save(paths.result(name).parent)
+    plan = Plan({"partial": True}, tmp_path / "config")
+    plan.write()
+    Collected.gather(plan.manifest("a"), plan.store).save()
+    lines = render.markdown(build_table(Collected.load("a"))).splitlines()
+    assert lines[2] == "| Method | Amazon ↑ | Webcam ↑ | DSLR ↑ | Mean accuracy ↑ |"
+    assert [line.split(" | ")[0] for line in lines[4:8]] == [
+        "| *Without target data*",
+        "| FedAvg",
+        "| *With unlabelled target images*",
+        "| KD3A",
+    ]
+    assert lines[5] == "| FedAvg | 11.00 ± 1.41 | 21.00 ± 1.41 | 61.00 ± 1.41 | 31.00 ± 1.41 |"
+    assert lines[7].endswith("| 60.00<sup>a</sup> | 30.00<sup>a</sup> |")

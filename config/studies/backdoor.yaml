@@ -35,7 +35,7 @@ presets:
 
 table:
   panels: [dataset, beta]
-  rows: [aggregator]
+  rows: [metric, aggregator]
   columns: [attack]
   metrics: [accuracy, attack-success-rate, non-target-success-rate]
   worst_over: attack

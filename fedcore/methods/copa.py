@@ -51,8 +51,8 @@ class CopaDg(Part):
         others = [head for head in range(heads) if head != own]
 
         def loss(batch: Batch) -> Tensor:
-            second = batch.passes["augmented"].logits if batch.passes else batch.logits
-            logits = (batch.logits[:, own], *(second[:, head] for head in others))
+            second = batch.passes["augmented"].features if batch.passes else batch.features
+            logits = (batch.features[:, own], *(second[:, head] for head in others))
             return torch.stack(
                 [torch.nn.functional.cross_entropy(z, batch.labels) for z in logits]
             ).sum()
@@ -90,7 +90,7 @@ class CopaDa(CopaDg):
             return step
         job = server.target_job(self.epochs)
         job = replace(
-            job.with_logits(lambda logits: logits.mean(1)),
+            job,
             samples=replace(job.samples.subset(agreed), labels=labels),
             weights=server.weights + step.delta,
             statistics=step.statistics,
@@ -109,7 +109,7 @@ def majority(server: Server, updates: Sequence[Update]) -> tuple[Array, Array]:
 
 def _owners(server: Server) -> Tensor:
     """For each weight, the client whose head it is in; -1 in the extractor. Heads come last."""
-    heads, device = server.federation.trainer.path.network.head, server.weights.device
+    *_, heads = server.federation.trainer.path.network.body.children()
     sizes = [sum(parameter.numel() for parameter in head.parameters()) for head in heads.children()]
-    counts = torch.tensor([len(server.weights) - sum(sizes), *sizes], device=device)
+    counts = torch.tensor([len(server.weights) - sum(sizes), *sizes], device=server.weights.device)
     return torch.repeat_interleave(counts) - 1

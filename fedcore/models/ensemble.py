@@ -9,11 +9,15 @@ from fedcore.models.networks import Classifier
 
 
 class Heads(nn.ModuleList):
-    """In training, every head's logits as (samples, heads, classes); otherwise their mean."""
+    """Every head's logits, as (samples, heads, classes)."""
 
     def forward(self, features: Tensor) -> Tensor:
-        logits = torch.stack([head(features) for head in self], dim=1)
-        return logits if self.training else logits.mean(1)
+        return torch.stack([head(features) for head in self], dim=1)
+
+
+class MeanOfHeads(nn.Module):
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits.mean(1)
 
 
 class HybridNorm(nn.BatchNorm2d):
@@ -42,9 +46,10 @@ class HybridNorm(nn.BatchNorm2d):
 
 
 def with_heads(network: Classifier, count: int, hybrid: bool) -> Classifier:
-    """Each head starts as a copy of the one that every other method starts with."""
+    """A network whose features are its heads' logits. Each starts as a copy of the old head."""
     for parent in list(network.modules()) if hybrid else ():
         for name, child in parent.named_children():
             if type(child) is nn.BatchNorm2d:
                 setattr(parent, name, HybridNorm(child.num_features))
-    return Classifier(network.body, Heads(copy.deepcopy(network.head) for _ in range(count)))
+    heads = Heads(copy.deepcopy(network.head) for _ in range(count))
+    return Classifier(nn.Sequential(network.body, heads), MeanOfHeads())

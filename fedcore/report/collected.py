@@ -72,7 +72,8 @@ class Collected:
         """
         metric, _, domain = name.partition("/")
         held_out = metric in LEAVE_ONE_OUT
-        within = self.metrics["domain"].fillna("") == ("" if held_out else domain)
+        domains = self.metrics["domain"]
+        within = domains == domain if domain and not held_out else domains.isna()
         measured = self.metrics[within & (self.metrics["metric"] == stored_as(metric))]
         status = dict(zip(self.metrics["run"], self.metrics["status"], strict=True))
         value = dict(zip(measured["run"], measured["value"], strict=True))

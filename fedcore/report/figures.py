@@ -75,6 +75,10 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
         _legend(figure, layout, orders)
     subject = _SUBJECTS.get(layout["kind"], METRICS[layout["metric"]].title)
     title = f"{manifest['title']}: {subject.lower()}"
+    if layout["kind"] in DATA_KINDS:
+        fixed = {
+            a: label for a, label in fixed.items() if a not in ("method", "aggregator", "attack")
+        }
     figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
     for path in outputs:
         with atomic(path) as file:
