@@ -16,7 +16,8 @@ def label_mix(panel: Axes, spec: Spec, store: Store) -> None:
     held = store.partition(spec, data).clients
     counts = np.array([np.bincount(data.train.labels[rows], minlength=classes) for rows in held])
     largest = (130 / max(counts.shape)) ** 2  # in square points, so that dots just touch
-    panel.scatter(*np.nonzero(counts), s=largest * counts[counts > 0] / counts.max(), linewidths=0)
+    clients, labels = np.nonzero(counts)
+    panel.scatter(clients, labels, s=largest * counts[counts > 0] / counts.max(), linewidths=0)
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_locator(MaxNLocator(11, integer=True))
     panel.set(
