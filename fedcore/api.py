@@ -56,7 +56,11 @@ def aggregate(
 
     f = check(Natural, options.pop("f", None) or 0, "f")
     rule = Aggregator.parse({"name": name, **options})
-    updates = torch.as_tensor(updates).detach()
+    try:
+        rows = updates if isinstance(updates, torch.Tensor) else list(map(torch.as_tensor, updates))
+        updates = (torch.stack(rows) if isinstance(rows, list) else rows).detach()
+    except (TypeError, ValueError, RuntimeError):
+        raise UserError("updates: expected an (n, d) tensor, or n vectors of one length") from None
     if updates.ndim != 2 or not updates.numel():
         raise UserError(f"updates: expected an (n, d) tensor, got shape {tuple(updates.shape)}")
     if updates.dtype not in (torch.float32, torch.float64):

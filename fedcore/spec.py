@@ -34,6 +34,7 @@ from fedcore.trust.proxy import ProxyAggregator
 ENGINE_VERSION = 1  # raise it when a change to the engine changes every run's numbers
 PROTOCOLS = Path(__file__).parent / "protocols"
 _SECTIONS = ("train", "measure")  # mappings of options that name no component
+_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
 KINDS: dict[str, type[Component]] = {
     base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack)
 }
@@ -186,7 +187,7 @@ def dataset_of(given: Mapping[str, Any]) -> Dataset:
 
 
 def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge spec fragments, later over earlier. Naming another component drops the old options."""
+    """Merge spec fragments, later over earlier. Another component keeps only shared options."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, new in layer.items():
@@ -207,7 +208,8 @@ def _overlay_value(key: str, old: Any, new: Any) -> Any:
     elif "name" in below and "name" in above:
         names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
         if len(names) > 1:
-            return new
+            shared = _SHARED.get(key, ()) if squash(above["name"]) != "domain" else ("seed",)
+            return {option: below[option] for option in shared if option in below} | dict(above)
     return {**below, **above}
 
 

@@ -119,6 +119,7 @@ def test_a_rule_outside_its_guarantee_gets_a_caveat():
         ("dnc", column(X), {"f": 3, "c": 2}, "cannot be computed"),
         ("rlr", column([1, 2, 3]), {}, "cannot agree by 4"),
         ("fltrust", column(X), {}, "needs server data"),
+        ("mean", [torch.ones(2), torch.ones(3)], {}, "n vectors of one length"),
         ("meen", column(X), {}, "did you mean 'mean'"),
         ("rfa", column(X), {"iteration": 2}, "did you mean 'iterations'"),
         ("mean", torch.ones(3), {}, r"expected an \(n, d\) tensor"),
@@ -193,3 +194,8 @@ def test_crfl_clips_the_model_and_adds_noise_except_in_the_last_round():
     # The bound is on the model, not on the update, which is only 0.1 here.
     state = quadratic([[21]], w=20, aggregator={"name": "crfl", "sigma": 0})
     assert played(state).server.weights.item() == pytest.approx(15)
+
+
+def test_updates_may_be_a_list_or_an_array():
+    for updates in (list(column(X)), column(X).numpy(), column(X).tolist()):
+        assert aggregate("median", updates).item() == 2.5

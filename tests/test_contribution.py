@@ -79,3 +79,9 @@ def test_the_match_needs_weights_and_a_small_cohort_or_asking(changes, has_match
 def test_a_client_outside_the_last_cohort_has_no_value():
     values = fedcore.run(small(train={"sample_rate": 0.3})).per_client["leave-one-out"]
     assert (len(values), values.count(None)) == (10, 7)
+
+
+@pytest.mark.parametrize("method", ["fedopt", {"name": "fedopt", "server_lr": 0.01}], ids=str)
+def test_the_servers_own_step_does_not_enter_a_contribution(method):
+    ours, fedavg = (fedcore.run(small(method=m, train={"rounds": 1})) for m in (method, "fedavg"))
+    assert ours.per_client == fedavg.per_client

@@ -133,6 +133,40 @@ def test_kd3as_weights(monkeypatch):
     assert memory["pseudo-labels"].sum(0).tolist() == [90] + [0] * 9
 
 
+@pytest.mark.parametrize(("round", "voted"), [(0, 180), (2, 0)])
+def test_kd3as_gate_rises_and_its_target_model_joins_the_average(round, voted, monkeypatch):
+    predictions = F.pad(torch.tensor([0.93, 0.07]), (0, 8)).expand(3, 180, 10)
+    monkeypatch.setattr(Server, "target_logits", lambda self, updates: predictions.log())
+    state = start(domains("bold", method={"name": "kd3a", "smoothing": 0}))
+    server = replace(state.server, round=round)
+    outcome = play_round(replace(state, server=server), keep_updates=True)
+    labels = outcome.state.server.memory["pseudo-labels"]
+    assert labels.sum() == voted
+    deltas = [update.delta for update in outcome.updates]
+    if voted:  # every image is labelled 0, so mixup changes only the inputs
+        (fit,) = server.federation.trainer.fit([kd3a._mixed_up(server.target_job(1), labels)])
+        deltas.append(fit.delta)
+    torch.testing.assert_close(
+        outcome.state.server.weights, server.weights + sum(deltas) / len(deltas)
+    )
+
+
+def test_a_proxy_set_comes_from_spare_images_of_the_source_domains():
+    spec = domains("bold", aggregator="fltrust", partition={"ratio": 0.3})
+    fixed = start(spec).server.federation
+    assert [len(samples) for samples in fixed.clients] == [108] * 3
+    others = np.concatenate([samples.rows for samples in (*fixed.clients, *fixed.validation)])
+    assert len(np.setdiff1d(fixed.proxy.rows, others)) == 100
+    everything = overlay(spec, {"aggregator": {"samples": 1079}})
+    assert [len(samples) for samples in start(everything).server.federation.clients] == [1] * 3
+    with pytest.raises(UserError, match="only 1079 samples can be spared"):
+        resolve(overlay(spec, {"aggregator": {"samples": 1080}}))
+
+
+def test_copa_says_that_a_rule_does_not_screen_its_heads():
+    assert "no rule screens" in resolve(domains(method="copa-dg", aggregator="median")).caveats[1]
+
+
 def test_kd3a_mixes_inputs_and_labels_alike_and_masks_the_rest():
     server = start(domains("bold", method="kd3a")).server
     labels, positions = torch.eye(3) * torch.tensor([1, 1, 0]), torch.tensor([1, 2, 0])

@@ -10,8 +10,10 @@ import pytest
 
 from fedcore import UserError
 from fedcore.data.datasets import Mnist, Usps
+from fedcore.data.datasets.objects import Pacs
 from fedcore.data.store import Store
 from tests.raw_files import write_usps
+from tests.test_readers import assert_marked, write_tree
 
 
 @pytest.fixture
@@ -82,3 +84,15 @@ def test_real_mnist_passes_the_real_checksums(tmp_path, site, real_data, monkeyp
     monkeypatch.setenv("FEDCORE_MIRRORS", site[1])
     data = Store.open(tmp_path / "cache").prepare(Mnist())
     assert (len(data.train.labels), data.difference, len(site[2])) == (60_000, None, 4)
+
+
+def test_a_download_without_a_published_checksum_must_be_a_zip_file(tmp_path, site):
+    (folder, address, _), dataset = site, Pacs(("photo",), size=32)
+    (name,) = Pacs.checksums
+    write_tree(tmp_path / "made/wrapper/PACS", ["photo"], 7, 2)
+    shutil.make_archive(folder / "good/pacs" / name.removesuffix(".zip"), "zip", tmp_path / "made")
+    (folder / "bad/pacs").mkdir(parents=True)
+    (folder / "bad/pacs" / name).write_text("<html>Sign in</html>")
+    with pytest.raises(UserError, match=f"not a zip file.*Get {name} another way"):
+        Store(tmp_path / "cache", mirrors=(f"{address}/bad",)).prepare(dataset)
+    assert_marked(Store(tmp_path / "cache", mirrors=(f"{address}/good",)).prepare(dataset).train)

@@ -141,6 +141,13 @@ def test_feddcs_first_local_training_is_fedproxs():
     assert weight(feddc) == pytest.approx(2 * weight(fedprox))
 
 
+def test_feddc_over_two_rounds_by_hand():
+    # Round 1 ends at 2, so d = 2, c = c_k = -4 and w = 4. Then only the penalty has a gradient,
+    # 0.5 * (4 + 2 - 4), so the client moves by -0.5, d = 1.5 and w = 3.5 + 1.5.
+    state = quadratic([[4]], method={"name": "feddc", "alpha": 0.5}, train={"lr": 0.5})
+    assert weight(state, 2) == pytest.approx(5)
+
+
 def test_feddcs_control_is_the_size_weighted_mean_of_the_clients():
     state = quadratic([[k] * k for k in (1, 2, 3, 4)], method="feddc", train={"sample_rate": 0.5})
     state = played(state, 6)

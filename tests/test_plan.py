@@ -59,6 +59,18 @@ def test_the_study_wins_over_the_preset_and_the_config_over_both(tmp_path):
     }
 
 
+def test_an_axis_keeps_the_options_that_all_its_components_share(tmp_path):
+    base = {
+        "dataset": "optdigits",
+        "partition": {"name": "dirichlet", "clients": 50, "beta": 9},
+        "attack": {"name": "lie", "ratio": 0.4, "z": 1},
+    }
+    grid = {"partition": ["iid", "dirichlet"], "attack": ["lie", "ipm"]}
+    files = {"a": study(base=base, grid=grid, table={"rows": ["partition", "attack"]})}
+    runs = planned(tmp_path, files).runs.values()
+    assert {(spec.partition.clients, spec.attack.ratio) for spec in runs} == {(50, 0.4)}
+
+
 def test_accuracy_decline_adds_the_clean_run(tmp_path):
     grid = {"aggregator": ["median"], "attack": ["min-sum"], "ratio": [0.4], "seed": [3]}
     table = {"rows": ["aggregator"], "metrics": ["accuracy-decline"]}
@@ -81,6 +93,17 @@ def test_accuracy_decline_adds_the_clean_run(tmp_path):
         ({"grid": {"method": ["fedavg"], "beta": [-1]}}, "partition.beta: should be greater"),
         ({"table": {"rows": ["method"], "metrics": ["acuracy"]}}, "did you mean 'accuracy'"),
         ({"table": {"rows": ["method"], "colums": []}}, "table.colums: unknown key"),
+        (
+            {"table": {"rows": ["method"], "metrics": ["accuracy", "out-client-accuracy"]}},
+            "two studies",
+        ),
+        (
+            {
+                "base": {"dataset": "pacs", "partition": {"held_out": "photo"}},
+                "table": {"rows": ["method"], "metrics": ["out-client-accuracy"]},
+            },
+            "partition.held_out: an out-client metric",
+        ),
         ({"presets": {"papr": {}}}, "did you mean 'paper'"),
         ({"figures": {"f": {"kind": "bars", "caption": "", "compare": "method"}}}, "f.across"),
         ({"base": {"dataset": "usps", "aggregator": "krum", "partition": {"clients": 2}}}, "krum"),

@@ -149,6 +149,7 @@ def test_stray_files_and_other_kinds_of_image_are_taken_in_stride(tmp_path, read
     write_tree(root, ["photo"], 7, 2)
     for stray in ("photo/c000/Thumbs.db", "photo/c000/._00.png", "photo/.DS_Store", "notes.txt"):
         (root / stray).write_text("not an image")
+    (root / "README").symlink_to("nowhere")
     Image.new("L", (20, 30), 9).save(root / "photo/c000/00.png")
     (root / "photo/c000/01.png").unlink()
     Image.new("RGBA", (9, 9), (1, 2, 3, 0)).save(root / "photo/c000/01.PNG")
@@ -160,6 +161,7 @@ def test_stray_files_and_other_kinds_of_image_are_taken_in_stride(tmp_path, read
     ("damage", "message"),
     [
         (lambda root: shutil.rmtree(root / "sketch/c003"), "differs from photo in c003"),
+        (lambda root: shutil.rmtree(root / "photo"), "holds no photo/<class>/ folders"),
         (lambda root: shutil.rmtree(root / "sketch"), "holds no sketch/<class>/ folders"),
         (lambda root: (root / "sketch/c003/00.png").write_text("x"), "c003/00.png: cannot be read"),
     ],
@@ -170,6 +172,21 @@ def test_a_damaged_folder_is_named(tmp_path, read, damage, message):
     damage(tmp_path / "pacs")
     with pytest.raises(UserError, match=message):
         read("pacs", domains=["photo", "sketch"])
+
+
+def test_a_zip_for_each_domain_and_other_spellings_of_a_class_give_the_same_labels(tmp_path, read):
+    write_tree(tmp_path, ["photo", "sketch"], 7, 2)
+    (tmp_path / "sketch/c006").rename(tmp_path / "sketch/C-006")
+    for domain in ("photo", "sketch"):
+        shutil.make_archive(tmp_path / "pacs" / domain, "zip", tmp_path, domain)
+    assert_marked(read("pacs", domains=["photo", "sketch"]).train)
+
+
+def test_an_incomplete_local_copy_is_pointed_out(tmp_path, read):
+    write_mnist(tmp_path / "mnist")
+    (tmp_path / "mnist/t10k-labels-idx1-ubyte.gz").unlink()
+    with pytest.raises(UserError, match=r"mnist exists, but does not hold all of .*t10k-labels"):
+        read("mnist")
 
 
 def photos(image, name="pacs"):

@@ -130,3 +130,11 @@ def test_test_labels_cannot_change_the_weights():
 def test_a_batch_size_that_no_client_fills_is_refused():
     with pytest.raises(UserError, match=r"train\.batch_size: no client holds 1000"):
         fedcore.run(small(train={"batch_size": 1000, "drop_last": True}))
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("median", 5), ("krum", 4), ("mean", 3)])
+def test_idle_clients_do_not_outvote_those_that_trained(rule, expected):
+    train = {"lr": 1, "batch_size": 2, "drop_last": True}
+    state = quadratic([[9], [9], [9], [9], [4, 4], [5, 5], [6, 6]], aggregator=rule, train=train)
+    outcome = play_round(state)
+    assert (outcome.state.server.weights.item(), outcome.dropped) == (pytest.approx(expected), 0)

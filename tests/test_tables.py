@@ -176,3 +176,10 @@ def test_a_table_of_held_out_domains(tmp_path):
     ]
     assert lines[5] == "| FedAvg | 11.00 ± 1.41 | 21.00 ± 1.41 | 61.00 ± 1.41 | 31.00 ± 1.41 |"
     assert lines[7].endswith("| 60.00<sup>a</sup> | 30.00<sup>a</sup> |")
+
+
+def test_entries_are_ranked_only_against_their_own_metric(tmp_path):
+    study = collect(tmp_path)
+    study.manifest["table"] |= {"rows": ["ratio", "aggregator", "metric"], "worst_over": None}
+    (panel,) = build_table(study).panels
+    assert not any(entry.rank for entry in panel.entries.values())

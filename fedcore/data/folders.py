@@ -6,7 +6,7 @@ import io
 import os
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -26,34 +26,40 @@ class Listed(NamedTuple):
     group: str
     paths: list[PurePosixPath]
     labels: Array
-    classes: list[str]
+    classes: list[str]  # squashed, so that spelling cannot change their order
 
 
 def find(folder: Path, group: set[str]) -> list[Path] | None:
-    """The folder that holds this group, or else a zip file that should."""
+    """The folder that holds this group, or else the zip files that should."""
     for depth in range(1, _DEPTH + 1):
         for path in sorted(folder.glob("/".join(["[!._]*"] * depth))):
             if squash(path.name) in group and path.is_dir():
                 return [path.parent]
-    return sorted(folder.glob("[!.]*.[zZ][iI][pP]"))[:1] or None
+    return sorted(folder.glob("[!.]*.[zZ][iI][pP]")) or None
 
 
 def files_under(folder: Path) -> Iterator[str]:
     for parent, children, names in os.walk(folder, followlinks=True):
         children[:] = sorted(child for child in children if not child.startswith("."))
-        yield from (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))
+        paths = (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))
+        yield from filter(os.path.exists, paths)  # a link may lead nowhere
 
 
 @contextmanager
-def opened(root: Path) -> Iterator[Tree]:
-    if root.is_dir():
+def opened(roots: list[Path]) -> Iterator[Tree]:
+    """What `find` found."""
+    if (root := roots[0]).is_dir():
         names = [Path(name).relative_to(root).as_posix() for name in files_under(root)]
         yield Tree(root, names, lambda path: (root / path).read_bytes())
         return
-    with reading(root):
-        archive = zipfile.ZipFile(root)
-    with archive:
-        yield Tree(root, archive.namelist(), lambda path: archive.read(str(path)))
+    with ExitStack() as stack:
+        holders: dict[str, zipfile.ZipFile] = {}
+        for file in roots:
+            with reading(file):
+                archive = stack.enter_context(zipfile.ZipFile(file))
+            holders |= dict.fromkeys(archive.namelist(), archive)
+        place = root if len(roots) == 1 else root.parent
+        yield Tree(place, list(holders), lambda path: holders[str(path)].read(str(path)))
 
 
 class Tree:
@@ -75,7 +81,7 @@ class Tree:
                 and squash(folders[-2]) in group
             ):
                 found.setdefault(PurePosixPath(*folders[:-1]), []).append(
-                    (folders[-1].lower(), path)
+                    (squash(folders[-1]), path)
                 )
         if not found:
             raise UserError(
@@ -112,7 +118,7 @@ class Tree:
 def require_classes(root: Path, groups: list[Listed], count: int) -> None:
     """A missing or extra folder would shift every later class's label."""
     for each in groups:
-        odd = set(map(squash, each.classes)) ^ set(map(squash, groups[0].classes))
+        odd = set(each.classes) ^ set(groups[0].classes)
         if odd or len(each.classes) != count:
             raise UserError(
                 f"{root}: {each.group} has {len(each.classes)} class folders"

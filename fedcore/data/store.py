@@ -60,8 +60,20 @@ class Store:
         return self.cache / "partitions" / f"{name}.npz"
 
     def raw_files(self, dataset: Dataset) -> list[Path]:
-        local = sources.find_local(dataset, self.data_dir)
-        return local or sources.download(dataset, self.cache / "raw" / dataset.name, self.mirrors)
+        if local := sources.find_local(dataset, self.data_dir):
+            return local
+        try:
+            return sources.download(dataset, self.cache / "raw" / dataset.name, self.mirrors)
+        except UserError as error:
+            own = self.data_dir and self.data_dir / dataset.name
+            if not (own and own.is_dir()):
+                raise
+            wanted = (
+                "<domain or split>/<class>/ folders"
+                if dataset.image_folders
+                else ", ".join(dataset.checksums)
+            )
+            raise UserError(f"{error}. {own} exists, but does not hold all of {wanted}") from None
 
     def local_stamp(self, dataset: Dataset) -> str | None:
         """A cheap mark that changes when the user's copy does; None without such a copy."""

@@ -9,6 +9,7 @@ import torch
 from fedcore.data.datasets import Domains, Split
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
+from fedcore.data.partitions import Assignment
 from fedcore.data.photos import Photos
 from fedcore.data.samples import Samples
 from fedcore.data.store import Prepared, Store, joint_fingerprint
@@ -37,27 +38,32 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         return Samples.all_of(Images(split.inputs, dataset, size, augment, device), split.labels)
 
     data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
-    held, repair, validation, target = store.partition(spec, data)
+    held, repair, validation, target = assignment = store.partition(spec, data)
+    rule, proxy = spec.aggregator, None
+    own: list[Array] = []  # the server's rows of the task's data
+    if isinstance(rule, ProxyAggregator):
+        spare = (
+            np.arange(len(others[0].train.labels))
+            if others
+            else _spare(spec, data.train, assignment)
+        )
+        rule.require_spare(len(spare))
+        if others:
+            rows = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
+            pixels = conformed(others[0].train.inputs[rows], spec.dataset.shape)
+            proxy = resident(Split(pixels, others[0].train.labels[rows]), spec.train.augment)
+        else:
+            own = [spare[: rule.samples]]
+            held = [rows[~np.isin(rows, own[0])] for rows in held]
+
     # Only what somebody holds goes to the device: of a domain, often under a third.
-    used, pool = np.unique(np.concatenate([*held, *validation, *target])), data.train
+    used, pool = np.unique(np.concatenate([*held, *validation, *target, *own])), data.train
     if len(used) < len(pool.labels):
         pool = Split(pool.inputs[used], pool.labels[used])
-    train, proxy = resident(pool, spec.train.augment), None
+    train = resident(pool, spec.train.augment)
 
     def samples(rows: Array) -> Samples:
         return train.subset(np.searchsorted(used, rows))
-
-    if isinstance(rule := spec.aggregator, ProxyAggregator):
-        # No client's first sample is taken, so none is left empty.
-        spare = np.concatenate([rows[1:] for rows in held])
-        spare = np.arange(len(others[0].train.labels)) if others else spare
-        rule.require_spare(len(spare))
-        chosen = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
-        if others:
-            pixels = conformed(others[0].train.inputs[chosen], spec.dataset.shape)
-            proxy = resident(Split(pixels, others[0].train.labels[chosen]), spec.train.augment)
-        else:
-            proxy, held = samples(chosen), [rows[~np.isin(rows, chosen)] for rows in held]
 
     test, test_domains = _test_of(spec, data)
     warnings = [
@@ -69,13 +75,27 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         clients=list(map(samples, held)),
         validation=list(map(samples, validation)),
         target=_unlabelled(samples(target[0])) if target and spec.method.reads_target else None,
-        proxy=proxy,
+        proxy=samples(own[0]) if own else proxy,
         test=resident(test, augment=False),
         test_domains=test_domains,
         fingerprint=joint_fingerprint(copies),
         difference=data.difference,
         warnings=[repair, *warnings] if repair else warnings,
     )
+
+
+def _spare(spec: Spec, train: Split, assignment: Assignment) -> Array:
+    """Rows for a proxy set, shuffled: first those that nobody holds, last the clients' own."""
+    random, held = stream(spec.partition_seed, "proxy"), np.concatenate(assignment.clients)
+    # No client's first sample is taken, so none is left empty.
+    taken = np.concatenate([rows[1:] for rows in assignment.clients])
+    taken = random.choice(taken, len(taken), replace=False)
+    if train.domains is None:
+        return taken
+    free = np.setdiff1d(np.flatnonzero(np.isin(train.domains, train.domains[held])), held)
+    free = random.permutation(free)
+    validating = np.isin(free, np.concatenate([held[:0], *assignment.validation]))
+    return np.concatenate([free[~validating], free[validating], taken])
 
 
 def _unlabelled(samples: Samples) -> Samples:

@@ -35,7 +35,7 @@ def draw_cohort(server: Server) -> list[int]:
 def play_round(state: State, keep_updates: bool = False) -> Round:
     server, memories = state.server, dict(state.memories)
     spec, attackers = server.federation.spec, server.federation.attackers
-    cohort = draw_cohort(server)
+    cohort = [client for client in draw_cohort(server) if _has_a_say(client, server)]
     tally, finite_clients = _Tally(server), set[int]()
     received: list[Update] = []
     shares = None
@@ -78,6 +78,14 @@ def play_round(state: State, keep_updates: bool = False) -> Round:
     )
 
 
+def _has_a_say(client: int, server: Server) -> bool:
+    """To a rule that ignores sizes, idle clients' zero updates would look like a consensus."""
+    federation, rule = server.federation, server.federation.spec.aggregator
+    if (rule.weighs and not rule.nnm) or server.job(federation.clients[client]).steps:
+        return True
+    return client in federation.attackers and federation.spec.attack.tampers()
+
+
 def _updates(state: State, cohort: list[int], at_once: bool) -> Iterator[list[Update]]:
     """The cohort's updates: a group at a time if nobody needs to see them all at once."""
     server, spec = state.server, state.server.federation.spec
@@ -85,7 +93,7 @@ def _updates(state: State, cohort: list[int], at_once: bool) -> Iterator[list[Up
     groups = (_train(state, cohort[start : start + size]) for start in range(0, len(cohort), size))
     if spec.aggregator.streams and not (at_once or spec.aggregator.nnm or spec.attack.tampers()):
         yield from groups
-    else:
+    elif cohort:
         yield [update for group in groups for update in group]
 
 

@@ -107,7 +107,7 @@ def _loss(
         inputs = samples.edit(inputs, now(schedule.positions))
     features, logits = path.forward(models, inputs, training=True)
     usual = all(job.losses[0] is cross_entropy for job in jobs)  # then one call serves them all
-    terms = [cross_entropies(logits, labels) @ now(schedule.shares)] if usual else []
+    terms = [(cross_entropies(logits, labels) * now(schedule.shares)).sum()] if usual else []
     if usual and all(len(job.losses) == 1 for job in jobs):
         return terms[0]
 

@@ -1,7 +1,7 @@
 """What each client of the last round added to the global model's accuracy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,33 +53,29 @@ def match(values: Sequence[float], weights: Sequence[float]) -> float | None:
 
 
 def _leave_one_out(before: Server, played: Round, shares: list[float]) -> list[float]:
-    after, updates = played.state.server, played.updates
-    statistics = torch.stack([update.statistics for update in updates])
-    counted = [update.weight * (share > 0) for update, share in zip(updates, shares, strict=True)]
-
-    def without(index: int) -> tuple[Tensor, Tensor]:
-        share, own = shares[index], before.weights + updates[index].delta
-        # The same formula could make a variance negative, so statistics are averaged anew.
-        others = statistics.new_tensor([w * (k != index) for k, w in enumerate(counted)])
-        return (after.weights - share * own) / (1 - share), others / others.sum() @ statistics
-
-    (whole,) = accuracies(after.federation, [(after.weights, after.statistics)])
-    return [
-        whole - each for each in accuracies(after.federation, map(without, range(len(updates))))
-    ]
+    """Between averages of the client models: a server's own step would swamp the difference."""
+    average, everyone = _averager(before, played), np.arange(len(shares))
+    weights = (shares * (everyone != absent) for absent in (-1, *everyone))
+    whole, *without = accuracies(before.federation, map(average, weights))
+    return [whole - each for each in without]
 
 
 def _worth(before: Server, played: Round) -> Worth:
-    """A coalition's accuracy: that of its models' average by size, or of the previous model."""
-    federation = before.federation
+    """A coalition's accuracy: that of its models' average by size."""
+    federation, average = before.federation, _averager(before, played)
+    sizes = np.array([len(federation.clients[update.client]) for update in played.updates])
+    return lambda coalitions: accuracies(federation, map(average, sizes * coalitions))
+
+
+def _averager(before: Server, played: Round) -> Callable[[Array], tuple[Tensor, Tensor]]:
+    """From weights to the average of the models received; the previous model if all are 0."""
     deltas = torch.stack([update.delta for update in played.updates])
     statistics = torch.stack([update.statistics for update in played.updates])
-    sizes = np.array([len(federation.clients[update.client]) for update in played.updates])
 
-    def model(members: Array) -> tuple[Tensor, Tensor]:
-        if not members.any():
+    def average(weights: Array) -> tuple[Tensor, Tensor]:
+        if not weights.any():
             return before.weights, before.statistics
-        shares = deltas.new_tensor(sizes * members / (sizes @ members))
+        shares = deltas.new_tensor(weights / weights.sum())
         return before.weights + shares @ deltas, shares @ statistics
 
-    return lambda coalitions: accuracies(federation, map(model, coalitions))
+    return average

@@ -70,6 +70,7 @@ METRICS = {
 BY_DOMAIN = ("domain-accuracy", "out-client-accuracy")
 # Asking for one of these runs each cell once for each domain, with that domain held out.
 LEAVE_ONE_OUT = {"out-client-accuracy", "mean-out-client-accuracy"}
+IN_FEDERATION = {"accuracy", "domain-accuracy", "mean-accuracy", "performance-deviation"}
 
 # What a result can hold for each client.
 PER_CLIENT = {

@@ -39,7 +39,10 @@ class CopaDg(Part):
                     f"method: {self.name} has several heads, so it combines only with fedprox and "
                     f"fedopt; remove {other.name}"
                 )
-        return [*super().check(spec), "COPA is approximate: not checked against its authors' code."]
+        notes = ["COPA is approximate: not checked against its authors' code."]
+        if spec.aggregator.full_name != "mean":
+            notes.append("COPA takes an accepted client's head as it is; no rule screens it.")
+        return super().check(spec) + notes
 
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
         from fedcore.models.ensemble import with_heads

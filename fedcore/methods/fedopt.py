@@ -15,7 +15,7 @@ class FedOpt(Part):
 
     optimizer: Literal["sgd", "adam", "yogi"] = "sgd"
     server_lr: Positive | None = None  # unless given, 0.5 for SGD and 0.01 for the others
-    momentum: ProperShare = 0.0  # of SGD
+    momentum: ProperShare = 0.0  # of SGD; the others have beta1
     beta1: ProperShare = 0.9
     beta2: ProperShare = 0.99
     tau: Positive = 1e-3

@@ -13,7 +13,7 @@ from pydantic import Field
 from fedcore.component import name_and_options
 from fedcore.data.datasets import Domains
 from fedcore.errors import NotApplicableError, UserError, located, suggest
-from fedcore.evaluation.metrics import BY_DOMAIN, LEAVE_ONE_OUT, METRICS
+from fedcore.evaluation.metrics import BY_DOMAIN, IN_FEDERATION, LEAVE_ONE_OUT, METRICS
 from fedcore.files import read_yaml
 from fedcore.methods import Method
 from fedcore.options import Options, validate
@@ -170,6 +170,11 @@ def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
         if metrics & LEAVE_ONE_OUT:
             if not domains:
                 return replace(cell, reason=f"{dataset.title} has no domain to hold out.")
+            if isinstance(own := given.get("partition"), dict) and own.get("held_out"):
+                raise UserError(
+                    "partition.held_out: an out-client metric holds out every domain in turn; "
+                    "remove one of the two"
+                )
             variants = {d: overlay(given, {"partition": {"held_out": d}}) for d in domains}
         try:
             specs = {domain: resolve(variant) for domain, variant in variants.items()}
@@ -196,6 +201,12 @@ def _check_layout(study: Study, name: str, axes: dict[str, dict[str, Any]]) -> N
     require("table", [*placed], [*axes, "metric"])
     require("table.worst_over", [table.worst_over], [axis for axis in placed if axis in axes])
     require("table.metrics", [*table.metrics], list(METRICS))
+    shown = {*table.metrics, *(f.metric for f in study.figures.values() if f.metric != "accuracy")}
+    if shown & LEAVE_ONE_OUT and (others := shown & IN_FEDERATION):
+        raise UserError(
+            f"table.metrics: {min(others)} needs every domain to take part, and "
+            f"{min(shown & LEAVE_ONE_OUT)} holds one out; put them in two studies"
+        )
     for axis in [*axes, "metric"]:
         if placed.count(axis) > 1 or (len(axes.get(axis, ())) > 1 and axis not in placed):
             raise UserError(f"table: put '{axis}' in exactly one of `rows`, `columns` and `panels`")

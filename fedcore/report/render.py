@@ -27,6 +27,7 @@ _TEX_SYMBOLS = {
     **{"±": r"$\pm$", "≥": r"$\geq$", "≤": r"$\leq$", "↑": r"$\uparrow$", "↓": r"$\downarrow$"},
     **{"α": r"$\alpha$", "β": r"$\beta$", "γ": r"$\gamma$", "δ": r"$\delta$", "η": r"$\eta$"},
     **{"ε": r"$\varepsilon$", "λ": r"$\lambda$", "μ": r"$\mu$", "ρ": r"$\rho$"},
+    **{"≈": r"$\approx$", "∞": r"$\infty$", "≠": r"$\neq$", "θ": r"$\theta$", "Δ": r"$\Delta$"},
     **{"σ": r"$\sigma$", "τ": r"$\tau$", "Υ": r"$\Upsilon$"},
 }
 _TEX = _Style(

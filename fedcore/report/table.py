@@ -146,7 +146,7 @@ def _worst_cases(
     rivals: dict[Labels, list[Entry]] = {}
     for at, entry in entries.items():
         group = rivals.setdefault((*at[:place], WORST, *at[place + 1 :]), [])
-        if values[at[place]] != "none" or len(values) == 1:
+        if values[at[place]].split()[0] != "none" or len(values) == 1:
             group.append(entry)
     order = ("diverged", "missing", "completed", "not applicable")
 
@@ -159,8 +159,10 @@ def _worst_cases(
 def _ranked(panel: Panel) -> Panel:
     """Equal printed means share a rank. Nothing is marked where there is nothing to beat."""
     entries = dict(panel.entries)
-    for (_, rows), column in itertools.product(panel.blocks(), panel.columns):
-        scored = {row: e.merit() for row in rows if (e := entries[row, column]).mean is not None}
+    metrics = {entry.metric for entry in entries.values()}
+    for (_, rows), column, metric in itertools.product(panel.blocks(), panel.columns, metrics):
+        rivals = {row: e for row in rows if (e := entries[row, column]).metric == metric}
+        scored = {row: e.merit() for row, e in rivals.items() if e.mean is not None}
         order = sorted(set(scored.values()), reverse=True)
         for row, merit in scored.items():
             if (rank := order.index(merit) + 1) <= 2 and len(order) > 1:

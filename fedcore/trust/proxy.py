@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
 
-from fedcore.data.datasets import Dataset
+from fedcore.data.datasets import Dataset, Domains
 from fedcore.engine.job import Query
 from fedcore.errors import UserError, located
 from fedcore.lazy import torch
@@ -48,9 +48,10 @@ class ProxyAggregator(Aggregator):
                 f"aggregator.proxy: {other.name} has {other.classes} classes and "
                 f"{spec.dataset.name} has {spec.dataset.classes}; name a dataset with as many"
             )
-        self.require_spare(
-            other.sizes[0] if other else spec.dataset.sizes[0] - spec.partition.clients
-        )
+        spare = spec.dataset.sizes[0] - spec.partition.clients
+        if isinstance(spec.dataset, Domains) and spec.partition.target:
+            spare -= spec.dataset.known[spec.partition.target].train
+        self.require_spare(other.sizes[0] if other else spare)
         return super().check(spec)
 
     def require_spare(self, spare: int) -> None:

@@ -33,7 +33,7 @@ class Syn(Dataset):
         return folders.find(folder, self._splits[0])
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        with folders.opened(files[0]) as tree:
+        with folders.opened(files) as tree:
             listed = [tree.labelled(names) for names in self._splits]
             folders.require_classes(files[0], listed, self.classes)
             train, test = (Split(tree.images(each.paths, 32), each.labels) for each in listed)

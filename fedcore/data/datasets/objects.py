@@ -36,7 +36,7 @@ class TinyImageNet(Dataset):
         return folders.find(folder, {"train"})
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        with folders.opened(files[0]) as tree, reading(files[0]):
+        with folders.opened(files) as tree, reading(files[0]):
             train = tree.labelled({"train"})
             folders.require_classes(files[0], [train], self.classes)
             key = [path for path in tree.paths if path.name == "val_annotations.txt"][0]  # noqa: RUF015
@@ -46,7 +46,7 @@ class TinyImageNet(Dataset):
             test = [
                 path for path in tree.paths if path.name in answers and key.parent in path.parents
             ]
-            labels = np.array([train.classes.index(answers[path.name]) for path in test])
+            labels = np.array([train.classes.index(squash(answers[path.name])) for path in test])
             return Split(tree.images(train.paths, 64), train.labels), Split(
                 tree.images(test, 64), labels
             )
@@ -71,10 +71,10 @@ class DomainFolders(Domains):
         return replace(super().settled(size), size=self.size or size or 224)
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        return folders.find(folder, self._spellings(self.names[0]))
+        return folders.find(folder, set().union(*map(self._spellings, self.names)))
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        with folders.opened(files[0]) as tree:
+        with folders.opened(files) as tree:
             listed = [tree.labelled(self._spellings(name)) for name in self.names]
             folders.require_classes(files[0], listed, self.classes)
             paths = [path for each in listed for path in each.paths]
@@ -93,7 +93,7 @@ class DomainFolders(Domains):
         return train, test
 
     def alteration(self, files: list[Path]) -> str | None:
-        with folders.opened(files[0]) as tree:
+        with folders.opened(files) as tree:
             side = tree.longest_side(tree.labelled(self._spellings(self.names[0])).paths[::20])
         return f"its images were shrunk to {side} pixels" if side < 224 else None
 
