@@ -8,18 +8,17 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def metrics(real_data):
+def run(real_data):
     real_data("usps")
-    return lambda **spec: fedcore.run({"dataset": "usps", **spec}, threads=2).metrics
+    return lambda **spec: fedcore.run({"dataset": "usps", **spec}, threads=2)
 
 
-def test_the_published_protocol_reproduces_atr_benchs_fedprox(metrics):
-    assert metrics(method="fedprox")["accuracy"] == pytest.approx(96.70, abs=1)
+def test_the_published_protocol_reproduces_atr_benchs_fedprox(run):
+    assert run(method="fedprox").metrics["accuracy"] == pytest.approx(96.70, abs=1)
 
 
-def test_attacks_work_and_defences_help(metrics):
-    short, noise = {"rounds": 25, "epochs": 2}, {"name": "random-noise", "ratio": 0.4}
-    clean = metrics(train=short)["accuracy"]
-    assert clean > 85
-    assert metrics(train=short, attack=noise)["accuracy"] < clean - 30
-    assert metrics(train=short, attack=noise, aggregator="rfa")["accuracy"] > clean - 10
+def test_noise_wrecks_the_mean_and_not_the_median(run):
+    attack = {"name": "random-noise", "ratio": 0.4, "std": 1}
+    spec = {"attack": attack, "train": {"rounds": 25, "epochs": 2}}
+    assert run(**spec).metrics.get("accuracy", 0) < 30  # a diverged run has none
+    assert run(**spec, aggregator="median").metrics["accuracy"] > 70

@@ -27,7 +27,9 @@ presets:
       aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
       attack: [none, backdoor, semantic-backdoor, dba]
   laptop:
+    base: {train: {rounds: 100, epochs: 10}} # on a shorter budget no backdoor takes hold
     grid:
+      seed: [0, 1]
       dataset: [usps]
       beta: [0.5]
       aggregator: [mean, bulyan, trimmed-mean, foolsgold, dnc, fltrust, sageflow, rfa, rlr, crfl]
