@@ -1,6 +1,6 @@
 # Any key can be overridden for one call: snakemake --config preset=paper
 
-# What runs: demo (embedded data, minutes), laptop (real data, overnight) or paper (as published).
+# What runs: demo (embedded data, minutes), laptop (real data, smaller budgets) or paper (as published).
 preset: demo
 
 studies: null # names from config/studies/; null is all of them

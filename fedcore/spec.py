@@ -208,7 +208,7 @@ def _overlay_value(key: str, old: Any, new: Any) -> Any:
     elif "name" in below and "name" in above:
         names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
         if len(names) > 1:
-            shared = _SHARED.get(key, ()) if squash(above["name"]) != "domain" else ("seed",)
+            shared = _SHARED.get(key, ())
             return {option: below[option] for option in shared if option in below} | dict(above)
     return {**below, **above}
 

@@ -92,11 +92,11 @@ def test_cells_are_summarised_ranked_and_marked(table):
             "**9.00** ± 1.41",
         ],
         [
-            "Multi-Krum",
-            "<ins>89.00</ins> ± 0.00<sup>a</sup>",
-            "<ins>3.00</ins> ± 2.83<sup>a</sup>",
-            "<ins>70.00</ins><sup>a,b</sup>",
-            "<ins>20.00</ins><sup>a,b</sup>",
+            "Multi-Krum<sup>a</sup>",
+            "<ins>89.00</ins> ± 0.00",
+            "<ins>3.00</ins> ± 2.83",
+            "<ins>70.00</ins><sup>b</sup>",
+            "<ins>20.00</ins><sup>b</sup>",
         ],
         ["RFA", "61.00 ± 1.41", "31.00 ± 1.41", "–", "–"],
     ]

@@ -104,7 +104,7 @@ class Store:
     def partition(self, spec: Spec, data: Prepared) -> Assignment:
         path = self.partition_path(spec.partition_name)
         about, arrays = _read(path)
-        if about.get("fingerprint") != data.fingerprint or "kinds" not in arrays:
+        if about.get("fingerprint") != data.fingerprint:
             made = spec.partition.split(data.train, spec.dataset, spec.partition_seed)
             about = {"fingerprint": data.fingerprint, "repair": made.repair}
             lists = [*made.clients, *made.validation, *made.target]

@@ -1,7 +1,7 @@
 # ATR-Bench (arXiv 2505.16850): one shared test set, scored as the mean of the last five rounds.
 # Later layers win: defaults, then the dataset's, then the method's, then the user's spec.
 defaults:
-  partition: {name: dirichlet, clients: 10}
+  partition: dirichlet
   model: simple-cnn
   method: fedavg
   aggregator: mean

@@ -91,7 +91,7 @@ def _latex_panel(table: Table, panel: Panel, index: int) -> str:
         if block:
             width, heading = len(panel.columns) + 1, text(", ".join(block))
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\textit{{{heading}}}}} \\")
-        lines += [" & ".join([text(row[-1]), *cells[row]]) + r" \\" for row in rows]
+        lines += [" & ".join(cells[row]) + r" \\" for row in rows]
     label = f"tab:{table.name}" + (f"-{index + 1}" if index else "")
     return "\n".join(
         [
@@ -120,7 +120,7 @@ def markdown(table: Table) -> str:
         for block, rows in panel.blocks():
             if block:
                 lines.append([f"*{text(', '.join(block))}*", *[""] * len(panel.columns)])
-            lines += [[text(row[-1]), *cells[row]] for row in rows]
+            lines += [cells[row] for row in rows]
         grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         parts += [f"### {text(_heading(table, panel))}", grid, *notes]
     return "\n\n".join([*parts, text(table.caption)]) + "\n"
@@ -139,8 +139,8 @@ def html(table: Table) -> str:
             if block:
                 lines.append(f"<tr><th><i>{escape(', '.join(block))}</i></th></tr>")
             for row in rows:
-                data = "".join(f"<td>{cell}</td>" for cell in cells[row])
-                lines.append(f"<tr><th>{escape(row[-1])}</th>{data}</tr>")
+                data = "".join(f"<td>{cell}</td>" for cell in cells[row][1:])
+                lines.append(f"<tr><th>{cells[row][0]}</th>{data}</tr>")
         lines.append(f"</tbody></table><p><small>{' '.join(notes)}</small></p>")
     return "\n".join([*lines, f"<p>{escape(table.caption)}</p></div>\n"])
 
@@ -175,7 +175,7 @@ def _header(panel: Panel) -> list[list[tuple[str, int]]]:
 
 
 def _cells(panel: Panel, style: _Style) -> tuple[dict[tuple[str, ...], list[str]], list[str]]:
-    """Each row's printed cells, and the footnotes. A note on every cell needs no letter."""
+    """Each row's label and cells, and the footnotes. A whole row's note marks its label."""
     entries = panel.entries.values()
     notes = list(dict.fromkeys(note for entry in entries for note in entry.notes))
     ran = [entry for entry in entries if entry.status in ("completed", "diverged")]
@@ -185,11 +185,16 @@ def _cells(panel: Panel, style: _Style) -> tuple[dict[tuple[str, ...], list[str]
     )
     letters = dict(zip((note for note in notes if note not in general), names, strict=False))
 
-    def printed(entry: Entry) -> str:
-        marks = ",".join(letters[note] for note in entry.notes if note in letters)
-        return _number(entry, style) + (style.raised % marks if marks else "")
+    def marked(text: str, own: set[str]) -> str:
+        marks = ",".join(letter for note, letter in letters.items() if note in own)
+        return text + (style.raised % marks if marks else "")
 
-    cells = {row: [printed(panel.entries[row, c]) for c in panel.columns] for row in panel.rows}
+    cells = {}
+    for row in panel.rows:
+        line = [panel.entries[row, column] for column in panel.columns]
+        shared = set(notes).intersection(*(entry.notes for entry in line))
+        numbers = (marked(_number(entry, style), set(entry.notes) - shared) for entry in line)
+        cells[row] = [marked(style.text(row[-1]), shared), *numbers]
     lettered = [f"({letter}) {note}" for note, letter in letters.items()]
     return cells, [style.text(note) for note in (*legend(panel), *general, *lettered)]
 
