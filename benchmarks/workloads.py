@@ -50,7 +50,7 @@ def load(workload: str, device: str) -> Loaded:
             images = F.interpolate(images, 32, mode="bilinear").repeat(1, 3, 1, 1)
         return images.to(device), torch.from_numpy(labels).to(device)
 
-    inputs, labels, _ = data.train
+    inputs, labels, *_ = data.train
     clients = [tensors(inputs[rows], labels[rows]) for rows in store.partition(spec, data).clients]
     torch.manual_seed(0)
     network = _simple_cnn() if convolves else nn.Sequential(nn.Flatten(), nn.Linear(784, 10))

@@ -25,6 +25,7 @@ def run(
     device: str | None = None,
     threads: int | None = None,
     trainer: str = "auto",
+    state_mb: float = 1024,
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
     from fedcore.data.store import Store
@@ -34,7 +35,9 @@ def run(
     from fedcore.engine.runner import execute
 
     folder = None if out is None else Path(out)
-    return execute(resolved, folder, Store.open(), device, threads, trainer=trainer)
+    return execute(
+        resolved, folder, Store.open(), device, threads, trainer=trainer, state_mb=state_mb
+    )
 
 
 def load_results(folder: PathLike) -> DataFrame:

@@ -10,10 +10,14 @@ import typer
 
 from fedcore.data.store import Store
 from fedcore.errors import UserError, located
+from fedcore.evaluation.metrics import HEADLINES
 from fedcore.methods import Part
 from fedcore.pipeline import steps
 from fedcore.progress import showing_progress
-from fedcore.spec import KINDS, PROTOCOLS, load_spec
+from fedcore.protocol import PROTOCOLS
+from fedcore.spec import KINDS, load_spec
+
+_PLURALS = {"privacy": "privacy", "devices": "devices"}
 
 app = typer.Typer(
     help="A federated-learning benchmark.",
@@ -33,6 +37,9 @@ def run(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     trainer: Annotated[str, typer.Option(help="auto, plain, cohort or fused.")] = "auto",
     data_dir: Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")] = None,
+    state_mb: Annotated[
+        int, typer.Option(min=0, help="RAM for the clients' own state; the rest goes to disk.")
+    ] = 1024,
     cache: Annotated[Path | None, typer.Option(help="For downloads and prepared data.")] = None,
 ) -> None:
     """Train one run, or resume it if the folder holds its checkpoint."""
@@ -41,10 +48,11 @@ def run(
 
     with located(spec), showing_progress(resolved.name, resolved.train.rounds) as show:
         store = Store.open(cache, data_dir)
-        result = execute(resolved, out, store, device, threads, show, trainer)
+        result = execute(resolved, out, store, device, threads, show, trainer, state_mb)
     for warning in result.provenance["warnings"]:
         print(f"note: {warning}", file=sys.stderr)
-    metrics = "".join(f", {name} {value:.2f}" for name, value in result.metrics.items())
+    shown = [name for name in HEADLINES if name in result.metrics] or result.metrics
+    metrics = "".join(f", {name} {result.metrics[name]:.2f}" for name in shown)
     print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
 
 
@@ -53,7 +61,10 @@ def list_components(
     as_json: Annotated[bool, typer.Option("--json", help="Names only, as JSON.")] = False,
 ) -> None:
     """Show what a spec can name, with each option's default."""
-    kinds = {f"{kind}s": base.registered() for kind, base in (KINDS | {"method": Part}).items()}
+    kinds = {
+        _PLURALS.get(kind, f"{kind}s"): base.registered()
+        for kind, base in (KINDS | {"method": Part}).items()
+    }
     protocols = sorted(path.stem for path in PROTOCOLS.glob("*.yaml"))
     if as_json:
         names = {kind: sorted(found) for kind, found in kinds.items()}

@@ -22,6 +22,15 @@ def located(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"{error.name} is missing; run `pip install 'fedcore[{extra}]'`") from None
+
+
 def suggest(word: object, known: Iterable[str]) -> str:
     """The mend for an unknown name: the nearest known one, or else all of them."""
     names = sorted(known)

@@ -37,4 +37,5 @@ def _logger(name: str, rounds: int) -> Callable[[Row], None]:
 
 
 def _note(row: Row) -> str:
-    return f"accuracy {row['accuracy']:.2f}" if "accuracy" in row else "diverged"
+    name = next((name for name in ("accuracy", "validation-loss") if name in row), "seconds")
+    return f"{name} {row[name]:.2f}"

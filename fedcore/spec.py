@@ -9,12 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fedcore.component import Component, in_use, name_and_options, squash
+from fedcore.component import Component, in_use
 from fedcore.data.datasets import Dataset
 from fedcore.data.partitions import Partition
-from fedcore.errors import UserError, located, suggest
+from fedcore.devices import Devices
+from fedcore.errors import NotApplicableError, UserError, located, suggest
 from fedcore.files import digest, read_yaml
-from fedcore.methods import Method
+from fedcore.methods import Method, Part
 from fedcore.models import Model
 from fedcore.options import (
     Count,
@@ -28,15 +29,15 @@ from fedcore.options import (
     share_of,
     validate,
 )
-from fedcore.trust import Aggregator, Attack
+from fedcore.protocol import SECTIONS, Protocol
+from fedcore.protocol import overlay as overlay
+from fedcore.trust import Aggregator, Attack, Privacy
 from fedcore.trust.proxy import ProxyAggregator
 
 ENGINE_VERSION = 1  # raise it when a change to the engine changes every run's numbers
-PROTOCOLS = Path(__file__).parent / "protocols"
-_SECTIONS = ("train", "measure")  # mappings of options that name no component
-_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
+_IDLE = {"privacy": "none", "devices": "equal"}  # a run's name ignores these
 KINDS: dict[str, type[Component]] = {
-    base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack)
+    base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack, Privacy, Devices)
 }
 
 
@@ -54,6 +55,10 @@ class Train(Options):
     augment: bool = False
     drop_last: bool = False  # skip an epoch's last batch when it is short
     mixed_precision: bool = False  # bfloat16 forward passes in training; CUDA only
+    # These three are for a protocol that scores each client.
+    unseen: ProperShare | None = None  # the share of clients that never train
+    eval_every: Count | None = None  # rounds
+    patience: Count | None = None  # evaluations worse than the best before the run stops
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Spec:
     method: Method
     aggregator: Aggregator
     attack: Attack
+    privacy: Privacy
+    devices: Devices
     train: Train
     measure: Measure
     seed: int
@@ -92,8 +99,26 @@ class Spec:
         return [self.dataset, other] if other else [self.dataset]
 
     @property
+    def scores_clients(self) -> bool:
+        """Whether each client has splits of its own, in place of one shared test set."""
+        return self.protocol == "pfl"
+
+    @property
+    def keeps_layers(self) -> str | None:
+        """The component that keeps some layers on the clients, if any."""
+        parts = (part for part in self.method.parts if type(part).private is not Part.private)
+        model = [self.model] * (type(self.model).private is not Model.private)
+        return next((each.name for each in (*parts, *model)), None)
+
+    @property
+    def participants(self) -> int:
+        clients, unseen = self.partition.clients, not self.method.baseline and self.train.unseen
+        return clients - (max(1, share_of(unseen, clients)) if unseen else 0)
+
+    @property
     def cohort_size(self) -> int:
-        return max(1, share_of(self.train.sample_rate, self.partition.clients))
+        rate = 1 if self.method.baseline else self.train.sample_rate
+        return max(1, share_of(rate, self.participants))
 
     @property
     def partition_seed(self) -> int:
@@ -102,22 +127,42 @@ class Spec:
     @functools.cached_property
     def caveats(self) -> list[str]:
         """What a reader of the result should know. Raises if the run is impossible."""
-        components = (self.partition, self.model, *self.method.parts, self.attack, self.aggregator)
+        self._check_protocol()
+        trust = (self.attack, self.aggregator, self.privacy, self.devices)
+        components = (self.partition, self.model, *self.method.parts, *trust)
         return [caveat for component in components for caveat in component.check(self)]
+
+    def _check_protocol(self) -> None:
+        foreign = (
+            [f"measure.{key}" for key in in_use(vars(self.measure))]
+            if self.scores_clients
+            else [f"train.{k}" for k in ("unseen", "eval_every", "patience") if vars(self.train)[k]]
+        )
+        if foreign:
+            raise UserError(
+                f"{foreign[0]}: the {self.protocol} protocol has no use for it; remove it"
+            )
+        if not (self.scores_clients or self.dataset.sizes[1]):
+            raise NotApplicableError(
+                f"protocol: {self.dataset.name} has no test set for all clients to share; use pfl"
+            )
+        if self.participants < 1:
+            raise UserError("train.unseen: it leaves no client to train; set it to 0")
 
     @functools.cached_property
     def hash(self) -> str:
+        used = {kind: getattr(self, kind) for kind in (*KINDS, "method")}
         return digest(
-            {kind: getattr(self, kind).identity() for kind in (*KINDS, "method")}
-            | {key: in_use(vars(getattr(self, key))) for key in _SECTIONS}
+            {kind: each.identity() for kind, each in used.items() if each.name != _IDLE.get(kind)}
+            | {key: in_use(vars(getattr(self, key))) for key in SECTIONS}
             | {"protocol": self.protocol, "engine": ENGINE_VERSION, "seed": self.seed}
         )
 
     @property
     def name(self) -> str:
         """A readable prefix, then the hash."""
-        trust = [self.aggregator.full_name, self.attack.name]
-        trust = [name for name in trust if name not in ("mean", "none")]
+        trust = [self.aggregator.full_name, self.attack.name, self.privacy.name, self.devices.name]
+        trust = [name for name in trust if name not in ("mean", "none", "equal")]
         prefix = "_".join([self.dataset.name, self.method.name, *trust, f"s{self.seed}"])
         return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', prefix)}_{self.hash}"
 
@@ -125,15 +170,16 @@ class Spec:
     def partition_name(self) -> str:
         """Shared by all runs that split the same data in the same way."""
         split = self.partition.identity() | {"seed": self.partition_seed}
+        split |= {"ways": 3} if self.scores_clients else {}
         return f"{self.dataset.name}_{digest([self.dataset.identity(), split])}"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that `resolve` turns back into this spec."""
-        kinds = ("dataset", "partition", "model", "method", "aggregator", "attack")
+        kinds = (key for key in KEYS if key in (*KINDS, "method"))
         return (
             {"protocol": self.protocol}
             | {kind: getattr(self, kind).to_dict() for kind in kinds}
-            | {key: dict(vars(getattr(self, key))) for key in _SECTIONS}
+            | {key: dict(vars(getattr(self, key))) for key in SECTIONS}
             | {"seed": self.seed}
         )
 
@@ -153,25 +199,20 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         if key not in KEYS:
             mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
             raise UserError(f"{key}: unknown key; {mend}")
-    name = str(given.get("protocol") or "atr").lower()
-    protocol = _protocol(name)
-    named = overlay(protocol["defaults"], given)
-    merged = overlay(
-        protocol["defaults"],
-        protocol["datasets"].get(dataset_of(given).name, {}),
-        *(protocol["methods"].get(part.name, {}) for part in Method.parse(named["method"]).parts),
-        given,
-    )
+    protocol = Protocol.named(str(given.get("protocol") or dataset_of(given).protocol).lower())
+    merged, options = protocol.completed(given, dataset_of(given).name)
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
     dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
     spec = Spec(
-        protocol=name,
+        protocol=protocol.name,
         dataset=dataset,
         partition=Partition.parse(merged["partition"]).settled(dataset),
         model=model,
-        method=Method.parse(merged["method"], protocol["options"]),
+        method=Method.parse(merged["method"], options),
         aggregator=aggregator,
         attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
+        privacy=Privacy.parse(merged.get("privacy", "none")),
+        devices=Devices.parse(merged.get("devices", "equal")),
         train=validate(Train, merged["train"], "train"),
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
@@ -184,38 +225,3 @@ def dataset_of(given: Mapping[str, Any]) -> Dataset:
     if given.get("dataset") is None:
         raise UserError("dataset: missing; add a line such as `dataset: optdigits`")
     return Dataset.parse(given["dataset"])
-
-
-def overlay(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge spec fragments, later over earlier. Another component keeps only shared options."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, new in layer.items():
-            if new is not None:
-                merged[key] = _overlay_value(key, merged.get(key), new)
-    return merged
-
-
-def _overlay_value(key: str, old: Any, new: Any) -> Any:
-    if key not in (*KINDS, "method", *_SECTIONS):
-        return new
-    below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
-    if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
-        return new
-    if key in _SECTIONS:
-        if not isinstance(new, Mapping):
-            return new
-    elif "name" in below and "name" in above:
-        names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
-        if len(names) > 1:
-            shared = _SHARED.get(key, ())
-            return {option: below[option] for option in shared if option in below} | dict(above)
-    return {**below, **above}
-
-
-@functools.cache
-def _protocol(name: str) -> dict[str, Any]:
-    known = [path.stem for path in PROTOCOLS.glob("*.yaml")]
-    if name not in known:
-        raise UserError(f"protocol: unknown name '{name}'; {suggest(name, known)}")
-    return read_yaml(PROTOCOLS / f"{name}.yaml")

@@ -1,4 +1,4 @@
-"""Readers of the upstream file formats. Each returns uint8 images (n, c, h, w) or labels."""
+"""Readers of the upstream file formats. Images come out as uint8 (n, c, h, w)."""
 
 import bz2
 import gzip
@@ -8,7 +8,7 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from fedcore.errors import UserError
 
 Array = NDArray[Any]
 _DAMAGE = (
-    *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError),
+    *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError, AttributeError),
     *(struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError),
 )
 
@@ -44,7 +44,7 @@ def unpacked(path: Path) -> bytes:
     return bz2.decompress(content) if content.startswith(b"BZh") else content
 
 
-def conformed(images: Array, shape: tuple[int, int, int]) -> Array:
+def conformed(images: Array, shape: tuple[int, ...]) -> Array:
     """The images at another size (bilinear) and number of channels."""
     from PIL import Image
 
@@ -101,7 +101,7 @@ def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Arra
         records = np.frombuffer(content, np.uint8).reshape(-1, 1 + fine + 3 * 32 * 32)
         pixels, labels = records[:, 1 + fine :], records[:, int(fine)]  # after any coarse label
     else:
-        batch = _ArrayUnpickler(io.BytesIO(content), encoding="latin1").load()
+        batch = unpickled(content)
         pixels, labels = (
             np.asarray(batch["data"], np.uint8),
             np.asarray(batch["fine_labels" if fine else "labels"]),
@@ -119,13 +119,34 @@ def archive_members(path: Path, stems: list[str]) -> dict[str, bytes]:
         }
 
 
+def member(path: Path, name: str) -> bytes:
+    """The file's content, or if it is a zip file, that of the one member with this name."""
+    if path.name == name or not zipfile.is_zipfile(path):
+        return path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        found = [each for each in archive.namelist() if Path(each).name == name]
+        if not found:
+            raise ValueError(f"it holds no {name}")
+        return archive.read(min(found, key=len))
+
+
+def unpickled(content: bytes, also: Mapping[str, Any] | None = None) -> Any:
+    """Builds NumPy arrays, and what `also` gives for other names, so a file cannot run code."""
+    unpickler = _ArrayUnpickler(io.BytesIO(content), encoding="latin1")
+    unpickler.also = also or {}
+    return unpickler.load()
+
+
 class _ArrayUnpickler(pickle.Unpickler):
-    """Builds NumPy arrays and nothing else, so a data file cannot run code."""
+    also: Mapping[str, Any]
 
     def find_class(self, module: str, name: str) -> Any:
         module = module.replace("numpy.core", "numpy._core")
+        if f"{module}.{name}" in self.also:
+            return self.also[f"{module}.{name}"]
         if f"{module}.{name}" not in (
             "numpy._core.multiarray._reconstruct",
+            "numpy._core.multiarray.scalar",
             "numpy._core.numeric._frombuffer",
             "numpy.ndarray",
             "numpy.dtype",

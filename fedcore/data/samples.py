@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Source(Protocol):
     @property
     def device(self) -> torch.device: ...
 
-    def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+    def take(self, rows: Tensor, views: Tensor | None = None) -> Any:
         """The model's input for these rows: augmented as `views` say, or else plain."""
 
 
@@ -42,6 +42,7 @@ class Samples:
     rows: Array
     labels: Array
     edit: Edit | None = None
+    client: int = -1  # who pays for work on them; -1 is the server
 
     @classmethod
     def all_of(cls, source: Source, labels: Array) -> Samples:

@@ -4,12 +4,40 @@ import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, ClassVar
 
-from fedcore.data.datasets import Dataset
-from fedcore.errors import UserError
+from fedcore.errors import UserError, needing_extra
 
 
-def find_local(dataset: Dataset, data_dir: Path | None) -> list[Path] | None:
+class Files:
+    """Something that a user either has a copy of, or downloads."""
+
+    name: ClassVar[str]
+    addresses: ClassVar[tuple[str, ...]] = ()  # tried in order
+    checksums: ClassVar[dict[str, Any]] = {}  # digest of each file to download; None if unpublished
+    image_folders: ClassVar[bool] = False  # whether it is read from a tree of image files
+    advice: ClassVar[str] = ""  # how to get it by hand
+    torchvision_folder: ClassVar[str] = "."  # where torchvision puts it under its root
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        """The files to read, packed or not, if this folder holds them all."""
+        found = [first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
+        return [path for path in found if path] if all(found) else None
+
+    def embedded(self) -> list[Path] | None:
+        """The files to read, for a dataset that comes with the installation."""
+        return None
+
+
+def first_file(*paths: Path) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
+def algorithm(checksum: str) -> str:
+    return "md5" if len(checksum) == 32 else "sha256"
+
+
+def find_local(dataset: Files, data_dir: Path | None) -> list[Path] | None:
     """The user's copy: in `data_dir/<name>`, or wherever torchvision would have put it."""
     if (embedded := dataset.embedded()) or data_dir is None:
         return embedded
@@ -21,9 +49,9 @@ def find_local(dataset: Dataset, data_dir: Path | None) -> list[Path] | None:
     return next((files for folder in folders if (files := dataset.find_in(folder))), None)
 
 
-def download(dataset: Dataset, folder: Path, mirrors: Sequence[str] = ()) -> list[Path]:
+def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[Path]:
     """Fetch and verify what `folder` lacks. `mirrors`, if given, replace the upstream addresses."""
-    found = dataset.find_in(folder) if dataset.image_folders else None
+    found = dataset.find_in(folder)
     if found and found[0].name not in dataset.checksums:  # put there by hand
         return found
     if not dataset.checksums:
@@ -36,25 +64,45 @@ def download(dataset: Dataset, folder: Path, mirrors: Sequence[str] = ()) -> lis
     pooch.get_logger().setLevel("WARNING")
     addresses = [f"{m.rstrip('/')}/{dataset.name}/" for m in mirrors] or dataset.addresses
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=60)
-    for name, md5 in dataset.checksums.items():
-        failures = []
+    for name, checksum in dataset.checksums.items():
+        failures, known = [], checksum and f"{algorithm(checksum)}:{checksum}"
         for address in addresses:
             try:
-                known = md5 and f"md5:{md5}"
                 path = pooch.retrieve(address + name, known, name, folder, downloader=downloader)
-                if not (md5 or zipfile.is_zipfile(path)):  # a login page, say
+                if name.endswith(".zip") and not (known or zipfile.is_zipfile(path)):
+                    # A login page, say.
                     Path(path).unlink()
                     raise OSError(0, "not a zip file")
                 break
             except (OSError, ValueError) as error:
                 failures.append(f"{address}{name}: {_cause(error)}")
         else:
+            digest = f" ({known.replace(':', ' ')})" if known else ""
             raise UserError(
                 f"dataset: could not download {dataset.name} ({'; '.join(failures)}). "
-                f"Get {name}{f' (md5 {md5})' if md5 else ''} another way and put it in {folder}, "
+                f"Get {name}{digest} another way and put it in {folder}, "
                 f"or put all of the dataset's files in $FEDCORE_DATA/{dataset.name}/"
             )
     return [folder / name for name in dataset.checksums]
+
+
+def download_model(repository: str, folder: Path) -> Path:
+    """Its configuration, vocabulary and safetensors; never pickled weights, which can run code."""
+    if not (done := folder / ".complete").exists():
+        with needing_extra("text"):
+            from huggingface_hub import snapshot_download
+        try:
+            wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
+            snapshot_download(repository, local_dir=folder, allow_patterns=wanted)
+            if not any(folder.glob("*.safetensors")):
+                raise OSError(0, "it has no safetensors weights")
+        except Exception as error:  # the hub's client raises those of its HTTP library too
+            raise UserError(
+                f"model: could not download {repository} ({_cause(error)}); "
+                f"put its files in $FEDCORE_DATA/{repository}/"
+            ) from None
+        done.touch()
+    return folder
 
 
 def _cause(error: Exception) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import os
 import zipfile
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +36,11 @@ class Prepared:
     fingerprint: str  # sha256 of the decoded content, whatever files it came in
     difference: str | None  # how it differs from upstream's
 
+    @functools.cached_property
+    def labels(self) -> Array:
+        """Of both splits, which is what a partition's rows count through."""
+        return np.concatenate([self.train.labels, self.test.labels])
+
 
 def joint_fingerprint(copies: list[Prepared]) -> str:
     """Of all that a run reads: the task's data, then any proxy's."""
@@ -60,6 +67,9 @@ class Store:
         return self.cache / "partitions" / f"{name}.npz"
 
     def raw_files(self, dataset: Dataset) -> list[Path]:
+        return [path for each in (dataset, *dataset.needs) for path in self.files(each)]
+
+    def files(self, dataset: sources.Files) -> list[Path]:
         if local := sources.find_local(dataset, self.data_dir):
             return local
         try:
@@ -80,7 +90,8 @@ class Store:
         if parts := dataset.parts():
             stamps = [self.local_stamp(part) for part in parts]
             return digest(stamps) if any(stamps) else None
-        roots = [root.resolve() for root in sources.find_local(dataset, self.data_dir) or []]
+        found = (sources.find_local(each, self.data_dir) for each in (dataset, *dataset.needs))
+        roots = [root.resolve() for own in found for root in own or []]
         files = [f for root in roots for f in (files_under(root) if root.is_dir() else [str(root)])]
         stats = zip(files, map(os.stat, files), strict=True)
         return digest([(f, stat.st_size, stat.st_mtime_ns) for f, stat in stats]) if files else None
@@ -96,8 +107,8 @@ class Store:
                 about, arrays = self._made(dataset)
                 _write(path, about | {"stamp": stamp, "version": dataset.version}, arrays)
         train, test = (
-            Split(arrays[f"{s}_inputs"], arrays[f"{s}_labels"], arrays.get(f"{s}_domains"))
-            for s in _SPLITS
+            Split._make(arrays.get(f"{split}_{field}") for field in Split._fields)
+            for split in _SPLITS
         )
         return Prepared(train, test, about["fingerprint"], about["difference"])
 
@@ -105,17 +116,29 @@ class Store:
         path = self.partition_path(spec.partition_name)
         about, arrays = _read(path)
         if about.get("fingerprint") != data.fingerprint:
-            made = spec.partition.split(data.train, spec.dataset, spec.partition_seed)
+            partition, dataset, seed = spec.partition, spec.dataset, spec.partition_seed
+            made = (
+                partition.split_three_ways(data, dataset, seed)
+                if spec.scores_clients
+                else partition.split(data.train, dataset, seed)
+            )
             about = {"fingerprint": data.fingerprint, "repair": made.repair}
-            lists = [*made.clients, *made.validation, *made.target]
+            lists = [*made.clients, *made.validation, *made.target, *made.test]
             arrays = {
                 "rows": np.concatenate(lists),
                 "ends": np.cumsum([len(each) for each in lists]),
             }
-            arrays["kinds"] = np.cumsum([len(made.clients), len(made.validation)])
+            arrays["kinds"] = np.cumsum([len(made.clients), len(made.validation), len(made.target)])
             _write(path, about, arrays)
-        lists, (first, second) = np.split(arrays["rows"], arrays["ends"][:-1]), arrays["kinds"]
-        return Assignment(lists[:first], about["repair"], lists[first:second], lists[second:])
+        lists = np.split(arrays["rows"], arrays["ends"][:-1])
+        clients, *others = (lists[a:b] for a, b in pairwise([0, *arrays["kinds"], None]))
+        return Assignment(clients, about["repair"], *others)
+
+    def pretrained(self, repository: str) -> Path:
+        """The folder of a Hugging Face model: the user's own, or a download."""
+        if self.data_dir and (self.data_dir / repository / "config.json").is_file():
+            return self.data_dir / repository
+        return sources.download_model(repository, self.cache / "models" / repository)
 
     def _made(self, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
         if parts := {part.title: self.prepare(part) for part in dataset.parts()}:
@@ -140,10 +163,11 @@ _SPLITS = ("train", "test")
 
 def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> dict[str, Array]:
     arrays = {}
-    for name, (inputs, labels, domains) in zip(_SPLITS, splits, strict=True):
-        if len(inputs) != len(labels) or not len(labels) or inputs.shape[1:] != dataset.shape:
-            found = f"{len(labels)} labels for images of shape {inputs.shape}"
-        elif labels.min() < 0 or labels.max() >= dataset.classes:
+    for name, size, split in zip(_SPLITS, dataset.sizes, splits, strict=True):
+        inputs, labels, domains, *_ = split
+        if len(inputs) != len(labels) or (size and not len(labels)) or not dataset.fits(inputs):
+            found = f"{len(labels)} labels for inputs of shape {inputs.shape}"
+        elif dataset.classes and ((labels < 0) | (labels >= dataset.classes)).any():
             found = f"labels outside 0 to {dataset.classes - 1}"
         elif isinstance(dataset, Domains) and len(set(() if domains is None else domains)) < len(
             dataset.names
@@ -151,9 +175,10 @@ def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> di
             found = "no image of some domain"
         else:
             arrays[f"{name}_inputs"] = np.require(inputs, requirements=["C", "W"])
-            arrays[f"{name}_labels"] = labels.astype(np.int64)
-            if domains is not None:
-                arrays[f"{name}_domains"] = domains.astype(np.int64)
+            arrays[f"{name}_labels"] = labels.astype(np.int64 if dataset.classes else np.float32)
+            for field, numbers in list(split._asdict().items())[2:]:
+                if numbers is not None:
+                    arrays[f"{name}_{field}"] = np.ascontiguousarray(numbers, np.int64)
             continue
         raise UserError(
             f"{origin}: not {dataset.name}, as its {name} split has {found}; replace the files"
@@ -171,18 +196,22 @@ def _fingerprint(arrays: dict[str, Array]) -> str:
 def _difference(
     dataset: Dataset, files: list[Path], sizes: tuple[int, ...], fingerprint: str
 ) -> str | None:
-    if sizes != dataset.sizes:
+    if dataset.compares and sizes != dataset.sizes:
         return "it has {} training and {} test samples, not {} and {}".format(
             *sizes, *dataset.sizes
         )
     if dataset.fingerprint:
         same = fingerprint == dataset.fingerprint
-        return None if same else "it has as many samples, but other pixels or labels"
+        return None if same else "it has as many samples, but other inputs or labels"
     published = set(dataset.checksums.values()) - {None}
     # Unpacked files cannot be held against their archive's checksum.
-    if len(files) != len(published) or any(file.is_dir() for file in files):
+    packed = all(file.name in dataset.checksums and file.is_file() for file in files)
+    if len(files) != len(published) or not packed:
         return dataset.alteration(files)
-    checksums = {hashlib.md5(f.read_bytes(), usedforsecurity=False).hexdigest() for f in files}
+    kind = sources.algorithm(min(published))
+    checksums = {
+        hashlib.new(kind, f.read_bytes(), usedforsecurity=False).hexdigest() for f in files
+    }
     return (
         None
         if checksums == published

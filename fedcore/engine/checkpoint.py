@@ -1,9 +1,14 @@
-"""A run's folder: its lock and its checkpoint, which holds tensors and plain data only."""
+"""A run's folder: its lock and its checkpoint, which holds tensors and plain data only.
+
+The checkpoint says where each client's vectors are, so it never writes one twice. Format 1 held
+the vectors themselves, and had neither `siblings` nor `judge`.
+"""
 
 import json
 import pickle
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +18,16 @@ import torch
 from filelock import FileLock, Timeout
 
 from fedcore import result
+from fedcore.data.formats import Array
 from fedcore.engine.state import State, Vectors
 from fedcore.errors import UserError
 from fedcore.files import atomic, to_json
 from fedcore.result import Result
 from fedcore.spec import Spec
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "checkpoint.pt"
+MEMORIES = "clients"  # the folder of the clients' vectors
 MIN_INTERVAL = 2.0  # seconds between checkpoints
 MAX_COST = 0.04  # share of the run's time that writing them may take
 
@@ -67,41 +74,46 @@ class Checkpoints:
         found.save(self._folder)
         return found
 
-    def resume(self, start: State) -> tuple[State, History]:
+    def resume(self, start: State) -> tuple[State, History, dict[str, Array]]:
+        """The state, the history and the judge's memory."""
         stored, self._stored = self._stored, {}
         if not stored:
-            return start, []
-        device = start.server.weights.device
-        model = _on(device, stored["model"])
-        server = replace(
-            start.server,
-            round=stored["round"],
-            weights=model["weights"],
-            statistics=model["statistics"],
-            memory=_on(device, stored["server"]),
-        )
-        memories = {id: _on(device, memory) for id, memory in stored["clients"].items()}
-        return State(server, memories), stored["history"]
+            return start, [], {}
+        device, vault = start.server.weights.device, start.server.federation.vault
+        saved, models = [stored, *stored.get("siblings", ())], []
+        for fresh, own in zip(start.models, saved, strict=True):
+            model, memory = _on(device, own["model"]), _on(device, own["server"])
+            server = replace(fresh.server, round=stored["round"], memory=memory, **model)  # type: ignore[arg-type]
+            models.append(State(server, vault.restored(own["clients"])))
+        vault.pin(own["clients"] for own in saved)
+        judged = {name: tensor.numpy() for name, tensor in stored.get("judge", {}).items()}
+        return State.joined(models), stored["history"], judged
 
-    def save_if_due(self, state: State, history: History) -> None:
-        began = time.monotonic()
+    def save_if_due(self, state: State, history: History, judged: Mapping[str, Array]) -> None:
+        began, vault = time.monotonic(), state.server.federation.vault
         if began < self._due:
             return
-        clients = {id: _stored(memory) for id, memory in state.memories.items()}
-        self._write(state, server=_stored(state.server.memory), clients=clients, history=history)
+        models: list[dict[str, Any]] = [
+            _model(each)
+            | {"server": _stored(each.server.memory), "clients": vault.stored(each.memories)}
+            for each in state.models
+        ]
+        judge = {name: torch.tensor(array) for name, array in judged.items()}
+        self._write(state, models, history=history, judge=judge)
+        vault.pin(each["clients"] for each in models)
         now = time.monotonic()
         self._due = now + max(MIN_INTERVAL, (now - began) / MAX_COST)
 
     def finish(self, state: State, outcome: Result) -> None:
-        """Keep the final model and enough to write the result again; drop the rest."""
-        self._write(state, result=to_json(vars(outcome)))
+        """Keep the final shared models and enough to write the result again; drop the rest."""
+        self._write(state, list(map(_model, state.models)), result=to_json(vars(outcome)))
+        shutil.rmtree(self._folder / MEMORIES, ignore_errors=True)
         outcome.save(self._folder)
 
-    def _write(self, state: State, **content: Any) -> None:
-        server = state.server
-        model = _stored({"weights": server.weights, "statistics": server.statistics})
+    def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
+        content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
         with atomic(self._path) as file:
-            torch.save(self._about | {"round": server.round, "model": model} | content, file)
+            torch.save(self._about | content, file)
 
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():
@@ -129,6 +141,11 @@ class Checkpoints:
                 f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
                 "or choose another folder"
             )
+
+
+def _model(state: State) -> dict[str, Any]:
+    server = state.server
+    return {"model": _stored({"weights": server.weights, "statistics": server.statistics})}
 
 
 def _stored(vectors: Vectors) -> Vectors:

@@ -9,18 +9,22 @@ import torch
 from fedcore.data.datasets import Domains, Split
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
-from fedcore.data.partitions import Assignment
 from fedcore.data.photos import Photos
-from fedcore.data.samples import Samples
+from fedcore.data.samples import Samples, Source
 from fedcore.data.store import Prepared, Store, joint_fingerprint
+from fedcore.data.tensors import Rows, Tokens
 from fedcore.randomness import stream
 from fedcore.spec import Spec
 from fedcore.trust.proxy import ProxyAggregator
 
 
 class Holdings(NamedTuple):
+    spec: Spec  # with as many clients as the data gave
+    order: list[int]  # the partition's number for each client: participants, then the unseen
     clients: list[Samples]
     validation: list[Samples]
+    tests: list[Samples]
+    pooled: Samples | None
     target: Samples | None
     proxy: Samples | None
     test: Samples
@@ -32,20 +36,24 @@ class Holdings(NamedTuple):
 
 def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
     def resident(split: Split, augment: bool) -> Samples:
-        dataset, size = spec.dataset, spec.model.input_size
-        if augment and dataset.augmentation != "shift":
-            return Samples.all_of(Photos(split.inputs, dataset, size, device), split.labels)
-        return Samples.all_of(Images(split.inputs, dataset, size, augment, device), split.labels)
+        return Samples.all_of(_source(split.inputs, spec, store, augment, device), split.labels)
 
     data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
-    held, repair, validation, target = assignment = store.partition(spec, data)
+    assignment = store.partition(spec, data)
+    spec = replace(spec, partition=replace(spec.partition, clients=len(assignment.clients)))
+    spec.caveats  # noqa: B018 - fewer clients may make the run impossible
+    order, target = _seating(spec), assignment.target
+    held, validation, tests = (
+        [lists[k] for k in order] if lists else []
+        for lists in (assignment.clients, assignment.validation, assignment.test)
+    )
     rule, proxy = spec.aggregator, None
     own: list[Array] = []  # the server's rows of the task's data
     if isinstance(rule, ProxyAggregator):
         spare = (
             np.arange(len(others[0].train.labels))
             if others
-            else _spare(spec, data.train, assignment)
+            else _spare(spec, data.train, held[: spec.participants], validation)
         )
         rule.require_spare(len(spare))
         if others:
@@ -57,13 +65,26 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
             held = [rows[~np.isin(rows, own[0])] for rows in held]
 
     # Only what somebody holds goes to the device: of a domain, often under a third.
-    used, pool = np.unique(np.concatenate([*held, *validation, *target, *own])), data.train
-    if len(used) < len(pool.labels):
-        pool = Split(pool.inputs[used], pool.labels[used])
-    train = resident(pool, spec.train.augment)
+    used = np.unique(np.concatenate([*held, *validation, *tests, *target, *own]))
+    pools = bool(spec.method.baseline and spec.method.baseline.pools)
+    if spec.dataset.modality == "graph":
+        whole = _subgraph(data, used, device)
+        nodes = (
+            np.sort(np.concatenate(rows)) for rows in zip(held, validation, tests, strict=True)
+        )
+        homes = [(used, whole) if pools else (n, _subgraph(data, n, device)) for n in nodes]
+    else:
+        whole = resident(_rows_of(data, used), spec.train.augment)
+        homes = [(used, whole)] * len(held)
 
-    def samples(rows: Array) -> Samples:
-        return train.subset(np.searchsorted(used, rows))
+    def central(rows: Array) -> Samples:
+        return whole.subset(np.searchsorted(used, rows))
+
+    def by_client(lists: list[Array]) -> list[Samples]:
+        return [
+            replace(homes[id][1].subset(np.searchsorted(homes[id][0], rows)), client=id)
+            for id, rows in enumerate(lists)
+        ]
 
     test, test_domains = _test_of(spec, data)
     warnings = [
@@ -72,29 +93,64 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         if copy.difference
     ]
     return Holdings(
-        clients=list(map(samples, held)),
-        validation=list(map(samples, validation)),
-        target=_unlabelled(samples(target[0])) if target and spec.method.reads_target else None,
-        proxy=samples(own[0]) if own else proxy,
-        test=resident(test, augment=False),
-        test_domains=test_domains,
+        spec=spec,
+        order=order,
+        clients=by_client(held),
+        validation=by_client(validation),
+        tests=by_client(tests),
+        pooled=central(np.concatenate(held)) if pools else None,
+        target=_unlabelled(central(target[0])) if target and spec.method.reads_target else None,
+        proxy=central(own[0]) if own else proxy,
+        test=central(used[:0]) if tests else resident(test, augment=False),
+        test_domains={} if tests else test_domains,
         fingerprint=joint_fingerprint(copies),
         difference=data.difference,
-        warnings=[repair, *warnings] if repair else warnings,
+        warnings=[assignment.repair, *warnings] if assignment.repair else warnings,
     )
 
 
-def _spare(spec: Spec, train: Split, assignment: Assignment) -> Array:
+def _seating(spec: Spec) -> list[int]:
+    drawn = stream(spec.seed, "unseen").permutation(spec.partition.clients).tolist()
+    return sorted(drawn[: spec.participants]) + sorted(drawn[spec.participants :])
+
+
+def _source(inputs: Array, spec: Spec, store: Store, augment: bool, device: torch.device) -> Source:
+    dataset, size = spec.dataset, spec.model.input_size
+    if dataset.modality != "images":
+        kind = Tokens if dataset.modality == "text" else Rows
+        return kind(spec.model.encoded(inputs, store), device)
+    if augment and dataset.augmentation != "shift":
+        return Photos(inputs, dataset, size, device)
+    return Images(inputs, dataset, size, augment, device)
+
+
+def _subgraph(data: Prepared, nodes: Array, device: torch.device) -> Samples:
+    from fedcore.data.subgraph import Subgraph
+
+    return Samples.all_of(Subgraph(data.train, nodes, device), data.labels[nodes])
+
+
+def _rows_of(data: Prepared, rows: Array) -> Split:
+    """Distinct rows, in ascending order."""
+    count = len(data.train.labels)
+    first, second = rows[rows < count], rows[rows >= count] - count
+    inputs = data.train.inputs if len(first) == count else data.train.inputs[first]
+    if len(second):
+        inputs = np.concatenate([inputs, data.test.inputs[second]])
+    return Split(inputs, data.labels[rows])
+
+
+def _spare(spec: Spec, train: Split, clients: list[Array], validation: list[Array]) -> Array:
     """Rows for a proxy set, shuffled: first those that nobody holds, last the clients' own."""
-    random, held = stream(spec.partition_seed, "proxy"), np.concatenate(assignment.clients)
+    random, held = stream(spec.partition_seed, "proxy"), np.concatenate(clients)
     # No client's first sample is taken, so none is left empty.
-    taken = np.concatenate([rows[1:] for rows in assignment.clients])
+    taken = np.concatenate([rows[1:] for rows in clients])
     taken = random.choice(taken, len(taken), replace=False)
-    if train.domains is None:
+    if train.domains is None or spec.scores_clients:
         return taken
     free = np.setdiff1d(np.flatnonzero(np.isin(train.domains, train.domains[held])), held)
     free = random.permutation(free)
-    validating = np.isin(free, np.concatenate([held[:0], *assignment.validation]))
+    validating = np.isin(free, np.concatenate([held[:0], *validation]))
     return np.concatenate([free[~validating], free[validating], taken])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedcore.lazy import torch
 
@@ -44,8 +44,26 @@ class Batch(NamedTuple):
 Loss = Callable[[Batch], "Tensor"]
 
 
-def cross_entropy(batch: Batch) -> Tensor:
-    return torch.nn.functional.cross_entropy(batch.logits, batch.labels)
+def sample_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropies, or squared errors if the labels are floats."""
+    cross_entropy = torch.nn.functional.cross_entropy
+    if labels.is_floating_point():
+        return (logits[:, 0] - labels).square()
+    if logits.shape[0] >= 256 and logits.shape[1] < 16:  # too few classes to fill a vector
+        return cross_entropy(logits.T[None], labels[None], reduction="none")[0]
+    return cross_entropy(logits, labels, reduction="none")
+
+
+def task_loss(batch: Batch) -> Tensor:
+    return sample_losses(batch.logits, batch.labels).mean()
+
+
+class Tether(NamedTuple):
+    """Each batch is used for several steps, pulled to an anchor that then follows the weights."""
+
+    steps: int
+    strength: float
+    follows: float  # the share of the distance that the anchor moves after each batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +73,13 @@ class Job:
     statistics: Tensor  # normalisation statistics, flat
     train: Train
     key: Key  # batch order, augmentation and dropout follow from it
-    losses: tuple[Loss, ...] = (cross_entropy,)  # summed; the first is the main one
+    losses: tuple[Loss, ...] = (task_loss,)  # summed; the first is the main one
     passes: Mapping[str, Pass] = field(default_factory=dict)
     pull: float = 0.0
     shift: Tensor | None = None  # each step adds pull * w + shift to the gradient
     frozen: Tensor | None = None  # True for each weight that must not move
     companions: tuple[Job, ...] = ()  # other models that the client trains this round
+    tether: Tether | None = None  # with one, the fit's weights are the anchor's
 
     @property
     def batches(self) -> int:
@@ -72,6 +91,17 @@ class Job:
     def steps(self) -> int:
         batches = self.batches
         return batches and (self.train.steps or self.train.epochs * batches)
+
+    @property
+    def workload(self) -> int:
+        """Samples that pass through a model, the companions' too."""
+        batch, (epochs, rest) = self.train.batch_size, divmod(self.steps, self.batches or 1)
+        own = epochs * min(len(self.samples), self.batches * batch) + rest * batch
+        repeats = self.tether.steps if self.tether else 1
+        return own * repeats + sum(other.workload for other in self.companions)
+
+    def trained_with(self, **settings: Any) -> Job:
+        return replace(self, train=replace(self.train, **settings))
 
     def shifted_by(self, shift: Tensor) -> Job:
         return replace(self, shift=shift if self.shift is None else self.shift + shift)
@@ -133,4 +163,4 @@ class Query(NamedTuple):
 
 class Score(NamedTuple):
     accuracy: float  # percent
-    loss: float  # mean cross-entropy
+    loss: float  # mean

@@ -10,13 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedcore.engine.cohort import model_bytes
 from fedcore.engine.setup import Start
-from fedcore.engine.state import Server
+from fedcore.engine.state import State
 
 
-def weights_digest(server: Server) -> str:
-    content = torch.cat([server.weights, server.statistics]).cpu().numpy()
-    return hashlib.sha256(content.data).hexdigest()
+def weights_digest(state: State) -> str:
+    """Of the shared models; of the clients' own if nothing is shared."""
+    content = hashlib.sha256()
+    vectors = (v for model in state.models for v in (model.server.weights, model.server.statistics))
+    if not model_bytes(state.server):
+        own = (v for id in sorted(state.memories) for v in state.memories[id].values())
+        vectors = (vector for each in (vectors, own) for vector in each)
+    for vector in vectors:
+        content.update(vector.cpu().numpy().data)
+    return content.hexdigest()
 
 
 def describe(start: Start, threads: int) -> dict[str, Any]:

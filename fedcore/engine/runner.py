@@ -4,17 +4,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from fedcore.data.store import Store
 from fedcore.engine import provenance
-from fedcore.engine.checkpoint import Checkpoints, History, claimed
-from fedcore.engine.rounds import Round, play_round
+from fedcore.engine.checkpoint import MEMORIES, Checkpoints, History, claimed
+from fedcore.engine.rounds import play_round
 from fedcore.engine.setup import choose_device, set_up
-from fedcore.engine.state import State
-from fedcore.evaluation import contribution
-from fedcore.evaluation.accuracy import evaluate, summarise
+from fedcore.engine.state import State, Storage
+from fedcore.evaluation.judge import Judge, SharedTest
+from fedcore.evaluation.own_splits import OwnSplits
 from fedcore.result import Result
 from fedcore.spec import Spec
 
@@ -29,48 +30,61 @@ def execute(
     threads: int | None = None,
     on_round: OnRound = lambda row: None,
     trainer: str = "auto",
+    state_mb: float = Storage().megabytes,
 ) -> Result:
     chosen, threads = choose_device(device), threads or torch.get_num_threads()
     with ExitStack() as stack:
         stack.enter_context(_repeatable(threads))
-        start = set_up(spec, store, chosen, threads, trainer)
-        stack.enter_context(start.state.server.federation.trainer.workers.started())
-        state, checkpoints = start.state, None
+        storage = Storage(out and out / MEMORIES, state_mb)
+        start = set_up(spec, store, chosen, threads, trainer, storage)
+        state, checkpoints, federation = start.state, None, start.state.server.federation
+        stack.enter_context(federation.trainer.workers.started())
+        judge = (
+            OwnSplits(federation, start.order) if spec.scores_clients else SharedTest(federation)
+        )
         history: History = []
         if out is not None:
             stack.enter_context(claimed(out))
             checkpoints = Checkpoints(out, spec, start.fingerprint)
             if finished := checkpoints.finished():
                 return finished
-            state, history = checkpoints.resume(state)
+            state, history, judged = checkpoints.resume(state)
+            judge.memory.update(judged)
         about = provenance.describe(start, threads)
 
-        diverged, measured = False, contribution.Contributions({}, {})
-        while state.server.round < spec.train.rounds and not diverged:
-            last, before = state.server.round + 1 == spec.train.rounds, state.server
-            played, row, diverged = _timed_round(state, last and contribution.wanted(spec))
-            state = played.state
+        stack.enter_context(judge.watching())
+        over = diverged = False
+        while not over:
+            state, row, diverged = _timed_round(state, judge)
             history.append(row)
-            if played.updates and not diverged:
-                measured = contribution.contributions(before, played)
-            if checkpoints and not (diverged or last):
-                checkpoints.save_if_due(state, history)
+            over = diverged or judge.satisfied or state.server.round == spec.train.rounds
+            if checkpoints and not over:
+                checkpoints.save_if_due(state, history, judge.memory)
+            federation.vault.sweep()
             on_round(row)
 
         if idle := sum(not row["accepted"] for row in history) * (not diverged):
             about["warnings"].append(
                 f"The rule accepted no update in {_some(idle, history)} rounds."
             )
+        metrics, per_client = ({}, {}) if diverged else judge.conclude(history)
+        if not diverged:
+            metrics |= spec.privacy.guarantee(spec)
+            if federation.attackers:  # a rule is judged on every round, not on how it ended
+                metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
+            if federation.profiles:
+                metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
+        sizes = dict(zip(start.order, map(len, federation.everyone), strict=True))
         result = Result(
             name=spec.name,
             spec=spec.to_dict(),
             status="diverged" if diverged else "completed",
-            metrics={} if diverged else summarise(history) | measured.metrics,
+            metrics=metrics,
             history=history,
-            client_sizes=[len(samples) for samples in state.server.federation.clients],
-            weights_sha256=provenance.weights_digest(state.server),
+            client_sizes=[sizes[client] for client in sorted(sizes)],
+            weights_sha256=provenance.weights_digest(state),
             provenance=about,
-            per_client=measured.per_client,
+            per_client=per_client,
         )
         if checkpoints:
             checkpoints.finish(state, result)
@@ -82,18 +96,20 @@ def _some(count: int, history: History) -> str:
     return "any of the" if count == len(history) else "most" if 2 * count > len(history) else "some"
 
 
-def _timed_round(state: State, keep_updates: bool) -> tuple[Round, dict[str, float], bool]:
+def _timed_round(state: State, judge: Judge) -> tuple[State, dict[str, float], bool]:
     began = time.perf_counter()
-    played = play_round(state, keep_updates)
+    played = play_round(state, judge.wants_updates(state), judge.retired)
     server = played.state.server
-    metrics = None if played.diverged else evaluate(server)
+    metrics = None if played.diverged else judge.review(state, played)
     if metrics and server.federation.attackers:
         metrics["attacker-share"] = played.attacker_share
+    if metrics and server.federation.profiles:
+        metrics["virtual-seconds"] = float(server.memory.get("clock", 0))
     row = {"round": server.round, "seconds": time.perf_counter() - began}
     row |= {"dropped": played.dropped, "accepted": played.accepted}
     # Plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
     row |= {name: float(value) for name, value in (metrics or {}).items()}
-    return played, row, metrics is None
+    return played.state, row, metrics is None
 
 
 @contextmanager

@@ -27,8 +27,8 @@ class Schedule:
         """Jobs share their source and settings, and come in order of decreasing step count."""
         train, source = jobs[0].train, jobs[0].samples.source
         slots = min(train.batch_size, max(len(job.samples) for job in jobs))
-        table = np.zeros((4, jobs[0].steps, len(jobs), slots), np.int64)
-        positions, rows, labels, views = table
+        table = np.zeros((3, jobs[0].steps, len(jobs), slots), np.int64)
+        positions, rows, views = table
         positions.fill(-1)
         augments, counts = train.augment and source.views > 1, [len(job.samples) for job in jobs]
         for column, (job, count) in enumerate(zip(jobs, counts, strict=True)):
@@ -46,15 +46,15 @@ class Schedule:
         # Padding repeats a job's first sample, so no job ever meets another's.
         joined = positions.clip(min=0) + (np.cumsum(counts) - counts)[:, None]
         rows[:] = np.concatenate([job.samples.rows for job in jobs])[joined]
-        labels[:] = np.concatenate([job.samples.labels for job in jobs])[joined]
+        labels = np.concatenate([job.samples.labels for job in jobs])[joined]
         sizes = (positions >= 0).sum(2)
         shares = (positions >= 0) / np.maximum(sizes, 1)[..., None]
         resident = torch.from_numpy(table).to(device)
         return cls(
             resident[0],
             resident[1],
-            resident[2],
-            resident[3] if augments else None,
+            torch.from_numpy(labels).to(device),
+            resident[2] if augments else None,
             torch.from_numpy(shares.astype(np.float32)).to(device),
             [[size for size in step if size] for step in sizes.tolist()],
         )

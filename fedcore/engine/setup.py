@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 
 from fedcore.data.store import Store
 from fedcore.engine.holdings import hand_out
-from fedcore.engine.state import Federation, Server, State
+from fedcore.engine.paths import flatten
+from fedcore.engine.private import Private
+from fedcore.engine.state import Federation, Server, State, Storage
 from fedcore.engine.trainer import Trainer
 from fedcore.errors import UserError
+from fedcore.models.networks import Classifier
 from fedcore.randomness import torch_seeded
 from fedcore.spec import Spec
 
 
 class Start(NamedTuple):
     state: State
+    order: list[int]  # the partition's number for each client
     fingerprint: str
     difference: str | None  # of the data from upstream's
     warnings: list[str]
@@ -37,21 +42,24 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def set_up(
-    spec: Spec, store: Store, device: torch.device, threads: int = 1, path: str = "auto"
+    spec: Spec,
+    store: Store,
+    device: torch.device,
+    threads: int = 1,
+    path: str = "auto",
+    storage: Storage | None = None,
 ) -> Start:
     held = hand_out(spec, store, device)
-    clients = list(held.clients)
-    attackers = spec.attack.attackers(len(clients))
+    spec, ensemble = held.spec, spec.method.ensemble
+    clients, attackers = held.clients[: spec.participants], spec.attack.attackers(spec.participants)
     for id in attackers:
         clients[id] = spec.attack.poison(clients[id], id, spec)
 
-    # Built on the CPU, so that every device and method starts from the same weights.
-    with torch_seeded((spec.seed, "initialise"), torch.device("cpu")):
-        network = spec.model.build(spec.dataset.shape, spec.dataset.classes)
-        for part in spec.method.parts:
-            network = part.adapt(network, spec)
+    network, *others = (_network(spec, store, k) for k in range(ensemble.models if ensemble else 1))
     trainer = Trainer(network, device, threads, path)
-    bait = spec.attack.bait(held.test, spec)
+    layers = [layer for part in spec.method.parts for layer in part.private(network)]
+    layers += [] if held.pooled else spec.model.private(network, spec)
+    profiles = spec.devices.profiles(spec.participants, spec.seed, store.data_dir)
     federation = Federation(
         spec,
         trainer,
@@ -59,17 +67,40 @@ def set_up(
         held.test,
         attackers,
         held.proxy,
-        bait,
+        None if held.tests else spec.attack.bait(held.test, spec),
         held.test_domains,
         held.validation,
         held.target,
+        unseen=held.clients[spec.participants :],
+        tests=held.tests,
+        pooled=held.pooled,
+        private=Private.of(layers, trainer.path, device),
+        profiles=profiles,
+        storage=storage or Storage(),
     )
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
+    servers = [server] + [
+        replace(server, weights=flatten(other.parameters(), device), index=index)
+        for index, other in enumerate(others, 1)
+    ]
+    state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
 
     warnings = [*spec.caveats, *_idle_clients(server), *held.warnings]
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
-    return Start(State(spec.method.start(server)), held.fingerprint, held.difference, warnings)
+    if profiles and not profiles.trace:
+        warnings.append("The devices' speeds are synthetic, not FedScale's.")
+    fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
+    return Start(state, held.order, fingerprint, held.difference, warnings)
+
+
+def _network(spec: Spec, store: Store, index: int) -> Classifier:
+    """Built on the CPU, so that every device and method starts from the same weights."""
+    with torch_seeded((spec.seed, "initialise", *[index] * bool(index)), torch.device("cpu")):
+        network = spec.model.network(spec.dataset, store)
+        for part in spec.method.parts:
+            network = part.adapt(network, spec)
+    return network
 
 
 def _idle_clients(server: Server) -> list[str]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import product
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from fedcore.engine.job import Batch, Fit, Job, Outputs, cross_entropy
+from fedcore.engine.job import Batch, Fit, Job, Outputs, sample_losses, task_loss
+from fedcore.engine.meter import Meter
 from fedcore.engine.paths import Models, PlainPath, unflatten
 from fedcore.engine.schedule import Schedule
 
 
-def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
+def train_together(jobs: Sequence[Job], path: PlainPath, meter: Meter | None = None) -> list[Fit]:
     """Jobs share all that `Trainer` groups them by, and come longest first.
 
     Nothing in the loop reads a value back from the device.
@@ -22,23 +23,25 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
     velocities = [torch.zeros_like(tensor) for tensor in weights] if train.momentum else []
     shifts = _by_parameter([job.shift for job in jobs], like)
     frozen = _by_parameter([job.frozen for job in jobs], like)
+    tether = jobs[0].tether
+    anchors = [tensor.clone() for tensor in weights] if tether else []
     statistics = torch.stack([job.statistics for job in jobs])
     teachers = {name: _frozen(jobs, name, path) for name in jobs[0].passes}
     schedule = Schedule.of(jobs, statistics.device)
     mixed = train.mixed_precision and statistics.is_cuda
 
-    active = 0
-    for step, sizes in enumerate(schedule.sizes):
+    active, repeats = 0, tether.steps if tether else 1
+    for (step, sizes), repeat in product(enumerate(schedule.sizes), range(repeats)):
         if len(sizes) != active:  # jobs that have finished drop off the end
             active = len(sizes)
-            current, velocity, shift, still = (
+            current, velocity, shift, still, anchor = (
                 [tensor[:active] for tensor in each]
-                for each in (weights, velocities, shifts, frozen)
+                for each in (weights, velocities, shifts, frozen, anchors)
             )
             leaves = [tensor.detach().requires_grad_() for tensor in current]
             models = Models(leaves, unflatten(statistics[:active], path.statistics.values()))
         with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
-            loss = _loss(jobs, schedule, step, path, models, teachers)
+            loss = _loss(jobs, schedule, step, path, models, teachers, meter)
         gradient = [
             g.contiguous() for g in torch.autograd.grad(loss, leaves, materialize_grads=True)
         ]
@@ -47,6 +50,9 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
             gradient = _clipped(gradient, train.clip)
         if shift:
             gradient = list(torch._foreach_add(gradient, shift))
+        if tether:
+            gradient = list(torch._foreach_add(gradient, anchor, alpha=-tether.strength))
+            decay += tether.strength
         if still:
             decayed, decay = torch._foreach_add(gradient, current, alpha=decay), 0
             gradient = [g.masked_fill_(mask, 0) for g, mask in zip(decayed, still, strict=True)]
@@ -55,16 +61,12 @@ def train_together(jobs: Sequence[Job], path: PlainPath) -> list[Fit]:
             current, gradient, velocity, weight_decay=decay, momentum=train.momentum, lr=train.lr,
             dampening=0, nesterov=False, maximize=False, is_first_step=False,
         )  # fmt: skip
+        if tether and repeat + 1 == repeats:
+            torch._foreach_lerp_(anchor, current, tether.follows)
 
     last = _by_job(velocities) if velocities else [None] * len(jobs)
-    done = zip(jobs, _by_job(weights), statistics.unbind(), last, strict=True)
+    done = zip(jobs, _by_job(anchors or weights), statistics.unbind(), last, strict=True)
     return [Fit(job, w, s, job.steps, v) for job, w, s, v in done]
-
-
-def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:
-    if logits.shape[0] >= 256 and logits.shape[1] < 16:  # too few classes to fill a vector
-        return F.cross_entropy(logits.T[None], labels[None], reduction="none")[0]
-    return F.cross_entropy(logits, labels, reduction="none")
 
 
 def _clipped(gradient: list[Tensor], bound: float) -> list[Tensor]:
@@ -89,6 +91,7 @@ def _loss(
     path: PlainPath,
     models: Models,
     teachers: dict[str, Models | None],
+    meter: Meter | None,
 ) -> Tensor:
     """The sum of the active jobs' losses: its gradient by a job's weights is that job's own."""
     sizes, samples = schedule.sizes[step], jobs[0].samples
@@ -98,16 +101,21 @@ def _loss(
         return table[step, :active, :slots].reshape(-1)
 
     def by_job(tensor: Tensor) -> list[Tensor]:
-        pieces = zip(tensor.split(slots), sizes, strict=True)
+        pieces = zip(tensor.split(slots) if active > 1 else [tensor], sizes, strict=True)
         return [piece if size == slots else piece[:size] for piece, size in pieces]
+
+    def forward(models: Models, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor]:
+        if meter:
+            meter.note(inputs, [job.samples.client for job in jobs], sizes, training)
+        return path.forward(models, inputs, training)
 
     views = None if schedule.views is None else now(schedule.views)
     inputs, labels = samples.source.take(now(schedule.rows), views), now(schedule.labels)
     if samples.edit:
         inputs = samples.edit(inputs, now(schedule.positions))
-    features, logits = path.forward(models, inputs, training=True)
-    usual = all(job.losses[0] is cross_entropy for job in jobs)  # then one call serves them all
-    terms = [(cross_entropies(logits, labels) * now(schedule.shares)).sum()] if usual else []
+    features, logits = forward(models, inputs, training=True)
+    usual = all(job.losses[0] is task_loss for job in jobs)  # then one call serves them all
+    terms = [(sample_losses(logits, labels) * now(schedule.shares)).sum()] if usual else []
     if usual and all(len(job.losses) == 1 for job in jobs):
         return terms[0]
 
@@ -115,7 +123,7 @@ def _loss(
     for name, teacher in teachers.items():
         edit = jobs[0].passes[name].edit
         runs = Models(*([t[:active] for t in each] for each in teacher)) if teacher else models
-        outputs = path.forward(runs, edit(inputs, positions) if edit else inputs, not teacher)
+        outputs = forward(runs, edit(inputs, positions) if edit else inputs, not teacher)
         passes[name] = list(map(Outputs, *map(by_job, outputs)))
     together = map(by_job, (inputs, features, logits, labels, positions))
     for row, own in enumerate(zip(*together, strict=True)):

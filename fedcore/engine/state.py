@@ -5,17 +5,22 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedcore.engine.job import Job, Query
 from fedcore.lazy import torch
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from torch import Tensor
 
     from fedcore.data.formats import Array
     from fedcore.data.samples import Samples
+    from fedcore.devices import Profiles
+    from fedcore.engine.private import Private
     from fedcore.engine.trainer import Trainer
+    from fedcore.engine.vault import Memory, Vault
     from fedcore.randomness import Key
     from fedcore.spec import Spec
     from fedcore.trust.attack import Bait
@@ -24,20 +29,47 @@ Vectors = Mapping[str, "Tensor"]
 NO_SAY = 1e-12  # an update's weight in place of 0, which would read as a rule's rejection
 
 
+class Storage(NamedTuple):
+    """For the clients' memories."""
+
+    folder: Path | None = None
+    megabytes: float = 1024  # in RAM; the rest goes to the folder
+
+
 @dataclass(frozen=True, eq=False)
 class Federation:
     """What stays fixed for a run, and so is rebuilt from the spec instead of checkpointed."""
 
     spec: Spec
     trainer: Trainer
-    clients: list[Samples]  # each client's training samples, poisoned if it attacks
-    test: Samples
+    clients: list[Samples]  # each participant's training samples, poisoned if it attacks
+    test: Samples  # empty if each client has its own
     attackers: range
     proxy: Samples | None = None  # the server's own clean data
     bait: Bait | None = None
     test_domains: Mapping[str, Array] = field(default_factory=dict)  # positions in `test`
     validation: Sequence[Samples] = ()  # of each client, where the partition leaves any
     target: Samples | None = None  # the held-out domain's images; every label is 0
+    unseen: Sequence[Samples] = ()  # training samples of clients whose ids follow the participants'
+    tests: Sequence[Samples] = ()  # of each client
+    pooled: Samples | None = None  # all training samples, for a method that `pools` them
+    private: Private | None = None
+    profiles: Profiles | None = None  # of unequal devices
+    storage: Storage = field(default_factory=Storage)
+
+    @functools.cached_property
+    def vault(self) -> Vault:
+        from fedcore.engine.vault import Vault
+
+        return Vault(self.trainer.device, *self.storage)
+
+    @functools.cached_property
+    def everyone(self) -> list[Samples]:
+        return [*self.clients, *self.unseen]
+
+    def validation_of(self, client: int) -> Samples:
+        """Its training samples, if it has no others."""
+        return (self.validation and self.validation[client]) or self.everyone[client]
 
     @functools.cached_property
     def mean_size(self) -> float:
@@ -58,9 +90,16 @@ class Server:
     weights: Tensor
     statistics: Tensor
     memory: Vectors = field(default_factory=dict)
+    index: int = 0  # among the shared models, for a method with several
 
     def key(self, *who_and_why: int | str) -> Key:
-        return (self.federation.spec.seed, self.round, *who_and_why)
+        model = (f"model {self.index}",) if self.index else ()
+        return (self.federation.spec.seed, self.round, *model, *who_and_why)
+
+    def as_received(self, client: Client) -> Server:
+        """With the client's private layers in the global model's place."""
+        private = self.federation.private
+        return private.restored(self, client.memory) if private else self
 
     def job(self, samples: Samples, *who_and_why: int | str) -> Job:
         """Plain training of the global model on these samples."""
@@ -69,8 +108,7 @@ class Server:
 
     def own_job(self, samples: Samples, epochs: int, purpose: str) -> Job:
         """The server's own training, with the clients' optimiser and every sample."""
-        job = self.job(samples, purpose)
-        return replace(job, train=replace(job.train, epochs=epochs, steps=None, drop_last=False))
+        return self.job(samples, purpose).trained_with(epochs=epochs, steps=None, drop_last=False)
 
     def target_job(self, epochs: int) -> Job:
         assert self.federation.target
@@ -87,6 +125,19 @@ class Server:
 
     def remembering(self, vectors: Vectors) -> Server:
         return replace(self, memory={**self.memory, **vectors})
+
+
+class Held(NamedTuple):
+    """A client, and the server as it sees it: with the model that the client holds."""
+
+    client: Client
+    server: Server
+
+    def with_model(self, weights: Tensor, statistics: Tensor) -> Held:
+        return Held(self.client, replace(self.server, weights=weights, statistics=statistics))
+
+    def job(self, purpose: str) -> Job:
+        return self.server.job(self.client.samples, self.client.id, purpose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +187,20 @@ class State:
     """All that a run has learnt: with the spec, enough to go on exactly."""
 
     server: Server
-    memories: Mapping[int, Vectors] = field(default_factory=dict)
+    memories: Mapping[int, Memory] = field(default_factory=dict)
+    siblings: tuple[State, ...] = ()  # of the other shared models, each with its own memories
+
+    @classmethod
+    def joined(cls, models: Sequence[State]) -> State:
+        return replace(models[0], siblings=tuple(models[1:]))
+
+    @property
+    def models(self) -> list[State]:
+        return [replace(self, siblings=()), *self.siblings]
 
     def client(self, id: int) -> Client:
-        return Client(id, self.server.federation.clients[id], self.memories.get(id, {}))
+        return Client(id, self.server.federation.everyone[id], self.memories.get(id, {}))
+
+    def held(self, id: int) -> Held:
+        client = self.client(id)
+        return Held(client, self.server.as_received(client))

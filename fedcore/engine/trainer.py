@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from fedcore.data.samples import Source
-from fedcore.engine.job import Fit, Job, Query, Score
+from fedcore.engine.job import Fit, Job, Query, Score, sample_losses
+from fedcore.engine.meter import Meter
 from fedcore.engine.paths import choose_path, flatten, statistics_of
-from fedcore.engine.sgd import cross_entropies, train_together
+from fedcore.engine.sgd import train_together
 from fedcore.engine.workers import Workers, grouped
 from fedcore.models.networks import Classifier
-from fedcore.randomness import torch_seeded
+from fedcore.randomness import Key, torch_seeded
 
 # Bytes for the models that run together. More than its cache holds gains a CPU nothing.
 MEMORY_BUDGET = {"cpu": 32 * 2**20, "cuda": 2**30}
@@ -42,6 +43,11 @@ class Trainer:
         self.initial_statistics = flatten(statistics_of(network).values(), device)
         self.path = choose_path(network.to(device), device, path)
         self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
+        self.meter: Meter | None = None
+
+    def start_metering(self) -> Meter:
+        self.meter = Meter(self.path, self.initial_weights, self.initial_statistics)
+        return self.meter
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
         """One fit for each job, in order, with its companions' fits inside."""
@@ -70,11 +76,27 @@ class Trainer:
             return []
         logits = torch.cat(self.predict(queries))
         labels = np.concatenate([query.samples.labels for query in queries])
-        losses = cross_entropies(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
+        losses = sample_losses(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
         right = logits.argmax(1).cpu().numpy() == labels
         sizes = np.array([len(query.samples) for query in queries])
         totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
         return [Score(*row) for row in (totals / sizes).T.tolist()]
+
+    @torch.no_grad()
+    def calibrated(self, query: Query, key: Key) -> Tensor:
+        """BatchNorm's running statistics as the query's samples give them."""
+        statistics, source = query.statistics.clone(), query.samples.source
+        models = self.path.bind(query.weights[None], statistics[None])
+        layers = [layer for layer in self.path.network.modules() if hasattr(layer, "momentum")]
+        usual, pieces = [layer.momentum for layer in layers], len(_pieces(query))
+        with torch_seeded(key, self.device):
+            for count, rows in enumerate(np.array_split(query.samples.rows, pieces), 1):
+                for layer in layers:
+                    layer.momentum = 1 / count  # type: ignore[assignment]
+                self.path.forward(models, source.take(torch.from_numpy(rows).to(self.device)), True)
+        for layer, momentum in zip(layers, usual, strict=True):
+            layer.momentum = momentum
+        return statistics
 
     def _room(self, rows: int, source: Source) -> int:
         """How many models may run together on this many rows each."""
@@ -87,9 +109,9 @@ class Trainer:
 
     def _train(self, jobs: list[Job]) -> list[Fit]:
         if self.path.batches:  # these networks draw no random numbers
-            return train_together(jobs, self.path)
+            return train_together(jobs, self.path, self.meter)
         with torch_seeded(jobs[0].key, self.device):
-            return train_together(jobs, self.path)
+            return train_together(jobs, self.path, self.meter)
 
     @torch.no_grad()
     def _answer(self, pieces: list[_Piece], output: str) -> list[Tensor]:
@@ -106,6 +128,9 @@ class Trainer:
             _stack([piece.query.weights for piece in pieces]),
             _stack([piece.query.statistics for piece in pieces]),
         )
+        if self.meter:
+            clients = [piece.query.samples.client for piece in pieces]
+            self.meter.note(inputs, clients, list(map(len, pieces)), trains=False)
         features, logits = self.path.forward(models, inputs, training=False)
         padded = (logits if output == "logits" else features).split(len(slots))
         return [out[: len(piece)] for out, piece in zip(padded, pieces, strict=True)]
@@ -132,7 +157,7 @@ def _pieces(query: Query) -> list[_Piece]:
 
 def _kind_of_job(job: Job) -> object:
     passes = tuple((name, each.frozen is None, each.edit) for name, each in job.passes.items())
-    return job.train, job.pull, job.samples.source, job.samples.edit, passes
+    return job.train, job.pull, job.tether, job.samples.source, job.samples.edit, passes
 
 
 def _kind_of_piece(piece: _Piece) -> object:

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from fedcore.data.formats import Array
 from fedcore.data.samples import Samples
-from fedcore.engine.job import Query
-from fedcore.engine.sgd import cross_entropies
+from fedcore.engine.job import Query, sample_losses
 from fedcore.engine.state import Federation, Server
 
 LAST_ROUNDS = 5
@@ -26,7 +25,7 @@ def evaluate(server: Server) -> dict[str, float] | None:
     test = federation.test
     (logits,) = federation.trainer.predict([server.query(test)])
     loss = float(
-        cross_entropies(logits, torch.from_numpy(test.labels).to(logits.device)).double().mean()
+        sample_losses(logits, torch.from_numpy(test.labels).to(logits.device)).double().mean()
     )
     if not math.isfinite(loss):
         return None
@@ -72,10 +71,7 @@ def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
 def summarise(history: list[dict[str, float]]) -> dict[str, float]:
     """Each metric's mean over the last rounds. No round is ever picked by its test score."""
     names = [name for name in history[-1] if name not in _BOOKKEEPING]
-    metrics = {name: fmean(row[name] for row in history[-LAST_ROUNDS:]) for name in names}
-    if "attacker-share" in metrics:  # a rule is judged on every round, not on how it ended
-        metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
-    return metrics
+    return {name: fmean(row[name] for row in history[-LAST_ROUNDS:]) for name in names}
 
 
 def _accuracy(predicted: Array, federation: Federation) -> dict[str, float]:

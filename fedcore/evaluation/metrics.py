@@ -66,6 +66,9 @@ METRICS = {
     ),
 }
 
+# What the command line prints of a run that scored each client.
+HEADLINES = ("weighted-accuracy", "unseen-accuracy", "weighted-loss", "unseen-loss")
+
 # A table has a column of these for each domain.
 BY_DOMAIN = ("domain-accuracy", "out-client-accuracy")
 # Asking for one of these runs each cell once for each domain, with that domain held out.

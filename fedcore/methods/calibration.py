@@ -20,6 +20,7 @@ class FedRs(Part):
     """Multiplies the logits of absent classes by alpha (Li and Zhan, KDD 2021)."""
 
     name, title = "fedrs", "FedRS"
+    needs_classes = True
 
     alpha: Share = 0.5
 
@@ -33,6 +34,7 @@ class FedLc(Part):
     """Subtracts tau * count^(-1/4) from each class's logit (Zhang et al., ICML 2022)."""
 
     name, title = "fedlc", "FedLC"
+    needs_classes = True
 
     tau: NonNegative = 0.5
 

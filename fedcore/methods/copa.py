@@ -28,6 +28,7 @@ class CopaDg(Part):
     """A client trains the extractor through its own head and the others, which it freezes."""
 
     name, title = "copa-dg", "COPA-DG"
+    needs_classes = True
     stage, gathers, shapes_features = Stage.CORRECTION, True, True
 
     hybrid: bool = True  # blend instance statistics into batch normalisation
@@ -47,7 +48,7 @@ class CopaDg(Part):
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
         from fedcore.models.ensemble import with_heads
 
-        return with_heads(network, spec.partition.clients, self.hybrid)
+        return with_heads(network, spec.participants, self.hybrid)
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         heads, own = len(server.federation.clients), client.id

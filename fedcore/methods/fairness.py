@@ -72,7 +72,7 @@ class FedGa(Mixing):
 
     def merge(self, step: Step, server: Server) -> Step:
         federation, ids = server.federation, [update.client for update in step.updates]
-        samples = [(federation.validation or federation.clients)[id] for id in ids]
+        samples = [federation.validation_of(id) for id in ids]
         merged = server.weights + step.delta
         queries = [Query(merged, step.statistics, own) for own in samples]
         queries += [

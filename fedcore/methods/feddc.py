@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from fedcore.engine.job import Fit, Job
 from fedcore.engine.state import Client, Server, Step, Update
 from fedcore.lazy import torch
-from fedcore.methods.part import WEIGHTS, Part, Stage
+from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
 from fedcore.options import NonNegative
 
 
@@ -15,7 +15,8 @@ class FedDc(Part):
     """
 
     name, title = "feddc", "FedDC"
-    stage, claims = Stage.CORRECTION, (WEIGHTS,)
+    stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
+    broadcasts = ("control",)
 
     alpha: NonNegative = 0.1
 

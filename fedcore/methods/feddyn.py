@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 
 from fedcore.engine.job import Fit, Job
 from fedcore.engine.state import Client, Server, Step, Update
-from fedcore.methods.part import WEIGHTS, Part, Stage
+from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
 from fedcore.options import Positive
 
 
@@ -11,7 +11,7 @@ class FedDyn(Part):
     """Adds (alpha / 2) * ||w - w_global||^2 - <g_k, w> to the loss (Acar et al., ICLR 2021)."""
 
     name, title = "feddyn", "FedDyn"
-    stage, claims = Stage.CORRECTION, (WEIGHTS,)
+    stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
 
     alpha: Positive = 0.01
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcore.engine.job import Fit, Job
 from fedcore.engine.state import NO_SAY, Client, Server, Step, Update
-from fedcore.methods.part import WEIGHTS, Part, Stage
+from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
 
 
 def gradient_mass(job: Job) -> float:
@@ -24,7 +24,7 @@ class FedNova(Part):
     """
 
     name, title = "fednova", "FedNova"
-    stage, claims = Stage.WEIGHTING, (WEIGHTS,)
+    stage, claims = Stage.WEIGHTING, (WEIGHTS, LOCAL_STEP)
 
     def start(self, server: Server) -> Server:
         clients = server.federation.clients

@@ -18,6 +18,7 @@ class FedNtd(Part):
     """Distils the global model's view of the wrong classes (Lee et al., NeurIPS 2022)."""
 
     name, title = "fedntd", "FedNTD"
+    needs_classes = True
 
     beta: NonNegative = 1.0
     tau: Positive = 1.0

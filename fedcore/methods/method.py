@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fedcore.component import name_and_options
-from fedcore.engine.state import Client, Server, Step, Update
+from fedcore.engine.state import Client, Held, Server, Step, Update
 from fedcore.errors import UserError, suggest
+from fedcore.methods.baselines import Baseline
 from fedcore.methods.fedavg import FedAvg
-from fedcore.methods.part import Part
+from fedcore.methods.part import Ensemble, Part, Stage
 from fedcore.options import validate
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ Defaults = Mapping[str, Mapping[str, Any]]  # options, by the name of their part
 @dataclass(frozen=True)
 class Method:
     parts: tuple[Part, ...]
+    named: tuple[Part, ...] = field(default=(), compare=False)  # with a `fedavg` that adds nothing
 
     @classmethod
     def parse(cls, given: Any, defaults: Defaults | None = None) -> Method:
@@ -32,8 +34,10 @@ class Method:
         names = [part.name for part in parts]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise UserError(f"method: '{repeated}' is named twice; keep one")
-        parts = [part for part in parts if not isinstance(part, FedAvg)] or [FedAvg()]
-        return cls(tuple(sorted(parts, key=lambda part: (part.stage, part.name))))
+        others = sorted((p for p in parts if p != FedAvg()), key=lambda p: (p.stage, p.name))
+        needed = all(part.stage == Stage.TUNING for part in others)
+        named = (FedAvg(),) * (needed or FedAvg() in parts) + tuple(others)
+        return cls(named if needed else tuple(others), named)
 
     @property
     def name(self) -> str:
@@ -46,6 +50,15 @@ class Method:
     @property
     def reads_target(self) -> bool:
         return any(part.reads_target for part in self.parts)
+
+    @property
+    def ensemble(self) -> Ensemble | None:
+        return next((part for part in self.parts if isinstance(part, Ensemble)), None)
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """The part that does without federation, if any."""
+        return next((part for part in self.parts if isinstance(part, Baseline)), None)
 
     def to_dict(self) -> dict[str, Any] | list[dict[str, Any]]:
         described = [part.to_dict() for part in self.parts]
@@ -80,6 +93,11 @@ class Method:
         for part in self.parts:
             step = part.merge(step, server)
         return step
+
+    def personalise(self, held: list[Held]) -> list[Held]:
+        for part in self.parts:
+            held = part.personalise(held) if held else held
+        return held
 
 
 def _parse_parts(given: Any, defaults: Defaults) -> list[Part]:

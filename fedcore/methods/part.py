@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
@@ -10,22 +11,30 @@ from fedcore.component import Component
 from fedcore.errors import NotApplicableError
 
 if TYPE_CHECKING:
+    from torch import nn
+
+    from fedcore.data.formats import Array
     from fedcore.engine.job import Fit, Job
-    from fedcore.engine.state import Client, Server, Step, Update
+    from fedcore.engine.state import Client, Held, Server, Step, Update
     from fedcore.models.networks import Classifier
     from fedcore.spec import Spec
 
 WEIGHTS = "the clients' weights"
+LOCAL_STEP = "the local step"
+SCORED_MODEL = "the model that a client is scored with"
 
 
 class Stage(IntEnum):
     """Parts act in this order, however the user lists them."""
 
+    MODELS = 0  # decides which models there are
     LOSS = 1  # changes the local objective
     CORRECTION = 2  # corrects for client drift, with state on both sides
     WEIGHTING = 3  # rescales or reweights the updates
-    SERVER = 4  # changes the server's step
-    REVIEW = 5  # looks at the new global model
+    PRIVATE = 4  # keeps layers on the clients
+    SERVER = 5  # changes the server's step
+    REVIEW = 6  # looks at the new global model
+    TUNING = 7  # acts only when a client is scored
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,9 @@ class Part(Component):
     gathers: ClassVar[bool] = False  # whether it needs all of a round's updates at once
     reads_target: ClassVar[bool] = False  # whether it sees the held-out domain's images
     shapes_features: ClassVar[bool] = False
+    needs_classes: ClassVar[bool] = False
+    personal: ClassVar[bool] = False  # whether it shows only when each client is scored apart
+    broadcasts: ClassVar[tuple[str, ...]] = ()  # what clients read of the server's memory
 
     def check(self, spec: Spec) -> list[str]:
         for other in spec.method.parts:
@@ -53,11 +65,26 @@ class Part(Component):
             raise NotApplicableError(
                 f"method: {self.name} adapts to a held-out domain; set `partition.held_out`"
             )
+        if self.needs_classes and not spec.dataset.classes:
+            raise NotApplicableError(f"method: {self.name} needs classes; use another dataset")
+        if self.personal and not spec.scores_clients:
+            raise NotApplicableError(
+                f"method: {self.name} gives each client a model of its own; set `protocol: pfl`"
+            )
+        if self.stage in (Stage.CORRECTION, Stage.REVIEW) and (keeper := spec.keeps_layers):
+            raise NotApplicableError(
+                f"method: {self.name} needs whole models, and {keeper} keeps layers private; "
+                "keep one"
+            )
         return []
 
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
         """The network that is trained."""
         return network
+
+    def private(self, network: Classifier) -> Iterable[nn.Module]:
+        """Layers that stay with each client."""
+        return ()
 
     def start(self, server: Server) -> Server:
         """Before the first round."""
@@ -78,6 +105,32 @@ class Part(Component):
     def merge(self, step: Step, server: Server) -> Step:
         """What the server does with the aggregate."""
         return step
+
+    def personalise(self, held: list[Held]) -> list[Held]:
+        """The models that these clients, participants or unseen, are scored with."""
+        return held
+
+
+@dataclass(frozen=True)
+class Ensemble(Part):
+    """Several shared models, each of which plays the round as the only one would.
+
+    Both hooks get a few clients' copies, as `held[model][client]`.
+    """
+
+    stage, claims, personal = Stage.MODELS, (SCORED_MODEL,), True
+
+    @property
+    def models(self) -> int:
+        raise NotImplementedError
+
+    def assign(self, held: list[list[Held]]) -> list[list[Client]]:
+        """For each model, those who train it."""
+        raise NotImplementedError
+
+    def mix(self, held: list[list[Held]]) -> Array:
+        """(models, clients): each model's share in each client's prediction."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class Prototypical(Part):
     """Keeps the `prototypes` (classes, features), and which are `known` (classes, 1)."""
 
     shapes_features, claims = True, ("the prototypes",)
+    broadcasts = ("prototypes", "known", "clusters", "cluster classes")
 
     def say(self, counts: Tensor) -> Tensor:
         """A client's weight in each class's prototype."""

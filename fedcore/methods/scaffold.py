@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from fedcore.engine.job import Fit, Job
 from fedcore.engine.state import Client, Server, Step, Update
 from fedcore.lazy import torch
-from fedcore.methods.part import WEIGHTS, Part, Stage
+from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
 from fedcore.options import Positive
 
 
@@ -16,7 +16,8 @@ class Scaffold(Part):
     """
 
     name, title = "scaffold", "SCAFFOLD"
-    stage, claims = Stage.CORRECTION, (WEIGHTS,)
+    stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
+    broadcasts = ("control",)
 
     server_lr: Positive = 0.25
 

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -44,6 +45,29 @@ class SmallConvNet(Classifier):
         blocks = (ConvBlock(3, 6), ConvBlock(6, 16))
         body = nn.Sequential(*blocks, nn.Flatten(), *_dense([400, 120, 84, 84]), nn.Linear(84, 256))
         super().__init__(body, nn.Linear(256, classes))
+
+
+def normalised_convnet(shape: tuple[int, ...], hidden: int, classes: int) -> Classifier:
+    channels, height, width = shape
+    body = nn.Sequential()
+    for inputs, outputs in pairwise((channels, 32, 64)):
+        # Pooling before the ReLU gives the same values for a quarter of its work.
+        convolution = nn.Conv2d(inputs, outputs, 5, padding=2)
+        body.extend([convolution, nn.BatchNorm2d(outputs), nn.MaxPool2d(2), nn.ReLU()])
+    body.extend([nn.Flatten(), *_dense([64 * (height // 4) * (width // 4), hidden])])
+    return Classifier(body, nn.Linear(hidden, classes))
+
+
+class Factors(Classifier):
+    """A table for the users and one for the items. The one logit is the predicted rating."""
+
+    def __init__(self, counts: tuple[int, ...], rank: int) -> None:
+        tables = (nn.Embedding(n, rank, _weight=0.1 * torch.randn(n, rank)) for n in counts)
+        super().__init__(nn.ModuleList(tables), nn.Identity())
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        user, item = (table(ids) for table, ids in zip(self.body.children(), inputs.T, strict=True))
+        return user, torch.bmm(user[:, None], item[:, :, None])[:, 0]
 
 
 class Colour(nn.Module):

@@ -152,9 +152,10 @@ def _require_one_copy(results: list[Result], store: Store) -> None:
     for result in results:
         named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
         fingerprints = result.provenance["data_fingerprint"].split("+")
+        datasets = (Dataset.parse(each).settled(None) for each in named)
         for dataset, found in zip(
-            (Dataset.parse(n).settled(None) for n in named), fingerprints, strict=True
-        ):
+            datasets, fingerprints, strict=False
+        ):  # a device trace may follow
             if dataset not in expected:
                 at_hand = store.local_stamp(dataset)
                 expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found

@@ -26,7 +26,7 @@ def label_mix(panel: Axes, spec: Spec, store: Store) -> None:
 
 
 def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
-    dataset, (inputs, labels, domains) = spec.dataset, store.prepare(spec.dataset).train
+    dataset, (inputs, labels, domains, *_) = spec.dataset, store.prepare(spec.dataset).train
     titles = [dataset.title]
     if isinstance(dataset, Domains):
         titles = [dataset.known[name].title for name in dataset.names]

@@ -13,5 +13,6 @@ from fedcore.trust import (  # noqa: F401
 )
 from fedcore.trust.aggregator import Aggregator, Context, Verdict
 from fedcore.trust.attack import Attack, Sight
+from fedcore.trust.privacy import Privacy
 
-__all__ = ["Aggregator", "Attack", "Context", "Sight", "Verdict"]
+__all__ = ["Aggregator", "Attack", "Context", "Privacy", "Sight", "Verdict"]

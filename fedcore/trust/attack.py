@@ -1,4 +1,4 @@
-"""An attack controls the last ⌊ratio · clients⌋ clients, in every round that samples them."""
+"""An attack controls the last ⌊ratio · K⌋ of the K participants, whenever they are sampled."""
 
 from __future__ import annotations
 
@@ -85,9 +85,9 @@ class Attack(Component):
         return self if self.ratio else NoAttack()
 
     def check(self, spec: Spec) -> list[str]:
-        if not self.attackers(spec.partition.clients):
+        if not self.attackers(spec.participants):
             raise NotApplicableError(
-                f"attack.ratio: {self.ratio} of {spec.partition.clients} clients is no client; "
+                f"attack.ratio: {self.ratio} of {spec.participants} clients is no client; "
                 "raise it, or use `attack: none`"
             )
         return []

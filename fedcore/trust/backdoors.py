@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.errors import UserError
+from fedcore.errors import NotApplicableError, UserError
 from fedcore.lazy import torch
 from fedcore.options import Natural, NonNegative, Share
 from fedcore.randomness import Key, stream
@@ -36,6 +36,8 @@ class Targeted(Attack):
         return replace(samples, labels=np.where(chosen, self.target, samples.labels))
 
     def check(self, spec: Spec) -> list[str]:
+        if spec.dataset.modality != "images":
+            raise NotApplicableError(f"attack: {self.name} marks images; use another attack")
         _require_class("target", self.target, spec)
         return super().check(spec)
 
@@ -52,7 +54,7 @@ class Backdoor(Targeted):
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
         attackers, chosen = (
-            self.attackers(spec.partition.clients),
+            self.attackers(spec.participants),
             self.chosen(samples, client, spec),
         )
         segments = self.segments(attackers.index(client), len(attackers))
@@ -90,10 +92,11 @@ class SemanticBackdoor(Targeted):
         return Bait(self._noisy(own, np.ones(len(own), bool), ("test", "noise"), spec), self.target)
 
     def check(self, spec: Spec) -> list[str]:
+        notes = super().check(spec)
         _require_class("source", self.source, spec)
         if self.source == self.target:
             raise UserError("attack.source: it is the target class too; name another")
-        return super().check(spec)
+        return notes
 
     def _noisy(self, samples: Samples, chosen: Array, key: Key, spec: Spec) -> Samples:
         shape, device = (1 + chosen.sum(), *spec.input_shape), samples.source.device

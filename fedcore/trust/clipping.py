@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedcore.engine.state import Server
+    from fedcore.spec import Spec
 
 
 def shrinkage(lengths: Tensor, bound: float) -> Tensor:
@@ -57,6 +58,10 @@ class Crfl(Mean):
     ramp: tuple[Positive, NonNegative] | None = (
         None  # a lower bound at first, and its growth a round
     )
+
+    def check(self, spec: Spec) -> list[str]:
+        note = "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."
+        return super().check(spec) + [note] * spec.scores_clients
 
     def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
         bounds = [self.rho, self.ramp and self.ramp[0] + self.ramp[1] * round]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedcore.errors import NotApplicableError
 from fedcore.options import Share
 from fedcore.randomness import stream
 from fedcore.trust.attack import Attack
@@ -23,6 +24,11 @@ class LabelFlipping(Attack):
 
     def offsets(self, random: np.random.Generator, count: int, classes: int) -> Array:
         raise NotImplementedError
+
+    def check(self, spec: Spec) -> list[str]:
+        if not spec.dataset.classes:
+            raise NotApplicableError(f"attack: {self.name} needs classes; use another attack")
+        return super().check(spec)
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
         random, classes = stream(spec.seed, client, "poison"), spec.dataset.classes

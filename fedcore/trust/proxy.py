@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from fedcore.data.datasets import Dataset, Domains
 from fedcore.engine.job import Query
-from fedcore.errors import UserError, located
+from fedcore.errors import NotApplicableError, UserError, located
 from fedcore.lazy import torch
 from fedcore.options import Count, NonNegative, Positive
 from fedcore.trust.aggregator import Aggregator, Context, Verdict
@@ -41,6 +41,14 @@ class ProxyAggregator(Aggregator):
 
     def check(self, spec: Spec) -> list[str]:
         other = self.proxy_dataset()
+        if spec.keeps_layers or spec.dataset.modality == "graph":
+            lacks = "private layers" if spec.keeps_layers else "graph"
+            raise NotApplicableError(
+                f"aggregator: {self.name} runs models on the server, which has no {lacks}; "
+                "use another rule"
+            )
+        if other and {other.modality, spec.dataset.modality} != {"images"}:
+            raise NotApplicableError("aggregator.proxy: it serves images only; remove it")
         if other and other.name in (own.name for own in (spec.dataset, *spec.dataset.parts())):
             raise UserError("aggregator.proxy: remove it, and the proxy set is the task's own data")
         if other and other.classes != spec.dataset.classes:

@@ -4,49 +4,60 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from fedcore.component import Component, in_use, squash
 from fedcore.data.formats import Array
+from fedcore.data.sources import Files
 from fedcore.errors import UserError, suggest
 from fedcore.files import digest
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
 
+Modality = Literal["images", "vectors", "text", "graph", "ratings"]
+
 
 class Split(NamedTuple):
-    inputs: Array  # uint8, (n, channels, height, width)
-    labels: Array
+    inputs: Array  # a row a sample; images are uint8 (channels, height, width), texts UTF-8
+    labels: Array  # classes, or floats to regress on
     domains: Array | None = None  # each sample's place in the dataset's `domains`
+    owners: Array | None = None  # the number of each sample's writer or user
+    edges: Array | None = None  # (2, edges): rows that are linked, in both directions
+
+    def emptied(self) -> Split:
+        """The test split of a dataset that comes without one."""
+        return Split(self.inputs[:0], self.labels[:0])
 
 
 @dataclass(frozen=True)
-class Dataset(Component):
+class Dataset(Component, Files):
     kind = "dataset"
 
-    classes: ClassVar[int] = 10
+    modality: ClassVar[Modality] = "images"
+    protocol: ClassVar[str] = "atr"  # for a spec that names none
+    classes: ClassVar[int] = 10  # 0 for regression
+    compares: ClassVar[bool] = True  # whether a whole copy has exactly `sizes`
+    owned: ClassVar[bool] = False  # whether samples have `owners`
+    shares: ClassVar[tuple[float, float]] = (0.6, 0.2)  # of a client: training, validation
     mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
     std: ClassVar[tuple[float, ...]] = (0.3081,)
     augmentation: ClassVar[Literal["shift", "resize", "resize and jitter"]] = "shift"
     mirrored: ClassVar[bool] = False  # whether augmentation may flip it left to right
 
-    addresses: ClassVar[tuple[str, ...]] = ()  # tried in order
-    checksums: ClassVar[dict[str, Any]] = {}  # md5 of each file to download; None if unpublished
-    image_folders: ClassVar[bool] = False  # whether it is read from a tree of image files
-    advice: ClassVar[str] = ""  # how to get it by hand
+    needs: ClassVar[tuple[Files, ...]] = ()  # `read` gets their files after its own
     fingerprint: ClassVar[str | None] = None  # of upstream's decoded content, where known
-    torchvision_folder: ClassVar[str] = "."  # where torchvision puts it under its root
 
     @property
-    def shape(self) -> tuple[int, int, int]:
+    def shape(self) -> tuple[int, ...]:
+        """Of one input; for ratings, the numbers of users and items."""
         raise NotImplementedError
 
     @property
     def sizes(self) -> tuple[int, int]:
-        """Upstream's training and test samples."""
+        """Upstream's training and test samples; roughly, unless it `compares` them."""
         raise NotImplementedError
 
     @property
@@ -66,15 +77,6 @@ class Dataset(Component):
     def join(self, parts: list[tuple[Split, Split]]) -> tuple[Split, Split]:
         raise NotImplementedError
 
-    def find_in(self, folder: Path) -> list[Path] | None:
-        """The files to read, packed or not, if this folder holds them all."""
-        found = [first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
-        return [path for path in found if path] if all(found) else None
-
-    def embedded(self) -> list[Path] | None:
-        """The files to read, for a dataset that comes with the installation."""
-        return None
-
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         """The training and the test split."""
         raise NotImplementedError
@@ -82,6 +84,21 @@ class Dataset(Component):
     def alteration(self, files: list[Path]) -> str | None:
         """What is amiss with a complete copy that no checksum can vouch for."""
         return None
+
+    def fits(self, inputs: Array) -> bool:
+        return inputs.shape[1:] == self.shape
+
+    def pools(self, labels: Array, trained: int, random: np.random.RandomState) -> list[Array]:
+        """Rows for training, validation and test. The first `trained` are the training split."""
+        if trained == len(labels):
+            return self.cut(random.permutation(trained))
+        rows = random.permutation(trained)
+        return [rows[trained // 5 :], rows[: trained // 5], np.arange(trained, len(labels))]
+
+    def cut(self, rows: Array) -> list[Array]:
+        """Shuffled rows by `shares`. A few may leave validation or test empty, never training."""
+        first, second = (round(len(rows) * sum(self.shares[:k])) for k in (1, 2))
+        return [rows[:first], rows[first:second], rows[second:]]
 
 
 class Domain(NamedTuple):
@@ -135,9 +152,5 @@ class Domains(Dataset):
 def stacked(splits: list[Split]) -> Split:
     """One split from one for each domain."""
     domains = np.repeat(np.arange(len(splits)), [len(split.labels) for split in splits])
-    inputs, labels, _ = zip(*splits, strict=True)
+    inputs, labels, *_ = zip(*splits, strict=True)
     return Split(np.concatenate(inputs), np.concatenate(labels), domains)
-
-
-def first_file(*paths: Path) -> Path | None:
-    return next((path for path in paths if path.is_file()), None)

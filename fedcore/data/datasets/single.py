@@ -10,7 +10,8 @@ from typing import ClassVar
 import numpy as np
 
 from fedcore.data import formats
-from fedcore.data.datasets.base import IMAGENET, Dataset, Split, first_file
+from fedcore.data.datasets.base import IMAGENET, Dataset, Split
+from fedcore.data.sources import first_file
 
 
 @dataclass(frozen=True)

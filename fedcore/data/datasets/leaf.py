@@ -1,0 +1,140 @@
+"""Datasets in LEAF's JSON (Caldas et al., 2018), which lists each user's samples."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fedcore.data import formats
+from fedcore.data.datasets.base import Dataset, Split
+from fedcore.data.formats import Array
+from fedcore.data.sources import Files, first_file
+from fedcore.options import Count
+
+Shard = tuple[Path, str]  # a file, and the JSON's name in it
+_TOKEN = re.compile(r"[\w']+|[.,!?;]")
+_MOST_TOKENS = 140
+
+
+def shards_in(files: list[Path]) -> list[Shard]:
+    found = []
+    for path in files:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                names = sorted(Path(name).name for name in archive.namelist())
+            found += [(path, n) for n in names if n.endswith(".json") and not n.startswith(".")]
+        else:
+            found.append((path, path.name))
+    return found
+
+
+def read_users(shards: list[Shard], convert: Callable[[list[Any]], Array]) -> Split:
+    """Every user's samples, with `convert` applied to the user's `x`."""
+    inputs, labels, owners = [], [], []
+    numbers: dict[str, int] = {}  # a user may span several files
+    for path, name in shards:
+        with formats.reading(path):
+            for user, own in json.loads(formats.member(path, name))["user_data"].items():
+                if len(own["x"]) != len(own["y"]):
+                    raise ValueError(f"user {user} has unequal numbers of inputs and labels")
+                if own["y"]:
+                    inputs.append(convert(own["x"]))
+                    labels += own["y"]
+                    owners += [numbers.setdefault(user, len(numbers))] * len(own["y"])
+    return Split(np.concatenate(inputs), np.array(labels), owners=np.array(owners))
+
+
+@dataclass(frozen=True)
+class Leaf(Dataset):
+    protocol, owned, compares = "pfl", True, False
+    addresses = ("https://federatedscope.oss-cn-beijing.aliyuncs.com/",)
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        if archive := first_file(*(folder / name for name in self.checksums)):
+            return [archive]
+        loose = (sorted(inner.glob("all_data*.json")) for inner in (folder / "all_data", folder))
+        return next(filter(None, loose), None)
+
+
+@dataclass(frozen=True)
+class Femnist(Leaf):
+    """NIST's handwritten digits and letters, by writer. Upstream has 100 writers to a file."""
+
+    name, title = "femnist", "FEMNIST"
+    shape, classes = (1, 28, 28), 62
+    checksums: ClassVar[dict[str, Any]] = {"femnist_all_data.zip": None}
+    upstream_shards: ClassVar[int] = 36
+
+    shards: Count = 2  # how many of the files are read; always the same ones
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return 22_000 * self.shards, 0
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        def pixels(rows: list[Any]) -> Array:
+            return np.rint(np.clip(rows, 0, 1) * 255).astype(np.uint8).reshape(-1, *self.shape)
+
+        shards = shards_in(files)
+        chosen = np.sort(np.random.RandomState(0).permutation(len(shards))[: self.shards])
+        with formats.reading(files[0]):
+            split = read_users([shards[index] for index in chosen], pixels)
+        return split, split.emptied()
+
+    def alteration(self, files: list[Path]) -> str | None:
+        count, whole = len(shards_in(files)), self.upstream_shards
+        return f"its writers come from {count} files, not {whole}" if count != whole else None
+
+
+class Glove(Files):
+    """50-dimensional word vectors (Pennington, Socher and Manning, 2014)."""
+
+    name, text = "glove", "glove.6B.50d.txt"
+    addresses = ("https://nlp.stanford.edu/data/",)
+    checksums: ClassVar[dict[str, Any]] = {"glove.6B.zip": None}
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        found = first_file(folder / self.text, *(folder / name for name in self.checksums))
+        return [found] if found else None
+
+    @classmethod
+    def lines(cls, path: Path) -> Iterator[tuple[str, bytes]]:
+        for line in io.BytesIO(formats.member(path, cls.text)):
+            word, _, numbers = line.partition(b" ")
+            yield word.decode(), numbers
+
+
+@dataclass(frozen=True)
+class Twitter(Leaf):
+    """Sentiment140 (Go, Bhayani and Huang) by user. A tweet is the mean of its words' vectors."""
+
+    name, title = "twitter", "Twitter"
+    aliases = ("sent140",)
+    modality, shape, classes = "vectors", (50,), 2
+    sizes, compares = (1_600_498, 0), True
+    checksums: ClassVar[dict[str, Any]] = {"twitter_all_data.zip": None}
+    needs = (Glove(),)
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        *own, glove = files
+        with formats.reading(own[0]):
+            split = read_users(shards_in(own), lambda rows: np.array([r[4] for r in rows], object))
+        with formats.reading(glove):
+            words, numbers = zip(*Glove.lines(glove), strict=True)
+            vectors = np.loadtxt(numbers, np.float32, ndmin=2)
+        places = {word: place for place, word in enumerate(words)}
+        means = np.zeros((len(split.labels), vectors.shape[1]), np.float32)
+        for mean, text in zip(means, split.inputs, strict=True):
+            tokens = _TOKEN.findall(text.lower())[:_MOST_TOKENS]
+            if known := [places[token] for token in tokens if token in places]:
+                mean[:] = vectors[known].mean(0)
+        split = split._replace(inputs=means)
+        return split, split.emptied()

@@ -1,0 +1,60 @@
+"""MovieLens (Harper and Konstan, GroupLens), for research only. An input is (user, item)."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fedcore.data import formats
+from fedcore.data.datasets.base import Dataset, Split
+from fedcore.data.formats import Array
+from fedcore.data.sources import first_file
+
+
+@dataclass(frozen=True)
+class MovieLens(Dataset):
+    modality, protocol, classes, owned = "ratings", "pfl", 0, True
+    shares = (0.7, 0.15)
+    addresses = ("https://files.grouplens.org/datasets/movielens/",)
+    ratings: ClassVar[str]  # the file's path in the archive
+
+    def find_in(self, folder: Path) -> list[Path] | None:
+        names = (self.ratings, Path(self.ratings).name, *self.checksums)
+        found = first_file(*(folder / name for name in names))
+        return [found] if found else None
+
+    def read(self, files: list[Path]) -> tuple[Split, Split]:
+        with formats.reading(files[0]):
+            content = formats.member(files[0], Path(self.ratings).name).replace(b"::", b" ")
+            *ids, stars = np.loadtxt(io.BytesIO(content), usecols=(0, 1, 2), ndmin=2).T
+        pairs = np.stack([np.unique(each, return_inverse=True)[1] for each in ids], axis=1)
+        split = Split(pairs.astype(np.int32), stars, owners=pairs[:, 0])
+        return split, split.emptied()
+
+    def fits(self, inputs: Array) -> bool:
+        return bool((inputs < self.shape).all())
+
+
+@dataclass(frozen=True)
+class MovieLens100K(MovieLens):
+    name, title, aliases = "movielens-100k", "MovieLens-100K", ("ml-100k",)
+    shape, sizes, ratings = (943, 1682), (100_000, 0), "ml-100k/u.data"
+    checksums: ClassVar[dict[str, Any]] = {"ml-100k.zip": "0e33842e24a9c977be4e0107933c0723"}
+
+
+@dataclass(frozen=True)
+class MovieLens1M(MovieLens):
+    name, title, aliases = "movielens-1m", "MovieLens-1M", ("ml-1m",)
+    shape, sizes, ratings = (6040, 3706), (1_000_209, 0), "ml-1m/ratings.dat"
+    checksums: ClassVar[dict[str, Any]] = {"ml-1m.zip": "c4d9eecfca2ab87c1945afe126590906"}
+
+
+@dataclass(frozen=True)
+class MovieLens10M(MovieLens):
+    name, title, aliases = "movielens-10m", "MovieLens-10M", ("ml-10m",)
+    shape, sizes, ratings = (69_878, 10_677), (10_000_054, 0), "ml-10M100K/ratings.dat"
+    checksums: ClassVar[dict[str, Any]] = {"ml-10m.zip": "ce571fd55effeba0271552578f2648bd"}

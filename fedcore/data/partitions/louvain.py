@@ -1,0 +1,61 @@
+"""A graph's clients: its communities, packed into nearly equal parts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.data.datasets import Dataset
+from fedcore.data.formats import Array
+from fedcore.data.partitions.base import Assignment, Partition
+from fedcore.errors import NotApplicableError, UserError
+from fedcore.options import Count, Natural
+
+if TYPE_CHECKING:
+    from fedcore.data.store import Prepared
+    from fedcore.spec import Spec
+
+
+@dataclass(frozen=True)
+class Louvain(Partition):
+    """Modularity communities (Blondel et al., 2008), largest first, dealt in rotation."""
+
+    name, title = "louvain", "Louvain"
+
+    clients: Count = 5
+    slack: Natural = 20  # nodes by which a client may exceed the mean
+
+    def check(self, spec: Spec) -> list[str]:
+        if spec.dataset.modality != "graph":
+            raise NotApplicableError("partition: 'louvain' is for graphs; name another")
+        return super().check(spec)
+
+    def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
+        import networkx
+
+        assert data.train.edges is not None
+        graph, labels = networkx.empty_graph(len(data.labels)), data.labels
+        graph.add_edges_from(data.train.edges.T.tolist())
+        communities = networkx.community.louvain_communities(graph, seed=seed)
+        parts = self.pack([np.array(sorted(nodes)) for nodes in communities])
+        pools = dataset.pools(labels, len(labels), np.random.RandomState(seed))
+        train, validation, test = ([np.intersect1d(part, pool) for part in parts] for pool in pools)
+        if not all(map(len, train)):
+            raise UserError("partition.clients: some would have no training node; use fewer")
+        return Assignment(train, None, validation, (), test)
+
+    def pack(self, communities: list[Array]) -> list[Array]:
+        mean = sum(map(len, communities)) // self.clients
+        most = max(1, mean - self.slack)
+        pieces = [
+            nodes[at : at + most] for nodes in communities for at in range(0, len(nodes), most)
+        ]
+        parts, turn = [np.empty(0, np.int64)] * self.clients, 0
+        for piece in sorted(pieces, key=len, reverse=True):
+            rotation = np.roll(np.arange(self.clients), -turn).tolist()
+            roomy = (k for k in rotation if len(parts[k]) + len(piece) <= mean + self.slack)
+            taker = next(roomy, min(rotation, key=lambda k: len(parts[k])))
+            parts[taker], turn = np.concatenate([parts[taker], piece]), taker + 1
+        return parts

@@ -1,0 +1,119 @@
+"""Partitions that follow who or what a sample came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from fedcore.data.datasets import Dataset, Domains, Split
+from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
+from fedcore.errors import NotApplicableError, UserError
+from fedcore.options import Count, Natural, PositiveShare, share_of
+
+if TYPE_CHECKING:
+    from fedcore.spec import Spec
+
+
+@dataclass(frozen=True)
+class ByDomain(Partition):
+    """A client for each domain but the one held out, with a uniform sample of its images."""
+
+    name, title = "domain", "By domain"
+
+    clients: Natural = 0  # follows from the domains
+    ratio: PositiveShare = 0.3
+    held_out: str | None = None
+
+    @property
+    def target(self) -> str | None:
+        return self.held_out
+
+    def settled(self, dataset: Dataset) -> Partition:
+        if not isinstance(dataset, Domains):
+            raise NotApplicableError(
+                f"partition: {dataset.name} has no domains; use dirichlet or iid"
+            )
+        target = self.held_out
+        if target is not None:
+            target = dataset.require_domain(target, "partition.held_out", dataset.names)
+        sources = len(dataset.names) - (target is not None)
+        if not sources:
+            raise UserError(
+                "partition.held_out: it is the only domain; name more in `dataset.domains`"
+            )
+        if self.clients not in (0, sources):
+            raise UserError(
+                f"partition.clients: there is one for each of {sources} domains; remove it"
+            )
+        return replace(self, clients=sources, held_out=target)
+
+    def check(self, spec: Spec) -> list[str]:
+        if self.held_out and spec.scores_clients:
+            raise NotApplicableError("partition.held_out: it needs `protocol: atr`; remove it")
+        return super().check(spec)
+
+    def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
+        assert isinstance(dataset, Domains)
+        clients, validation, target = [], [], []
+        for index, name in enumerate(dataset.names):
+            # A stream for each domain, so its sample is the same whichever others take part.
+            random = np.random.RandomState([seed, list(dataset.known).index(name)])
+            rows = random.permutation(np.flatnonzero(train.domains == index))
+            count = max(1, share_of(self.ratio, len(rows)))
+            if name == self.held_out:
+                target.append(rows[:count])
+            else:
+                clients.append(rows[:count])
+                validation.append(rows[count : 2 * count])
+        return Assignment(clients, None, validation if all(map(len, validation)) else (), target)
+
+
+@dataclass(frozen=True)
+class ByOwner(Partition):
+    """A client for each writer or user. Of more than `clients`, that many are drawn."""
+
+    name, title = "natural", "Natural"
+
+    clients: Count = 200
+
+    def check(self, spec: Spec) -> list[str]:
+        if not spec.dataset.owned:
+            raise NotApplicableError(
+                f"partition: {spec.dataset.name} has no writers or users; use dirichlet or iid"
+            )
+        return []
+
+    def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
+        assert train.owners is not None
+        held = rows_by_owner(train.owners, 0)
+        chosen = np.sort(np.random.RandomState(seed).permutation(len(held))[: self.clients])
+        note = f"The data has {len(held)} owners, so as many clients, not {self.clients}."
+        return Assignment([held[k] for k in chosen], note if len(held) < self.clients else None)
+
+
+@dataclass(frozen=True)
+class ByUser(Partition):
+    """The users of a ratings matrix, shuffled and cut into equal groups."""
+
+    name, title, aliases = "user", "By user", ("by-user",)
+    side: ClassVar[int] = 0
+
+    def check(self, spec: Spec) -> list[str]:
+        if spec.dataset.modality != "ratings":
+            raise NotApplicableError(f"partition: '{self.name}' is for ratings; name another")
+        self.require_enough(spec.dataset.shape[self.side], f"{self.name}s")
+        return []
+
+    def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
+        ids = train.inputs[:, self.side]
+        self.require_enough(count := int(ids.max()) + 1, f"{self.name}s")
+        groups = np.random.RandomState(seed).permutation(count) % self.clients
+        return Assignment(rows_by_owner(groups[ids], self.clients))
+
+
+@dataclass(frozen=True)
+class ByItem(ByUser):
+    name, title, aliases = "item", "By item", ("by-item",)
+    side = 1

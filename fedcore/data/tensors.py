@@ -1,0 +1,31 @@
+"""Sources that hold one row of numbers for each sample."""
+
+import torch
+from torch import Tensor
+
+from fedcore.data.formats import Array
+
+PADDING = -1
+
+
+class Rows:
+    views = 1
+
+    def __init__(self, values: Array, device: torch.device) -> None:
+        self._values, self.device = torch.from_numpy(values).to(device), device
+        self.size = values.shape[1]
+
+    def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        return self._values.index_select(0, rows)
+
+
+class Tokens(Rows):
+    """Token ids, then padding, of which a batch keeps only what its longest text needs."""
+
+    def __init__(self, values: Array, device: torch.device) -> None:
+        super().__init__(values, device)
+        self.size *= 16  # a token takes a network far more memory than a pixel does
+
+    def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+        ids = super().take(rows)
+        return ids[:, : int((ids != PADDING).any(0).sum())]

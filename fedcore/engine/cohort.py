@@ -1,0 +1,86 @@
+"""Who takes part in a round, which models each trains, and who answers in time."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+from fedcore.engine.state import Client, Server, State
+from fedcore.randomness import stream
+
+T = TypeVar("T")
+
+# Clients go in groups whose weights take about this much, which bounds a round's memory.
+_GROUP_BYTES = 32 * 2**20
+
+
+class Cohort(NamedTuple):
+    ids: list[int]
+    trainers: list[list[Client]]  # for each shared model
+    late: Collection[int]
+    state: State  # with its clock moved on
+
+
+def call_cohort(state: State, retired: Collection[int]) -> Cohort:
+    server, federation = state.server, state.server.federation
+    profiles, ensemble = federation.profiles, federation.spec.method.ensemble
+    away = {*retired, *(profiles.busy(server) if profiles else ())}
+    ids = [client for client in draw_cohort(server, away) if _has_a_say(client, server)]
+    if ensemble:
+        groups = [
+            ensemble.assign([[model.held(id) for id in group] for model in state.models])
+            for group in in_groups(ids, state)
+        ]
+        trainers = [[c for group in groups for c in group[k]] for k in range(ensemble.models)]
+    else:
+        trainers = [list(map(state.client, ids))]
+    if not (profiles and ids):
+        return Cohort(ids, trainers, (), state)
+
+    work, moved = Counter[int](), Counter(dict.fromkeys(ids, download_bytes(state)))
+    for model, clients in zip(state.models, trainers, strict=True):
+        for client in clients:
+            work[client.id] += federation.spec.method.plan(client, model.server).workload
+            moved[client.id] += model_bytes(server)
+    seconds = {id: profiles.seconds(id, work[id], moved[id]) for id in ids}
+    late, server = profiles.race(seconds, server)
+    return Cohort(ids, trainers, late, replace(state, server=server))
+
+
+def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
+    spec = server.federation.spec
+    if server.federation.pooled:
+        return [0]  # it stands in for whoever holds all the data
+    order = stream(*server.key("cohort")).permutation(spec.participants).tolist()
+    return sorted([client for client in order if client not in away][: spec.cohort_size])
+
+
+def in_groups(items: Sequence[T], state: State) -> Iterator[Sequence[T]]:
+    size = max(1, _GROUP_BYTES // (state.server.weights.nbytes * len(state.models)))
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def model_bytes(server: Server) -> int:
+    """Of a model on its way, without its private layers."""
+    private, values = server.federation.private, len(server.weights) + len(server.statistics)
+    kept = len(private.weights) + len(private.statistics) if private else 0
+    return 0 if server.federation.pooled else (values - kept) * server.weights.element_size()
+
+
+def download_bytes(state: State) -> int:
+    """What each client of the cohort gets."""
+    parts = state.server.federation.spec.method.parts
+    names = {name for part in parts for name in part.broadcasts}
+    return sum(
+        model_bytes(model.server)
+        + sum(vector.nbytes for name, vector in model.server.memory.items() if name in names)
+        for model in state.models
+    )
+
+
+def _has_a_say(client: int, server: Server) -> bool:
+    """To a rule that ignores sizes, idle clients' zero updates would look like a consensus."""
+    federation, rule = server.federation, server.federation.spec.aggregator
+    if (rule.weighs and not rule.nnm) or server.job(federation.clients[client]).steps:
+        return True
+    return client in federation.attackers and federation.spec.attack.tampers()

@@ -1,0 +1,187 @@
+"""pFL-Bench's judge: each client on its own splits, at the round that validation picks."""
+
+import math
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import numpy as np
+
+from fedcore.data.formats import Array
+from fedcore.data.samples import Samples
+from fedcore.engine.rounds import Round
+from fedcore.engine.state import Federation, State
+from fedcore.errors import UserError
+from fedcore.evaluation.judge import Judge, Metrics, PerClient
+from fedcore.evaluation.memory_watch import MemoryWatch
+from fedcore.evaluation.personal import examined
+from fedcore.evaluation.spread import jensen_shannon, label_counts, over_clients, weighted
+from fedcore.evaluation.stopping import Standing
+
+_COSTS = ("flops", "training-flops", "upload-bytes", "download-bytes")
+_BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}
+
+
+class OwnSplits(Judge):
+    """Attackers are neither scored nor listened to."""
+
+    def __init__(self, federation: Federation, order: list[int]) -> None:
+        super().__init__(federation)
+        spec, ids = federation.spec, np.arange(len(order))
+        self._order, self._patience = order, spec.train.patience
+        self._unseen = ids >= spec.participants
+        self._honest = ~self._unseen & ~np.isin(ids, federation.attackers)
+        self._exams = {"validation": federation.validation, "test": federation.tests}
+        self._exams |= _baits(federation)
+        self._sizes = {name: np.array(list(map(len, each))) for name, each in self._exams.items()}
+        for name in ("validation", "test"):
+            if not self._sizes[name][self._honest].any():
+                raise UserError(f"partition: no participant has a {name} sample; use fewer clients")
+        self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
+        self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
+        self._meter, self._watch = federation.trainer.start_metering(), MemoryWatch()
+        self.memory["standing"] = np.array(Standing.fresh(len(ids) if self._apart else 1))
+        self.memory["costs"] = np.zeros((len(_COSTS), len(ids) + 1))
+
+    @property
+    def _standing(self) -> Standing:
+        return Standing(*self.memory["standing"])
+
+    @property
+    def satisfied(self) -> bool:
+        stopped = self._standing.stopped(self._patience)
+        return bool((stopped[self._sizes["validation"] > 0] if self._apart else stopped).all())
+
+    @property
+    def retired(self) -> Collection[int]:
+        return np.flatnonzero(self._standing.stopped(self._patience)).tolist()
+
+    def watching(self) -> AbstractContextManager[object]:
+        return self._watch.running()
+
+    def review(self, before: State, played: Round) -> Metrics | None:
+        state, train, count = played.state, self.federation.spec.train, len(self._order)
+        costs, row = np.zeros_like(self.memory["costs"]), Metrics()
+        costs[:2] = self._meter.read(count)
+        for line, moved in zip(costs[2:], (played.uploads, played.downloads), strict=True):
+            line[list(moved)] = list(moved.values())
+        if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
+            scores, costs[0] = self._examined(state), costs[0] + self._meter.read(count)
+            if np.isinf(scores["validation-loss"][self._honest]).any():
+                return None
+            scores |= self._calibrated(state)
+            self._record(scores, state.server.round)
+            row = self._summary(self._kept("latest"))
+        self.memory["costs"] = self.memory["costs"] + costs
+        return row | dict(zip(_COSTS, costs.sum(1), strict=True)) | self._watch.read()
+
+    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        standing, best, costs = self._standing, self._kept("best"), self.memory["costs"]
+        seconds, peaks, means = (
+            np.array([row[key] for row in history])
+            for key in ("seconds", "peak-memory-mb", "mean-memory-mb")
+        )
+        rounds = {
+            "best-round": standing.best_round,
+            "convergence-round": standing.last_round,
+            "stopped-early": standing.stopped(self._patience),
+        }
+        metrics = (
+            self._summary(best)
+            | {name: values.mean() for name, values in rounds.items()}
+            | dict(zip(_COSTS, costs.sum(1), strict=True))
+            | {"communication-bytes": costs[2:].sum(), "run-seconds": seconds.sum()}
+            | {"mean-memory-mb": weighted(means, seconds), "peak-memory-mb": peaks.max()}
+            | self._about_the_data()
+        )
+        columns = (
+            {name.removeprefix("test-"): values for name, values in best.items()}
+            | {f"{name}-size": self._sizes[name] for name in ("validation", "test")}
+            | {"unseen": self._unseen, "attacker": ~self._unseen & ~self._honest}
+            | dict(zip(_COSTS, costs[:, :-1], strict=True))
+            | (rounds if self._apart else {})
+        )
+        seats = np.argsort(self._order)
+        per_client: PerClient = {
+            name: [v if math.isfinite(v) else None for v in values[seats].astype(float).tolist()]
+            for name, values in columns.items()
+            if np.isfinite(values).any() and not name.startswith(("validation-macro", *_BAITS))
+        }
+        return {name: float(value) for name, value in metrics.items()}, per_client
+
+    def _examined(self, state: State) -> dict[str, Array]:
+        asked = self._honest | self._unseen
+        asked[list(self.retired)] = False
+        found = examined(state, np.flatnonzero(asked).tolist(), self._exams)
+        return {name: _placed(values, asked) for name, values in found.items()}
+
+    def _calibrated(self, state: State) -> dict[str, Array]:
+        """Unseen clients again, with BatchNorm's statistics taken from their training samples."""
+        if not (self._calibrates and self._unseen.any()):
+            return {}
+        ids, exams = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
+        accuracies = examined(state, ids, exams, calibrate=True)["test-accuracy"]
+        self._meter.read(len(self._order))  # a second opinion is no cost of the method
+        return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
+
+    def _record(self, scores: dict[str, Array], round: int) -> None:
+        losses = scores["validation-loss"]
+        if not self._apart:
+            losses = np.array([self._mean(losses, "validation", self._honest)])
+        standing = self._standing.after(losses, round, self._patience)
+        self.memory["standing"] = np.array(standing)
+        for shelf, now in (("best", standing.best_round), ("latest", standing.last_round)):
+            for name, values in scores.items():
+                old = self.memory.get(f"{shelf}/{name}", values)
+                self.memory[f"{shelf}/{name}"] = np.where(now == round, values, old)
+
+    def _kept(self, shelf: str) -> dict[str, Array]:
+        named = ((key.partition("/"), values) for key, values in self.memory.items())
+        return {name: values for (first, _, name), values in named if first == shelf}
+
+    def _mean(self, values: Array, exam: str, among: Array) -> float:
+        return weighted(values[among], self._sizes[exam][among])
+
+    def _summary(self, scores: dict[str, Array]) -> Metrics:
+        honest, unseen, metrics = self._honest, self._unseen, Metrics()
+        for kind in ("accuracy", "loss"):
+            tested, validated = scores[f"test-{kind}"], scores[f"validation-{kind}"]
+            metrics |= over_clients(kind, tested[honest], self._sizes["test"][honest])
+            metrics[f"unseen-{kind}"] = self._mean(tested, "test", unseen)
+            metrics[f"{kind}-gap"] = metrics[f"unseen-{kind}"] - self._mean(tested, "test", honest)
+            metrics[f"validation-{kind}"] = self._mean(validated, "validation", honest)
+        metrics["macro-f1"] = weighted(scores["test-macro-f1"][honest], np.ones(honest.sum()))
+        if (calibrated := scores.get("calibrated-accuracy")) is not None:
+            metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
+        for exam in sorted(_BAITS.keys() & self._exams.keys()):
+            metrics[_BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+    def _about_the_data(self) -> Metrics:
+        federation = self.federation
+        sizes = (
+            self._sizes["validation"] + self._sizes["test"] + list(map(len, federation.everyone))
+        )
+        distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
+        facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
+        facts["parameters"] = len(federation.trainer.initial_weights)
+        return facts | ({"label-distance": distances.mean()} if len(distances) else {})
+
+
+def _placed(values: Array, where: Array) -> Array:
+    placed = np.full(len(where), np.nan)
+    placed[where] = values
+    return placed
+
+
+def _baits(federation: Federation) -> dict[str, list[Samples]]:
+    """Triggered test samples, labelled as the backdoor wants: all, and those of other classes."""
+    spec, baits = federation.spec, {name: list[Samples]() for name in _BAITS}
+    for test in federation.tests:
+        if not (whole := spec.attack.bait(test, spec)):
+            return {}
+        others = spec.attack.bait(test.subset(np.flatnonzero(test.labels != whole.target)), spec)
+        assert others
+        for name, (samples, target) in zip(_BAITS, (whole, others), strict=True):
+            baits[name].append(replace(samples, labels=np.full_like(samples.labels, target)))
+    return baits

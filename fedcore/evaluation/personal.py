@@ -1,0 +1,91 @@
+"""Each client's own model on the client's own samples."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.data.formats import Array
+from fedcore.data.samples import Samples
+from fedcore.engine.cohort import in_groups
+from fedcore.engine.job import sample_losses
+from fedcore.engine.state import Held, State
+from fedcore.evaluation.spread import macro_f1
+
+Exams = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
+KINDS = ("loss", "accuracy", "macro-f1")
+
+
+def examined(
+    state: State, ids: list[int], exams: Exams, calibrate: bool = False
+) -> dict[str, Array]:
+    """`<exam>-<kind>` for each of these clients; NaN for one without such samples."""
+    found: dict[str, dict[int, Tensor]] = {name: {} for name in exams}
+    for group in in_groups(ids, state):
+        for name, outputs in _outputs(state, group, exams, calibrate).items():
+            found[name] |= outputs
+    scores: dict[str, Array] = {}
+    for name, outputs in found.items():
+        table = np.full((len(KINDS), len(ids)), np.nan)
+        if places := [place for place, id in enumerate(ids) if id in outputs]:
+            logits = torch.cat([outputs[ids[place]] for place in places])
+            table[:, places] = _scores(logits, [exams[name][ids[p]].labels for p in places])
+        scores |= {f"{name}-{kind}": row for kind, row in zip(KINDS, table, strict=True)}
+    return scores
+
+
+def _outputs(
+    state: State, ids: Sequence[int], exams: Exams, calibrate: bool
+) -> dict[str, dict[int, Tensor]]:
+    federation = state.server.federation
+    method = federation.spec.method
+    held = [[model.held(id) for id in ids] for model in state.models]
+    if calibrate:
+        held = [list(map(_calibrated, copies)) for copies in held]
+    shares = method.ensemble.mix(held) if method.ensemble else np.ones((1, len(ids)))
+    votes: dict[str, dict[int, list[tuple[float, Tensor]]]] = {name: {} for name in exams}
+    for copies, own in zip(held, shares, strict=True):
+        used = np.flatnonzero(own)
+        personal = method.personalise([copies[k] for k in used])
+        for name, samples in exams.items():
+            asked = [
+                (s, h) for s, h in zip(own[used], personal, strict=True) if samples[h.client.id]
+            ]
+            queries = [server.query(samples[client.id]) for _, (client, server) in asked]
+            for (share, each), logits in zip(
+                asked, federation.trainer.predict(queries), strict=True
+            ):
+                votes[name].setdefault(each.client.id, []).append((float(share), logits))
+    classifies = bool(federation.spec.dataset.classes)
+    return {n: {id: mixed(v, classifies) for id, v in own.items()} for n, own in votes.items()}
+
+
+def mixed(votes: list[tuple[float, Tensor]], classifies: bool) -> Tensor:
+    """Logits of the weighted mean of probabilities, or the weighted mean of predicted values."""
+    if len(votes) == 1:
+        return votes[0][1]
+    outputs = torch.stack([logits for _, logits in votes])
+    shares = outputs.new_tensor([share for share, _ in votes])[:, None, None]
+    if classifies:
+        return (shares.log() + outputs.log_softmax(2)).logsumexp(0)
+    return (shares * outputs).sum(0)
+
+
+def _calibrated(held: Held) -> Held:
+    client, server = held
+    query, key = server.query(client.samples), server.key(client.id, "calibrate")
+    return held.with_model(server.weights, server.federation.trainer.calibrated(query, key))
+
+
+def _scores(logits: Tensor, by_client: list[Array]) -> Array:
+    labels, sizes = np.concatenate(by_client), np.array(list(map(len, by_client)))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    losses = sample_losses(logits, torch.from_numpy(labels).to(logits.device)).cpu().numpy()
+    table = np.full((len(KINDS), len(sizes)), np.nan)
+    table[0] = np.nan_to_num(np.bincount(owners, losses) / sizes, nan=np.inf, posinf=np.inf)
+    if labels.dtype.kind == "i":
+        predicted = logits.argmax(1).cpu().numpy()
+        table[1] = 100 * np.bincount(owners, predicted == labels) / sizes
+        table[2] = 100 * macro_f1(owners, predicted, labels)
+    return table

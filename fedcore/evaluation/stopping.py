@@ -1,0 +1,32 @@
+"""Early stopping, for several series of validation losses at once."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedcore.data.formats import Array
+
+
+class Standing(NamedTuple):
+    lowest: Array
+    worse: Array  # evaluations in a row above the lowest; a tie starts the count again
+    best_round: Array
+    last_round: Array
+
+    @classmethod
+    def fresh(cls, series: int) -> Self:
+        return cls(np.full(series, np.inf), *np.zeros((3, series)))
+
+    def stopped(self, patience: int | None) -> Array:
+        return self.worse >= (patience or np.inf)
+
+    def after(self, losses: Array, round: int, patience: int | None) -> Self:
+        """A series whose loss is NaN has nothing to go by: its latest round is its best."""
+        going = ~self.stopped(patience)
+        better = going & ~(losses >= self.lowest)
+        return type(self)(
+            np.where(better, losses, self.lowest),
+            np.where(going, (self.worse + 1) * (losses > self.lowest), self.worse),
+            np.where(better, round, self.best_round),
+            np.where(going, round, self.last_round),
+        )

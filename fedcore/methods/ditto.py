@@ -1,0 +1,44 @@
+from dataclasses import dataclass
+
+from fedcore.engine.job import Fit, Job
+from fedcore.engine.state import Client, Held, Server, Update
+from fedcore.methods.part import SCORED_MODEL, Part
+from fedcore.options import Count, NonNegative, Positive
+
+
+@dataclass(frozen=True)
+class Ditto(Part):
+    """A personal model v, trained with (lam / 2) * ||v - w||^2 (Li et al., ICML 2021).
+
+    A client that has never trained is scored with w.
+    """
+
+    name, title = "ditto", "Ditto"
+    claims, personal = (SCORED_MODEL,), True
+
+    lam: NonNegative = 0.1
+    personal_lr: Positive | None = None  # the shared model's rate unless given
+    personal_epochs: Count = 1
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        own = _personal(Held(client, server)).job("personal")
+        own = own.trained_with(
+            lr=self.personal_lr or job.train.lr, epochs=self.personal_epochs, steps=None
+        )
+        return job.accompanied_by(own.pulled_to(server.weights, self.lam))
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        (own,) = fit.companions
+        return update.keeping(
+            {"personal weights": own.weights, "personal statistics": own.statistics}
+        )
+
+    def personalise(self, held: list[Held]) -> list[Held]:
+        return list(map(_personal, held))
+
+
+def _personal(held: Held) -> Held:
+    memory = held.client.memory
+    if "personal weights" not in memory:
+        return held
+    return held.with_model(memory["personal weights"], memory["personal statistics"])

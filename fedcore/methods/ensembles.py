@@ -1,0 +1,115 @@
+"""Methods with several shared models."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.engine.job import Batch, Fit, Job, sample_losses
+from fedcore.engine.state import Client, Held, Server, Update
+from fedcore.lazy import torch
+from fedcore.methods.part import Ensemble
+from fedcore.options import Count
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.data.formats import Array
+
+
+@dataclass(frozen=True)
+class HypCluster(Ensemble):
+    """A client trains, and is scored with, the model of lowest validation loss.
+
+    Mansour et al., 2020. An unseen client chooses in the same way.
+    """
+
+    name, title = "hypcluster", "HypCluster"
+
+    clusters: Count = 3
+
+    @property
+    def models(self) -> int:
+        return self.clusters
+
+    def assign(self, held: list[list[Held]]) -> list[list[Client]]:
+        picks = zip(held, self.mix(held), strict=True)
+        return [[copies[k].client for k in np.flatnonzero(picked)] for copies, picked in picks]
+
+    def mix(self, held: list[list[Held]]) -> Array:
+        federation = held[0][0].server.federation
+        copies = (each for model in held for each in model)
+        queries = [server.query(federation.validation_of(client.id)) for client, server in copies]
+        losses = np.array([score.loss for score in federation.trainer.score(queries)])
+        best = np.nan_to_num(losses, nan=np.inf).reshape(len(held), -1).argmin(0)
+        return np.eye(len(held))[:, best]
+
+
+@dataclass(frozen=True)
+class FedEm(Ensemble):
+    """Shared components, mixed by each client's own weights (Marfoq et al., NeurIPS 2021).
+
+    A client that has never trained takes its weights from one E-step on its training samples.
+    """
+
+    name, title = "fedem", "FedEM"
+
+    components: Count = 3
+
+    @property
+    def models(self) -> int:
+        return self.components
+
+    def assign(self, held: list[list[Held]]) -> list[list[Client]]:
+        def told(client: Client, shares: Tensor) -> Client:
+            return replace(client, memory=ChainMap({"responsibility": shares}, client.memory))  # type: ignore[arg-type]
+
+        found = _e_step(list(zip(*held, strict=True)))
+        return [
+            [told(each.client, q[model]) for each, q in zip(copies, found, strict=True)]
+            for model, copies in enumerate(held)
+        ]
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        shares = client.memory["responsibility"]
+
+        def weighted(batch: Batch) -> Tensor:
+            return (shares[batch.positions] * sample_losses(batch.logits, batch.labels)).mean()
+
+        return replace(job, losses=(weighted,))
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        return update.keeping({"share": client.memory["responsibility"].mean()})
+
+    def mix(self, held: list[list[Held]]) -> Array:
+        clients = list(zip(*held, strict=True))
+        shares = torch.stack(list(map(_shares, clients)))
+        if new := [k for k, own in enumerate(clients) if "share" not in own[0].client.memory]:
+            shares[new] = torch.stack([q.mean(1) for q in _e_step([clients[k] for k in new])])
+        return shares.T.cpu().numpy()
+
+
+def responsibilities(shares: Tensor, losses: Tensor) -> Tensor:
+    """(components, samples), from each component's loss on each sample."""
+    return (shares.log()[:, None] - losses).softmax(0)
+
+
+def _shares(copies: tuple[Held, ...]) -> Tensor:
+    uniform = copies[0].server.weights.new_tensor(1 / len(copies))
+    shares = torch.stack([each.client.memory.get("share", uniform) for each in copies])
+    return shares / shares.sum()
+
+
+def _e_step(clients: list[tuple[Held, ...]]) -> list[Tensor]:
+    queries = [server.query(client.samples) for copies in clients for client, server in copies]
+    logits = torch.cat(clients[0][0].server.federation.trainer.predict(queries))
+    labels = torch.from_numpy(np.concatenate([query.samples.labels for query in queries]))
+    sizes = [len(copies) * len(copies[0].client.samples) for copies in clients]
+    losses = sample_losses(logits, labels.to(logits.device)).split(sizes)
+    return [
+        responsibilities(_shares(copies), own.view(len(copies), -1))
+        for copies, own in zip(clients, losses, strict=True)
+    ]

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedcore.errors import NotApplicableError
+from fedcore.lazy import torch
+from fedcore.methods.part import Part, Stage
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fedcore.models.networks import Classifier
+    from fedcore.spec import Spec
+
+
+@dataclass(frozen=True)
+class FedBn(Part):
+    """Normalisation layers stay with the client (Li et al., ICLR 2021).
+
+    An unseen client has them as they were before the first round.
+    """
+
+    name, title = "fedbn", "FedBN"
+    stage, personal = Stage.PRIVATE, True
+
+    def check(self, spec: Spec) -> list[str]:
+        notes = super().check(spec)
+        if not spec.model.normalisation:
+            raise NotApplicableError(
+                f"method: fedbn keeps normalisation layers private, and {spec.model.name} has "
+                "none; use a model that has"
+            )
+        return notes
+
+    def private(self, network: Classifier) -> Iterable[nn.Module]:
+        kinds = (torch.nn.modules.batchnorm._NormBase, torch.nn.LayerNorm, torch.nn.GroupNorm)
+        return [layer for layer in network.modules() if isinstance(layer, kinds)]

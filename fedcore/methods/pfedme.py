@@ -1,0 +1,37 @@
+from dataclasses import dataclass, replace
+
+from fedcore.engine.job import Job, Tether
+from fedcore.engine.state import Client, Held, Server, Step
+from fedcore.methods.finetuning import tuned
+from fedcore.methods.part import LOCAL_STEP, SCORED_MODEL, Part
+from fedcore.options import Count, NonNegative, Positive
+
+
+@dataclass(frozen=True)
+class PFedMe(Part):
+    """On each batch, theta minimises the loss + (lam / 2) * ||theta - w||^2, and w moves to it.
+
+    Dinh et al., NeurIPS 2020. Every client is scored with a theta derived from the global model.
+    """
+
+    name, title = "pfedme", "pFedMe"
+    claims, personal = (LOCAL_STEP, SCORED_MODEL), True
+
+    lam: Positive = 15.0
+    inner_steps: Count = 3
+    personal_lr: Positive | None = None  # the shared model's rate unless given
+    beta: NonNegative = 1.0
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        return self._tethered(job, follows=job.train.lr * self.lam)
+
+    def merge(self, step: Step, server: Server) -> Step:
+        return replace(step, delta=self.beta * step.delta)
+
+    def personalise(self, held: list[Held]) -> list[Held]:
+        jobs = (each.job("derive").trained_with(steps=1, drop_last=False) for each in held)
+        return tuned(held, [self._tethered(job, follows=1) for job in jobs])
+
+    def _tethered(self, job: Job, follows: float) -> Job:
+        job = job.trained_with(lr=self.personal_lr or job.train.lr)
+        return replace(job, tether=Tether(self.inner_steps, self.lam, follows))

@@ -1,0 +1,114 @@
+"""A protocol: the defaults that complete a user's spec."""
+
+from __future__ import annotations
+
+import csv
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedcore.component import name_and_options, squash
+from fedcore.errors import UserError, suggest
+from fedcore.files import read_yaml
+from fedcore.methods import Method
+
+PROTOCOLS = Path(__file__).parent / "protocols"
+SECTIONS = ("train", "measure")  # mappings of options that name no component
+_COMPONENTS = (
+    "dataset",
+    "partition",
+    "model",
+    "method",
+    "aggregator",
+    "attack",
+    "privacy",
+    "devices",
+)
+_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
+
+Fragment = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    layers: Fragment
+    searched: Mapping[str, list[dict[str, str]]]  # for each dataset, each method's best settings
+
+    @staticmethod
+    @functools.cache
+    def named(name: str) -> Protocol:
+        known = [path.stem for path in PROTOCOLS.glob("*.yaml")]
+        if name not in known:
+            raise UserError(f"protocol: unknown name '{name}'; {suggest(name, known)}")
+        table, searched = PROTOCOLS / f"{name}.csv", defaultdict(list)
+        for row in csv.DictReader(table.read_text().splitlines() if table.exists() else ()):
+            searched[row["dataset"]].append(row)
+        return Protocol(name, read_yaml(PROTOCOLS / f"{name}.yaml"), dict(searched))
+
+    def completed(self, given: Mapping[str, Any], dataset: str) -> tuple[Fragment, Fragment]:
+        """The spec with its defaults, and the defaults for the options of its method's parts."""
+        own = dict(self.layers["datasets"].get(dataset, {}))
+        options = self.layers.get("options", {}) | own.pop("options", {})
+        rows = self.searched.get(own.pop("searched_on", dataset), [])
+        method = Method.parse(overlay(self.layers["defaults"], given)["method"])
+        by_part = (self.layers.get("methods", {}).get(part.name, {}) for part in method.parts)
+        defaults = overlay(self.layers["defaults"], own, *by_part)
+        best = _best(rows, method, overlay(defaults, given))
+        for part in method.parts:
+            found = {key: best[key] for key in part.option_names() if key in best.keys() - _TRAIN}
+            options[part.name] = options.get(part.name, {}) | found
+        train = {key: best[key] for key in _TRAIN & best.keys()}
+        return overlay(defaults, {"train": train}, given), options
+
+
+_TRAIN = {"lr", "epochs", "patience"}
+_SETTINGS = (*_TRAIN, "lam", "inner_steps", "server_lr")
+
+
+def _best(rows: list[dict[str, str]], method: Method, spec: Fragment) -> dict[str, float]:
+    """Of the listed method with most of these parts, at the nearest sampling rate or beta."""
+    names = {word for part in method.named for word in part.name.split("-")}
+
+    def distance(row: dict[str, str]) -> tuple[int, bool, float]:
+        words, far = set(row["method"].split("-")), 0.0
+        for section, key in (("train", "sample_rate"), ("partition", "beta")):
+            value = spec[section].get(key) if isinstance(spec[section], Mapping) else None
+            if row[key] and isinstance(value, int | float) and value > 0:
+                far += abs(math.log(value / float(row[key])))
+        return len(names - words - {"fedavg"}), ("fedavg" in words) != ("fedavg" in names), far
+
+    fitting = (row for row in rows if set(row["method"].split("-")) <= names | {"fedavg"})
+    row = min(fitting, key=distance, default={})
+    return {key: float(row[key]) for key in _SETTINGS if row.get(key)}
+
+
+def overlay(*layers: Mapping[str, Any]) -> Fragment:
+    """Merge spec fragments, later over earlier. Another component keeps only shared options."""
+    merged: Fragment = {}
+    for layer in layers:
+        for key, new in layer.items():
+            if new is not None:
+                merged[key] = _overlay_value(key, merged.get(key), new)
+    return merged
+
+
+def _overlay_value(key: str, old: Any, new: Any) -> Any:
+    if key not in (*_COMPONENTS, *SECTIONS):
+        return new
+    below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
+    if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
+        return new
+    if key in SECTIONS:
+        if not isinstance(new, Mapping):
+            return new
+    elif "name" in below and "name" in above:
+        names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
+        if len(names) > 1:
+            shared = _SHARED.get(key, ())
+            return {option: below[option] for option in shared if option in below} | dict(above)
+    return {**below, **above}
