@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 
 import torch
 
@@ -14,6 +14,8 @@ from fedcore.engine.provenance import processor
 from fedcore.spec import overlay
 from fedcore.trust import Aggregator
 from fedcore.trust.proxy import ProxyAggregator
+
+_CROWD = {"protocol": "pfl", "dataset": "fashion-mnist", "model": "linear", "train": {"rounds": 11}}
 
 
 def table(header: list[str], rows: Iterable[list[object]]) -> None:
@@ -79,6 +81,23 @@ def scaling(turns: int) -> None:
     table(["Clients, all training an MLP", "Samples each", "Seconds a round", "Peak MB"], rows)
 
 
+def personal(turns: int) -> None:
+    """Every FEMNIST client makes its personal model in round 1 and replaces it in round 2."""
+    everyone = {"rounds": 2, "steps": 1, "sample_rate": 1, "unseen": 0}
+    crowd = {"name": "iid", "clients": 13_203}
+    cases = {
+        "Ditto, 200 FEMNIST clients": {"dataset": "femnist", "method": "ditto", "train": everyone},
+        "FedAvg, 13,203 linear clients": _CROWD | {"partition": crowd},
+        "Ditto, 13,203 linear clients": _CROWD | {"partition": crowd, "method": "ditto"},
+    }
+    rows = []
+    for name, spec in cases.items():
+        taken = [launch.fedcore(spec, 2) for _ in range(1 if "FEMNIST" in name else turns)]
+        mean = median(fmean(turn.rounds) for turn in taken)
+        rows.append([name, seconds(taken), mean, round(taken[0].peak_mb)])
+    table(["Run, on 2 threads", "Seconds a round", "With scoring", "Peak MB"], rows)
+
+
 def rules(turns: int) -> None:
     known = Aggregator.registered()
     names = [name for name, rule in known.items() if not issubclass(rule, ProxyAggregator)]
@@ -91,7 +110,7 @@ def rules(turns: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, startup, scaling, rules)}
+    parts = {part.__name__: part for part in (speed, startup, scaling, personal, rules)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--turns", type=int, default=5)

@@ -46,7 +46,9 @@ def fedcore(spec: dict[str, Any], threads: int = 1, device: str = "cpu", *flags:
         options = ("--out", folder, "--threads", threads, "--device", device, *flags)
         _, wall, peak = python("-m", "fedcore", "run", path, *options)
         history = json.loads(Path(folder, "result.json").read_text())["history"]
-    return Measured([row["seconds"] for row in history[1:]], history[-1]["accuracy"], wall, peak)
+    return Measured(
+        [row["seconds"] for row in history[1:]], history[-1].get("accuracy", 0), wall, peak
+    )
 
 
 def plain_loop(workload: str, threads: int, device: str) -> Measured:

@@ -13,6 +13,7 @@ data_dir: null
 
 threads: 1 # CPU threads for each training job
 trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
+state_mb: 1024 # RAM for the clients' own state in a job; the rest goes to disk
 
 # What a training job asks of Slurm.
 gpus: 1 # 0 for a cluster without GPUs

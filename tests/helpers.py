@@ -19,6 +19,7 @@ from fedcore.models.networks import Classifier
 from fedcore.spec import overlay, resolve
 
 CPU = torch.device("cpu")
+NORMALISED = {"name": "cnn", "channels": [4, 8], "hidden": 32}
 
 
 def small(**changes):
@@ -27,12 +28,22 @@ def small(**changes):
     return overlay({"dataset": "optdigits", "train": train}, changes)
 
 
+def personal(**changes):
+    """The same under the pfl protocol: 10 clients, of which 2 are unseen and 4 train a round."""
+    return small(protocol="pfl", **changes)
+
+
 def suited(method, **changes):
     """A small spec in which this method has a meaning."""
     if Method.parse(method).reads_target:
         changes = overlay(
             {"dataset": "optdigits-domains", "partition": {"held_out": "bold"}}, changes
         )
+    if any(part.personal for part in Method.parse(method).parts):
+        model = NORMALISED if "fedbn" in method else "mlp"
+        changes = overlay({"protocol": "pfl", "model": model}, changes)
+        if Method.parse(method).baseline:  # it has nothing to attack or defend
+            changes |= {"attack": "none", "aggregator": "mean"}
     return small(method=method, **changes)
 
 

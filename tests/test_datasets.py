@@ -54,7 +54,7 @@ def test_mnist_files_are_not_taken_for_fashion_mnist(store):
 @pytest.mark.parametrize("place", ["usps", "."])
 def test_usps_labels_start_at_one_and_absent_values_are_zero(store, place):
     write_usps(store.data_dir / place)
-    images, labels, _ = store.prepare(Usps()).train
+    images, labels, *_ = store.prepare(Usps()).train
     assert labels.tolist() == [9, 0]
     assert images[0, 0, 0, :3].tolist() == [0, 255, 128]
     assert (images[0, 0, 1, 0], images[1, 0, 15, 15]) == (204, 51)
@@ -140,7 +140,7 @@ def test_real_usps_equals_torchvisions_reading(real_data):
     import torchvision
 
     theirs = torchvision.datasets.USPS(real_data("usps") / "usps", train=False)
-    images, labels, _ = Store.open().prepare(Usps()).test
+    images, labels, *_ = Store.open().prepare(Usps()).test
     assert labels.tolist() == theirs.targets
     assert set(np.unique(images[:, 0].astype(int) - theirs.data)) <= {0, 1}  # it truncates
 

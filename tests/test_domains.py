@@ -58,7 +58,9 @@ def test_a_client_holds_a_share_of_one_domain_whichever_others_take_part():
     assert len(np.unique([*everyone.clients, *everyone.validation])) == 8 * 180
 
 
-@pytest.mark.parametrize("method", sorted(Part.registered()))
+@pytest.mark.parametrize(
+    "method", [n for n, part in Part.registered().items() if not part.personal]
+)
 def test_the_held_out_domain_cannot_leak(method, monkeypatch):
     spec, prepare = domains("bold", method=method, train={"epochs": 4}), Store.prepare
 

@@ -116,9 +116,9 @@ def test_chunks_follow_the_memory_budget(budget, chunks, monkeypatch):
     # A job takes 4 bytes × (4 × 7,850 weights + 19 rows × 814 values) = 187,464 bytes.
     seen = []
 
-    def counted(jobs, path):
+    def counted(jobs, *others):
         seen.append(len(jobs))
-        return train_together(jobs, path)
+        return train_together(jobs, *others)
 
     monkeypatch.setattr(trainer_module, "train_together", counted)
     monkeypatch.setitem(trainer_module.MEMORY_BUDGET, "cpu", budget)

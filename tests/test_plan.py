@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from fedcore import UserError
@@ -10,13 +12,18 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@functools.cache
+def shipped(preset):
+    return Plan({"preset": preset}, ROOT / "config")
+
+
 def planned(tmp_path, files, **config):
     return Plan(config, Project(tmp_path, files).folder / "config")
 
 
 @pytest.mark.parametrize("preset", ["demo", "laptop", "paper"])
 def test_the_shipped_studies_are_valid(preset):
-    plan = Plan({"preset": preset}, ROOT / "config")
+    plan = shipped(preset)
     datasets = {spec.dataset.name for spec in plan.runs.values()}
     embedded = {"optdigits", "optdigits-domains"}
     assert (datasets == embedded) if preset == "demo" else not datasets & embedded
@@ -32,7 +39,7 @@ def test_the_paper_preset_is_the_published_protocol():
         "cifar-100": ("resnet-50", 32, 0.1, 100, 64),
         "digits": ("resnet-18", 32, 0.01, 50, 16),
     }
-    runs = Plan({"preset": "paper"}, ROOT / "config").runs.values()
+    runs = [spec for spec in shipped("paper").runs.values() if spec.protocol == "atr"]
     assert {spec.dataset.name for spec in runs} == set(published)
     for spec in runs:
         train = spec.train
@@ -40,6 +47,44 @@ def test_the_paper_preset_is_the_published_protocol():
         assert found == published[spec.dataset.name]
         assert (train.epochs, spec.seed, train.augment) == (10, 0, True)
         assert spec.partition.name == "domain" or spec.partition.clients == 10
+
+
+def test_the_paper_preset_has_pfl_benchs_grids():
+    plan = shipped("paper")
+    runs = [spec for cell in plan.studies["generalization"].cells for spec in cell.specs.values()]
+    assert {spec.seed for spec in runs} == {1, 2, 3}
+    # Twitter's linear model has no layers for the twelve FedBN rows to keep.
+    assert len(runs) == 3 * (3 * 28 + 8 * 24 + 12 + 2 * 15)
+    assert all(s.partition.independent for s in runs if s.partition.name == "dirichlet")
+    names = {spec.name for spec in runs}
+    for study_name in ("fairness", "efficiency", "convergence", "resources"):
+        assert {s.name for c in plan.studies[study_name].cells for s in c.specs.values()} <= names
+
+
+def test_an_axis_of_fragments_can_narrow_another_and_a_study_can_borrow_runs(tmp_path):
+    task = {
+        "Even": {"partition": "iid"},
+        "Few": {"partition": {"clients": 3}, "only": {"method": ["FedProx"]}},
+    }
+    lender = study(
+        base={"protocol": "pfl", "dataset": "optdigits"},
+        grid={"method": ["fedavg", "fedprox"], "task": task},
+        table={"rows": ["method"], "panels": ["task"]},
+    )
+    borrower = {"title": "B", "runs_of": "a", "table": lender["table"]}
+    plan = planned(tmp_path, {"a": lender, "b": borrower})
+    assert {(s.method.name, s.partition.clients, s.seed) for s in plan.runs.values()} == {
+        (*cell, seed)
+        for cell in (("fedavg", 10), ("fedprox", 10), ("fedprox", 3))
+        for seed in (1, 2)
+    }
+    assert plan.studies["b"].cells == plan.studies["a"].cells
+    assert plan.studies["b"].study.table.metrics == ["weighted-accuracy"]
+
+
+def test_pretrained_weights_are_fetched_before_the_job(tmp_path):
+    plan = planned(tmp_path, {"a": study(base={"dataset": "cola"})})
+    assert any("bert_uncased" in str(path) for path in plan.training_inputs(list(plan.runs)))
 
 
 def test_studies_share_runs_and_each_run_is_in_one_batch(tmp_path):
@@ -104,6 +149,12 @@ def test_accuracy_decline_adds_the_clean_run(tmp_path):
             },
             "partition.held_out: an out-client metric",
         ),
+        ({"grid": {"method": {"A": {}}}}, "grid.method: list its values"),
+        (
+            {"grid": {"method": ["fedavg"], "t": {"A": {"only": {"metod": []}}}}},
+            "did you mean 'method'",
+        ),
+        ({"runs_of": "b"}, "runs_of: it takes the place"),
         ({"presets": {"papr": {}}}, "did you mean 'paper'"),
         ({"figures": {"f": {"kind": "bars", "caption": "", "compare": "method"}}}, "f.across"),
         ({"base": {"dataset": "usps", "aggregator": "krum", "partition": {"clients": 2}}}, "krum"),

@@ -34,7 +34,9 @@ def interrupted(spec, out, after, **options):
 
 
 def timeless(result):
-    return result.weights_sha256, [row | {"seconds": 0} for row in result.history], result.metrics
+    clocks = dict.fromkeys(("seconds", "run-seconds", "mean-memory-mb", "peak-memory-mb"))
+    rows = [row | clocks for row in (*result.history, result.metrics)]
+    return result.weights_sha256, rows, result.per_client
 
 
 def assert_resumes_exactly(spec, out, **options):
@@ -48,6 +50,7 @@ def assert_resumes_exactly(spec, out, **options):
 @pytest.mark.parametrize("method", sorted(Part.registered()))
 def test_every_method_resumes_exactly(method, tmp_path):
     train = {"rounds": 6, "sample_rate": 0.7, "augment": True}
+    train |= {"eval_every": 1} if Part.find(method).personal else {}
     assert_resumes_exactly(
         suited(method, attack={"name": "random-noise", "ratio": 0.34}, train=train), tmp_path
     )

@@ -6,3 +6,10 @@ runs_per_job: 80
 base:
   dataset: optdigits
   train: {rounds: 20, epochs: 2, batch_size: 32, lr: 0.05}
+protocols:
+  pfl:
+    seeds: [1, 2]
+    base:
+      dataset: optdigits
+      model: {name: cnn, channels: [8, 16], hidden: 32}
+      train: {rounds: 16, batch_size: 64, lr: 0.2, eval_every: 4, patience: 2}

@@ -4,3 +4,5 @@ mem_mb: 3000
 runtime: 60
 base:
   train: {rounds: 25, epochs: 2}
+protocols:
+  pfl: {seeds: [1, 2]} # the studies give each dataset its budget

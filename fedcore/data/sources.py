@@ -90,7 +90,9 @@ def download_model(repository: str, folder: Path) -> Path:
     """Its configuration, vocabulary and safetensors; never pickled weights, which can run code."""
     if not (done := folder / ".complete").exists():
         with needing_extra("text"):
-            from huggingface_hub import snapshot_download
+            from huggingface_hub import snapshot_download, utils
+        if not sys.stderr.isatty():
+            utils.disable_progress_bars()
         try:
             wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
             snapshot_download(repository, local_dir=folder, allow_patterns=wanted)

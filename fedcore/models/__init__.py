@@ -124,12 +124,13 @@ class Cnn(Model):
     name, title = "cnn", "CNN"
     normalisation = "batch"
 
+    channels: tuple[Count, Count] = (32, 64)
     hidden: Count = 512
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import normalised_convnet
 
-        return normalised_convnet(shape, self.hidden, classes)
+        return normalised_convnet(shape, self.channels, self.hidden, classes)
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,16 @@ class SmallConvNet(Classifier):
         super().__init__(body, nn.Linear(256, classes))
 
 
-def normalised_convnet(shape: tuple[int, ...], hidden: int, classes: int) -> Classifier:
+def normalised_convnet(
+    shape: tuple[int, ...], widths: tuple[int, int], hidden: int, classes: int
+) -> Classifier:
     channels, height, width = shape
     body = nn.Sequential()
-    for inputs, outputs in pairwise((channels, 32, 64)):
+    for inputs, outputs in pairwise((channels, *widths)):
         # Pooling before the ReLU gives the same values for a quarter of its work.
         convolution = nn.Conv2d(inputs, outputs, 5, padding=2)
         body.extend([convolution, nn.BatchNorm2d(outputs), nn.MaxPool2d(2), nn.ReLU()])
-    body.extend([nn.Flatten(), *_dense([64 * (height // 4) * (width // 4), hidden])])
+    body.extend([nn.Flatten(), *_dense([widths[1] * (height // 4) * (width // 4), hidden])])
     return Classifier(body, nn.Linear(hidden, classes))
 
 

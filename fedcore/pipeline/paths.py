@@ -8,6 +8,11 @@ RESOURCES = Path("resources")
 RESULTS = Path("results")
 
 
+def pretrained(repository: str) -> Path:
+    """Names the folder that holds the model."""
+    return RESOURCES / "sources" / "models" / f"{repository}.path"
+
+
 def spec(run: str) -> Path:
     return RESULTS / "specs" / f"{run}.json"
 

@@ -16,8 +16,10 @@ from fedcore.errors import UserError, located, suggest
 from fedcore.files import digest, to_json, write_text
 from fedcore.options import validate
 from fedcore.pipeline import paths
+from fedcore.pipeline.axes import label_of
+from fedcore.pipeline.layout import OF_DATA
 from fedcore.pipeline.settings import Settings, load_preset, named_file, yaml_files
-from fedcore.pipeline.study import Expanded, expand, label_of
+from fedcore.pipeline.study import Expanded, expand
 from fedcore.spec import Spec, load_spec
 
 
@@ -89,6 +91,7 @@ class Plan:
         return sorted(
             {self.store.partition_path(spec.partition_name) for spec in specs}
             | {self.store.prepared_path(dataset.key) for dataset in others}
+            | {paths.pretrained(spec.model.pretrained) for spec in specs if spec.model.pretrained}
         )
 
     def described(self, key: str) -> str:
@@ -102,7 +105,7 @@ class Plan:
     def figure_inputs(self, figure: str) -> list[Path]:
         """The data behind a figure that shows data, not results."""
         study, name = self.figures[figure]
-        if self.studies[study].study.figures[name].kind not in ("labels", "samples"):
+        if self.studies[study].study.figures[name].kind not in OF_DATA:
             return []
         runs = (self.runs[run] for run in self._manifests[study]["runs"])
         return sorted({self.store.partition_path(spec.partition_name) for spec in runs})

@@ -26,19 +26,26 @@ class Settings(Options):
     data_dir: Path | None = None
     threads: Count = 1
     trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
+    state_mb: Natural = 1024
     gpus: Natural = 1
     slurm_account: str | int | None = None
     slurm_partition: str | int | None = None
 
 
-@dataclass(frozen=True)
-class Preset(Options):
-    description: str
+@dataclass(frozen=True, kw_only=True)
+class Budget(Options):
     seeds: Seeds
+    base: dict[str, Any] = field(default_factory=dict)  # a spec fragment under every study's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset(Budget):
+    description: str
     mem_mb: Count  # for a training job's first attempt
     runtime: Count  # minutes, likewise
     runs_per_job: Count = 1
-    base: dict[str, Any] = field(default_factory=dict)  # a spec fragment under every study's
+    # In place of `seeds` and `base`, for a study whose `base` names the protocol.
+    protocols: dict[str, Budget] = field(default_factory=dict)
 
 
 def named_file(folder: Path, name: str, key: str) -> Path:

@@ -35,6 +35,12 @@ def download(dataset: str, listing: Path, data_dir: Path | None = None) -> None:
 
 
 @app.command()
+def fetch(repository: str, listing: Path, data_dir: Path | None = None) -> None:
+    """Find or fetch a pretrained model, and name its folder."""
+    write_text(listing, f"{_store(data_dir).pretrained(repository)}\n")
+
+
+@app.command()
 def prepare(dataset: str, data_dir: Path | None = None) -> None:
     """Decode a dataset's files into arrays."""
     _store(data_dir).prepare(_dataset(dataset))
@@ -48,7 +54,13 @@ def partition(run: str, data_dir: Path | None = None) -> None:
 
 
 @app.command()
-def batch(name: str, threads: int = 1, trainer: str = "auto", data_dir: Path | None = None) -> None:
+def batch(
+    name: str,
+    threads: int = 1,
+    trainer: str = "auto",
+    state_mb: int = 1024,
+    data_dir: Path | None = None,
+) -> None:
     """Train several runs in one process. One that fails does not stop the others."""
     from fedcore.engine.runner import execute
 
@@ -57,9 +69,7 @@ def batch(name: str, threads: int = 1, trainer: str = "auto", data_dir: Path | N
         try:
             spec, out = load_spec(paths.spec(run)), paths.result(run).parent
             with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:
-                execute(
-                    spec, out, _store(data_dir), threads=threads, on_round=show, trainer=trainer
-                )
+                execute(spec, out, _store(data_dir), None, threads, show, trainer, state_mb)
         except Exception as error:
             print(
                 error if isinstance(error, UserError) else traceback.format_exc(), file=sys.stderr

@@ -3,59 +3,26 @@
 from __future__ import annotations
 
 import itertools
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import Field
-
-from fedcore.component import name_and_options
 from fedcore.data.datasets import Domains
-from fedcore.errors import NotApplicableError, UserError, located, suggest
-from fedcore.evaluation.metrics import BY_DOMAIN, IN_FEDERATION, LEAVE_ONE_OUT, METRICS
+from fedcore.errors import NotApplicableError, UserError, located
+from fedcore.evaluation.metrics import LEAVE_ONE_OUT, OVER_CLIENTS
 from fedcore.files import read_yaml
 from fedcore.methods import Method
-from fedcore.options import Options, validate
-from fedcore.pipeline.settings import Names, Preset
-from fedcore.spec import KEYS, KINDS, Spec, dataset_of, overlay, resolve
-
-Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
-
-# An axis is a key of the spec, a dotted option such as `train.lr`, or one of these.
-_SHORTHANDS = {
-    "beta": ("partition.beta", "β"),
-    "ratio": ("attack.ratio", "Υ"),
-    "clients": ("partition.clients", "K"),
-    "sample_rate": ("train.sample_rate", "s"),
-}
-_NEEDS = {"curves": ["compare"], "heatmap": ["compare", "across"], "bars": ["compare", "across"]}
+from fedcore.options import Options, check, validate
+from fedcore.pipeline.axes import by_label, labels_allowed, plain, spec_at
+from fedcore.pipeline.layout import FigureLayout, TableLayout, check_layout
+from fedcore.pipeline.settings import Preset, Seeds, named_file
+from fedcore.spec import Spec, dataset_of, overlay, resolve
 
 
 @dataclass(frozen=True)
 class Runs(Options):
     base: dict[str, Any] = field(default_factory=dict)
-    grid: Grid = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class TableLayout(Options):
-    rows: Names
-    metrics: Names = field(default_factory=lambda: ["accuracy"])
-    columns: Names = field(default_factory=lambda: ["metric"])
-    panels: list[str] = field(default_factory=list)
-    worst_over: str | None = None
-
-
-@dataclass(frozen=True)
-class FigureLayout(Options):
-    kind: Literal["curves", "heatmap", "bars", "clients", "labels", "samples"]
-    caption: str
-    compare: str | None = None
-    across: str | None = None
-    metric: str = "accuracy"
-    panels: list[str] = field(default_factory=list)
-    where: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +30,7 @@ class Study(Runs):
     title: str
     table: TableLayout
     caption: str = ""
+    runs_of: str | None = None  # another study, whose runs it shows
     presets: dict[str, Runs] = field(default_factory=dict)
     figures: dict[str, FigureLayout] = field(default_factory=dict)
 
@@ -89,75 +57,65 @@ class Expanded:
 
 def expand(path: Path, preset_name: str, preset: Preset, seeds: list[int] | None) -> Expanded:
     """Every cell of the study's grid under a preset. Any mistake in the file is raised here."""
+    study = _load(path)
+    with located(path):
+        narrowed = study.presets.get(preset_name, Runs())
+        protocol = str(overlay(study.base, narrowed.base).get("protocol")).lower()
+        budget = preset.protocols.get(protocol, preset)
+        base = overlay(budget.base, study.base, narrowed.base)
+        grid = study.grid | narrowed.grid
+        own_seeds = grid.pop("seed", [base["seed"]] if "seed" in base else budget.seeds)
+        seeds = seeds or check(Seeds, own_seeds, "grid.seed")
+        if any(seeds.count(seed) > 1 for seed in seeds):
+            raise UserError(f"seed: {seeds} names a seed twice; keep one")
+        labelled = {axis: by_label(axis, values) for axis, values in grid.items()}
+        check_layout(path.stem, study.table, study.figures, labelled)
+        allowed = {
+            (axis, label): labels_allowed(value, labelled)
+            for axis, values in labelled.items()
+            for label, value in values.items()
+        }
+        shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
+        cells = []
+        for labels in itertools.product(*labelled.values()):
+            at = dict(zip(grid, labels, strict=True))
+            spec = spec_at(base, {axis: labelled[axis][at[axis]] for axis in at})
+            kept = all(at[a] in only for place in at.items() for a, only in allowed[place].items())
+            cells += [
+                _cell(at, spec | {"seed": seed}, shown) if kept else Cell(at, {}, False)
+                for seed in seeds
+            ]
+    axes = {a: {k: plain(a, k, v) for k, v in values.items()} for a, values in labelled.items()}
+    return Expanded(_with_own_metrics(study, cells), axes, seeds, cells)
+
+
+def _load(path: Path) -> Study:
     given = read_yaml(path)
     with located(path):
         study = validate(Study, given)
-        narrowed = study.presets.get(preset_name, Runs())
-        base = overlay(preset.base, study.base, narrowed.base)
-        grid = study.grid | narrowed.grid
-        own_seeds = grid.pop("seed", [base["seed"]] if "seed" in base else preset.seeds)
-        seeds = seeds or own_seeds
-        if any(seeds.count(seed) > 1 for seed in seeds):
-            raise UserError(f"seed: {seeds} names a seed twice; keep one")
-        labelled = {axis: _labelled(axis, values) for axis, values in grid.items()}
-        _check_layout(study, path.stem, labelled)
-        shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
-        cells = []
-        for labels, seed in itertools.product(itertools.product(*labelled.values()), seeds):
-            at = dict(zip(grid, labels, strict=True))
-            spec = _spec_at(base, {axis: labelled[axis][at[axis]] for axis in at})
-            cells.append(_cell(at, spec | {"seed": seed}, shown))
-    axes = {
-        a: {label: _plain(a, v) for label, v in values.items()} for a, values in labelled.items()
+        if study.runs_of is None:
+            return study
+        if study.base or study.grid or study.presets:
+            raise UserError("runs_of: it takes the place of `base`, `grid` and `presets`; keep one")
+        lender = named_file(path.parent, study.runs_of, "runs_of")
+        if "runs_of" in read_yaml(lender):
+            raise UserError(f"runs_of: {study.runs_of} has no runs of its own; name one that has")
+    other = _load(lender)
+    return replace(study, base=other.base, grid=other.grid, presets=other.presets)
+
+
+def _with_own_metrics(study: Study, cells: list[Cell]) -> Study:
+    """Where each client is scored, plain `accuracy` would not say which mean it is."""
+    specs = [spec for cell in cells for spec in cell.specs.values()]
+    if not specs or not all(spec.scores_clients for spec in specs):
+        return study
+    classifies = any(spec.dataset.classes for spec in specs)
+    names = OVER_CLIENTS if classifies else dict.fromkeys(OVER_CLIENTS, OVER_CLIENTS["loss"])
+    metrics = list(dict.fromkeys(names.get(name, name) for name in study.table.metrics))
+    figures = {
+        k: replace(f, metric=names.get(f.metric, f.metric)) for k, f in study.figures.items()
     }
-    return Expanded(study, axes, seeds, cells)
-
-
-def label_of(axis: str, value: Any) -> str:
-    """A value as tables and figures print it, with any options that the study gave."""
-    if axis != "method" and axis not in KINDS:
-        return f"{_SHORTHANDS.get(axis, (axis, axis))[1]} = {_plain(axis, value)}"
-    parts = Method.parse(value).parts if axis == "method" else [KINDS[axis].parse(value)]
-    return "-".join(part.full_title for part in parts) + _options_text(axis, value)
-
-
-def _plain(axis: str, value: Any) -> str:
-    if axis == "method" or axis in KINDS:
-        name = Method.parse(value).name if axis == "method" else KINDS[axis].parse(value).full_name
-        return name + _options_text(axis, value)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def _options_text(axis: str, value: Any) -> str:
-    items = value if isinstance(value, list) else [value]
-    given = (pair for item in items for pair in name_and_options(item, axis)[1].items())
-    options = [
-        f"{key}={'/'.join(map(str, value)) if isinstance(value, list) else value}"
-        for key, value in given
-        if key != "nnm"
-    ]
-    return f" ({', '.join(options)})" if options else ""
-
-
-def _labelled(axis: str, values: list[Any]) -> dict[str, Any]:
-    if axis not in _SHORTHANDS and axis.partition(".")[0] not in KEYS:
-        raise UserError(f"grid.{axis}: unknown axis; {suggest(axis, [*KEYS, *_SHORTHANDS])}")
-    with located("grid"):
-        labelled = {label_of(axis, value): value for value in values}
-    if len(labelled) < len(values):
-        raise UserError(f"grid.{axis}: a value is listed twice; keep one")
-    return labelled
-
-
-def _spec_at(base: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-    components, options = [], []
-    for axis, value in values.items():
-        key, _, option = _SHORTHANDS.get(axis, (axis, axis))[0].partition(".")
-        if option:
-            options.append({key: {option: value}})
-        else:
-            components.append({key: value})
-    return overlay(base, *components, *options)
+    return replace(study, table=replace(study.table, metrics=metrics), figures=figures)
 
 
 def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
@@ -185,39 +143,3 @@ def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
     undisturbed = variants.items() if "accuracy-decline" in metrics else ()
     cleans = {d: resolve(v | {"attack": "none", "aggregator": "mean"}) for d, v in undisturbed}
     return replace(cell, specs=specs, cleans=cleans)
-
-
-def _check_layout(study: Study, name: str, axes: dict[str, dict[str, Any]]) -> None:
-    def require(key: str, names: list[str | None], known: list[str]) -> None:
-        for word in names:
-            if word is not None and word not in known:
-                raise UserError(f"{key}: unknown name '{word}'; {suggest(word, known)}")
-
-    for word in (name, *study.figures):
-        if not re.fullmatch(r"[\w-]+", word):
-            raise UserError(f"'{word}' will name files; use only letters, digits, _ and -")
-    table = study.table
-    placed = [*table.panels, *table.rows, *table.columns]
-    require("table", [*placed], [*axes, "metric"])
-    require("table.worst_over", [table.worst_over], [axis for axis in placed if axis in axes])
-    require("table.metrics", [*table.metrics], list(METRICS))
-    shown = {*table.metrics, *(f.metric for f in study.figures.values() if f.metric != "accuracy")}
-    if shown & LEAVE_ONE_OUT and (others := shown & IN_FEDERATION):
-        raise UserError(
-            f"table.metrics: {min(others)} needs every domain to take part, and "
-            f"{min(shown & LEAVE_ONE_OUT)} holds one out; put them in two studies"
-        )
-    for axis in [*axes, "metric"]:
-        if placed.count(axis) > 1 or (len(axes.get(axis, ())) > 1 and axis not in placed):
-            raise UserError(f"table: put '{axis}' in exactly one of `rows`, `columns` and `panels`")
-    for figure_name, figure in study.figures.items():
-        key = f"figures.{figure_name}"
-        require(key, [figure.compare, figure.across, *figure.panels, *figure.where], list(axes))
-        known = [n for n, metric in METRICS.items() if metric.by_round or figure.kind != "curves"]
-        require(f"{key}.metric", [figure.metric], [name for name in known if name not in BY_DOMAIN])
-        for option in ("compare", "across"):
-            if (needed := option in _NEEDS.get(figure.kind, ())) != bool(getattr(figure, option)):
-                mend = "needs it; add it" if needed else "takes none; remove it"
-                raise UserError(f"{key}.{option}: the kind '{figure.kind}' {mend}")
-        for axis, value in figure.where.items():
-            require(f"{key}.where.{axis}", [label_of(axis, value)], list(axes[axis]))

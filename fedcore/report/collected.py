@@ -20,6 +20,7 @@ from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
 from fedcore.result import Result
 
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
+_HEADLINE = ("accuracy", "weighted-accuracy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +118,7 @@ def merged(studies: list[str]) -> pd.DataFrame:
 
 
 def _declines(metrics: pd.DataFrame, cleans: dict[str, str]) -> pd.DataFrame:
-    accuracy = metrics[(metrics["metric"] == "accuracy") & metrics["domain"].isna()]
+    accuracy = metrics[metrics["metric"].isin(_HEADLINE) & metrics["domain"].isna()]
     by_run = dict(zip(accuracy["run"], accuracy["value"], strict=True))
     clean = accuracy["run"].map(lambda run: by_run.get(cleans.get(run, ""), math.nan))
     declines = accuracy.assign(metric="accuracy-decline", value=clean - accuracy["value"])
@@ -133,13 +134,17 @@ def _setting(results: list[Result]) -> list[str]:
             (train["steps"], "local step") if train["steps"] else (train["epochs"], "local epoch")
         )
         counts = [(spec["partition"]["clients"], "client"), (train["rounds"], "round"), work]
+        limits = ["", "at most " * bool(train.get("patience")), ""]
         return [
             Dataset.parse(spec["dataset"]).title,
             f"model {spec['model']['name']}",
             f"{size} pixels"
             if (size := spec["model"].get("size") or spec["dataset"].get("size"))
             else "",
-            *(f"{count} {unit}{'s' * (count != 1)}" for count, unit in counts),
+            *(
+                f"{at}{n} {unit}{'s' * (n != 1)}"
+                for at, (n, unit) in zip(limits, counts, strict=True)
+            ),
         ]
 
     each = [facts(result.spec) for result in results]

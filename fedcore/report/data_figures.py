@@ -1,32 +1,35 @@
 """Panels that show a run's data instead of its results."""
 
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fedcore.data.datasets import Domains
+from fedcore.data.formats import Array
 from fedcore.data.store import Store
+from fedcore.evaluation.spread import jensen_shannon, label_counts
 from fedcore.spec import Spec
 
 _CLASSES_SHOWN = 10
 
 
 def label_mix(panel: Axes, spec: Spec, store: Store) -> None:
-    data, classes = store.prepare(spec.dataset), spec.dataset.classes
-    held = store.partition(spec, data).clients
-    counts = np.array([np.bincount(data.train.labels[rows], minlength=classes) for rows in held])
+    counts = label_counts(_labels(spec, store))
+    held, classes = counts.shape
     largest = (130 / max(counts.shape)) ** 2  # in square points, so that dots just touch
     clients, labels = np.nonzero(counts)
     panel.scatter(clients, labels, s=largest * counts[counts > 0] / counts.max(), linewidths=0)
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_locator(MaxNLocator(11, integer=True))
-    panel.set(
-        xlabel="Client", ylabel="Class", xlim=(-0.7, len(held) - 0.3), ylim=(-0.7, classes - 0.3)
-    )
+    panel.set(xlabel="Client", ylabel="Class", xlim=(-0.7, held - 0.3), ylim=(-0.7, classes - 0.3))
 
 
 def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
     dataset, (inputs, labels, domains, *_) = spec.dataset, store.prepare(spec.dataset).train
+    if dataset.modality != "images":
+        panel.set_axis_off()
+        return
     titles = [dataset.title]
     if isinstance(dataset, Domains):
         titles = [dataset.known[name].title for name in dataset.names]
@@ -43,4 +46,42 @@ def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
     panel.grid(visible=False)
 
 
-DATA_KINDS = {"labels": label_mix, "samples": sample_images}
+def client_sizes(panel: Axes, spec: Spec, store: Store) -> None:
+    dealt = store.partition(spec, store.prepare(spec.dataset))
+    splits = {"Training": dealt.clients, "Validation": dealt.validation, "Test": dealt.test}
+    _violins(panel, {name: np.array(list(map(len, each))) for name, each in splits.items() if each})
+    panel.set(ylabel="Samples of a client")
+
+
+def label_skew(panel: Axes, spec: Spec, store: Store) -> None:
+    labels = _labels(spec, store)
+    named = list(zip(np.unique(np.concatenate(labels)), label_counts(labels).T, strict=True))
+    _violins(panel, {f"{label:g}": n for label, n in named[:: -(-len(named) // _CLASSES_SHOWN)]})
+    panel.set(xlabel="Label", ylabel="Training samples of a client")
+
+
+def label_distances(panel: Axes, spec: Spec, store: Store) -> None:
+    distances, farthest = jensen_shannon(label_counts(_labels(spec, store))), np.log(2) ** 0.5
+    panel.hist(distances.clip(max=farthest), np.linspace(0, farthest, 26).tolist())
+    panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    panel.set(xlabel="Jensen-Shannon distance", ylabel="Pairs of clients")
+
+
+def _labels(spec: Spec, store: Store) -> list[Array]:
+    data = store.prepare(spec.dataset)
+    return [data.labels[rows] for rows in store.partition(spec, data).clients]
+
+
+def _violins(panel: Axes, counts: dict[str, Array]) -> None:
+    colour = sns.color_palette("pastel")[0]
+    sns.violinplot(counts, ax=panel, cut=0, inner="quart", density_norm="width", color=colour)
+    panel.set_ylim(bottom=0)
+
+
+DATA_KINDS = {
+    "labels": label_mix,
+    "samples": sample_images,
+    "sizes": client_sizes,
+    "classes": label_skew,
+    "distances": label_distances,
+}

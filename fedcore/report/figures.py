@@ -1,9 +1,9 @@
-"""A study's figures: curves by round, heat maps and bars, in panels."""
+"""A study's figures: their panels, legends and captions."""
 
 import itertools
 import math
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 import seaborn as sns
@@ -11,195 +11,154 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
+from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
-from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
+from fedcore.evaluation.metrics import METRICS, PER_CLIENT
 from fedcore.files import atomic
 from fedcore.pipeline import paths
+from fedcore.pipeline.layout import TRENDS
+from fedcore.report import panels
 from fedcore.report.collected import Collected
 from fedcore.report.data_figures import DATA_KINDS
-from fedcore.report.table import MARKS
+from fedcore.report.panels import Layout
 from fedcore.spec import load_spec
 
-Layout = dict[str, Any]
-_SPREAD = {
-    "curves": "Lines are means over seeds and bands span them; a line ends where a seed diverged.",
-    "bars": "Bars are means over seeds and whiskers span them.",
-    "heatmap": "Cells are means over seeds.",
-    "clients": "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
-    "labels": "From the first seed. A dot's area is the number of samples.",
-    "samples": "Each class's first training image, for up to ten classes, as prepared.",
+
+class _Kind(NamedTuple):
+    note: str
+    subject: str | None = None  # the metric's title unless given
+    keyed: bool = False  # whether it has a legend
+
+
+_KINDS = {
+    "curves": _Kind(
+        "Lines are means over seeds and bands span them; a line ends where a seed diverged or "
+        "stopped.",
+        keyed=True,
+    ),
+    "bars": _Kind("Bars are means over seeds and whiskers span them.", keyed=True),
+    "heatmap": _Kind("Cells are means over seeds."),
+    "scatter": _Kind("Points are means over seeds; one at no cost is left out.", keyed=True),
+    "trend": _Kind("Points are means over seeds.", keyed=True),
+    "clients": _Kind(
+        "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
+        "by client",
+        keyed=True,
+    ),
+    "labels": _Kind("From the first seed. A dot's area is the number of samples.", "label mix"),
+    "samples": _Kind(
+        "Each class's first training image, for up to ten classes, as prepared.", "sample images"
+    ),
+    "sizes": _Kind("From the first seed. Lines mark the quartiles.", "client sizes"),
+    "classes": _Kind("From the first seed, for up to ten evenly spaced labels.", "label skew"),
+    "distances": _Kind("From the first seed, among at most 1,000 clients.", "label distances"),
 }
-_SUBJECTS = {"clients": "by client", "labels": "label mix", "samples": "sample images"}
-_KEYED = ("curves", "bars", "clients")  # these have a legend, and panels on one scale
 
 
 def draw(study: Collected, name: str, outputs: list[Path], store: Store | None = None) -> str:
     """Write the figure to each output, and return its caption."""
     manifest = study.manifest
     layout, axes = manifest["figures"][name], manifest["axes"]
-    shown = [layout["compare"], layout["across"], *layout["panels"]]
-    fixed = {a: next(iter(labels)) for a, labels in axes.items() if a not in shown} | layout[
-        "where"
-    ]
+    kind, shown = _KINDS[layout["kind"]], [layout["compare"], layout["across"], *layout["panels"]]
+    fixed = {a: next(iter(labels)) for a, labels in axes.items() if a not in shown}
+    fixed |= layout["where"]
     values = study.values(layout["metric"])
+    if layout["kind"] == "scatter":
+        values["x"] = study.values(layout["against"])["value"]
     for axis, label in fixed.items():
         values = values[values[axis] == label]
+    splitting = layout["panels"]
+    if layout["kind"] == "trend":
+        values, splitting = _trends(values, study, layout["against"]), [*splitting, "series"]
+        axes = axes | {"series": list(dict.fromkeys(values["series"]))}
     # Labels with nothing to show, such as the attackers' share without attack, take no room.
     applicable = values[values["status"] != "not applicable"]
-    present = applicable if len(applicable) else values
+    present = applicable if len(applicable) and layout["kind"] not in DATA_KINDS else values
     orders = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
-    places = list(itertools.product(*(orders[axis] for axis in layout["panels"])))
+    places = list(itertools.product(*(orders[axis] for axis in splitting)))
 
     sns.set_theme("paper", "whitegrid", rc={"text.parse_math": False, "pdf.fonttype": 42})
-    figure, panels = _canvas(layout, orders, len(places))
-    for panel, place in zip(panels, places, strict=True):
+    figure, canvases = _canvas(layout, orders, max(1, len(places)))
+    if not places:
+        canvases[0].set(title="Nothing to show yet", xticks=[], yticks=[])
+    for panel, place in zip(canvases, places, strict=False):
         here = values
-        for axis, label in zip(layout["panels"], place, strict=True):
+        for axis, label in zip(splitting, place, strict=True):
             here = here[here[axis] == label]
         if layout["kind"] == "curves":
-            _curves(panel, here, study.history, layout, orders)
+            panels.curves(panel, here, study.history, layout, orders)
         elif layout["kind"] == "clients":
-            _clients(panel, study.clients[study.clients["run"].isin(here["runs"].iloc[0][:1])])
+            panels.clients(
+                panel, study.clients[study.clients["run"].isin(here["runs"].iloc[0][:1])]
+            )
         elif layout["kind"] in DATA_KINDS:
             done = (run for runs in here["runs"] for run in runs if run in manifest["runs"])
             if run := next(done, None):
                 DATA_KINDS[layout["kind"]](panel, load_spec(paths.spec(run)), store or Store.open())
-        elif layout["kind"] == "bars":
-            _bars(panel, here, layout, orders)
+        elif layout["kind"] == "heatmap":
+            panels.heatmap(
+                panel, here, layout, orders, (values["value"].min(), values["value"].max())
+            )
         else:
-            _heatmap(panel, here, layout, orders, (values["value"].min(), values["value"].max()))
+            getattr(panels, layout["kind"])(panel, here, layout, orders)
         panel.set_title(", ".join(place))
-    if layout["kind"] in _KEYED:
+    if kind.keyed and places:
         _legend(figure, layout, orders)
-    subject = _SUBJECTS.get(layout["kind"], METRICS[layout["metric"]].title)
-    title = f"{manifest['title']}: {subject.lower()}"
+    title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
     if layout["kind"] in DATA_KINDS:
-        fixed = {
-            a: label for a, label in fixed.items() if a not in ("method", "aggregator", "attack")
-        }
+        fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
     figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
     for path in outputs:
         with atomic(path) as file:
             figure.savefig(file, format=path.suffix[1:], dpi=130, bbox_inches="tight")
-    return (
-        f"{layout['caption'].strip()} {_SPREAD[layout['kind']]} {study.origin([*fixed.values()])}"
-    )
+    return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
+
+
+def _trends(values: pd.DataFrame, study: Collected, against: str) -> pd.DataFrame:
+    """The cells that differ from another in `against` alone, with their `x` and their `series`."""
+    (other,) = set(TRENDS) - {against}
+    settings = study.metrics.drop_duplicates("run").set_index("run")
+    found = settings.reindex([runs[0] if runs else "" for runs in values["runs"]])
+    symbol = {"beta": "β", "sample_rate": "s"}[other]
+    series = [
+        Dataset.parse(name).title + ("" if pd.isna(x) else f", {symbol} = {x:g}")
+        if isinstance(name, str)
+        else ""
+        for name, x in zip(found["dataset"], found[other], strict=True)
+    ]
+    values = values.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
+    return values[values.groupby("series")["x"].transform("nunique") > 1]
 
 
 def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[Figure, list[Axes]]:
     compared, across = (len(orders.get(layout[key], ())) for key in ("compare", "across"))
     width, height, most = {
-        "curves": (3.2, 2.7, 4),
         "clients": (4, 2.5, 3),
         "labels": (2.8, 2.8, 4),
         "samples": (7, 3.2, 2),
         "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
         "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
-    }[layout["kind"]]
-    rows = math.ceil(count / most)
-    columns = math.ceil(count / rows)
-    margin = 1.3 * (layout["kind"] in _KEYED)
-    figure = Figure(figsize=(width * columns + margin, height * rows + 0.3), layout="constrained")
-    one_scale = layout["kind"] in _KEYED and "dataset" not in layout["panels"]
+    }.get(layout["kind"], (3.2, 2.7, 4))
+    rows, keyed = math.ceil(count / most), _KINDS[layout["kind"]].keyed
+    columns, keys = math.ceil(count / rows), (across if layout["kind"] == "bars" else compared)
+    size = (width * columns + 1.6 * keyed, max(height * rows, 0.2 * keys * keyed) + 0.3)
+    figure = Figure(figsize=size, layout="constrained")
+    # Panels by method, attack or the like share a scale; those by data do not.
+    one_scale = keyed and {*layout["panels"]} <= {"method", "attack", "aggregator", "beta", "ratio"}
     grid = figure.subplots(rows, columns, squeeze=False, sharey=one_scale).flatten()
     for unused in grid[count:]:
         unused.remove()
     return figure, list(grid[:count])
 
 
-def _styles(labels: list[str]) -> dict[str, dict[str, Any]]:
-    colours = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
-    return {
-        label: {"color": colours[i % len(colours)], "linestyle": ("-", "--", "-.", ":")[i % 4]}
-        for i, label in enumerate(labels)
-    }
-
-
 def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> None:
-    curves = layout["kind"] == "curves"
-    styles = _styles(orders.get(layout["compare" if curves else "across"], [*PER_CLIENT.values()]))
-    keys = [Line2D([], [], **s) if curves else Patch(color=s["color"]) for s in styles.values()]
-    figure.legend(keys, list(styles), loc="outside right center", frameon=False, handlelength=3)
-
-
-def _curves(
-    panel: Axes, cells: pd.DataFrame, history: pd.DataFrame, layout: Layout, orders: Layout
-) -> None:
-    metric = stored_as(layout["metric"])
-    if metric in history:
-        by_run = history.pivot(index="round", columns="run", values=metric)
-    for label, style in _styles(orders[layout["compare"]]).items():
-        own = cells.loc[cells[layout["compare"]] == label, "runs"] if metric in history else []
-        done = [by_run[runs] for runs in own if runs and set(runs) <= set(by_run)]
-        if done:
-            seeds = pd.concat([runs.mean(axis=1, skipna=False) for runs in done], axis=1).dropna()
-            panel.plot(seeds.index, seeds.mean(axis=1), marker="o" * (len(seeds) == 1), **style)
-            band = (seeds.min(axis=1), seeds.max(axis=1))
-            panel.fill_between(seeds.index, *band, color=style["color"], alpha=0.15, linewidth=0)
-    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    panel.set(xlabel="Round", ylabel=METRICS[layout["metric"]].title)
-
-
-def _clients(panel: Axes, values: pd.DataFrame) -> None:
-    for index, (name, style) in enumerate(_styles(list(PER_CLIENT)).items()):
-        own = values[values["metric"] == name]
-        heights = 100 * own["value"] / (own["value"].abs().sum() or 1)
-        panel.bar(own["client"] + 0.27 * (index - 1), heights, 0.27, color=style["color"], lw=0)
-    panel.xaxis.set_major_locator(MaxNLocator(10, integer=True))
-    panel.set(xlabel="Client", ylabel="Percent")
-    panel.grid(visible=False, axis="x")
-
-
-def _summary(cells: pd.DataFrame, layout: Layout, orders: Layout) -> tuple[pd.DataFrame, ...]:
-    """Means by `compare` and `across`, and the mark for each place that has none."""
-    keys = [layout["compare"], layout["across"]]
-    diverged = cells["status"].eq("diverged").groupby([cells[key] for key in keys]).transform("any")
-    cells = cells.assign(
-        value=cells["value"].mask(diverged),
-        mark=cells["status"].mask(diverged, "diverged").map(MARKS),
-    )
-    groups = cells.groupby(keys)
-    return tuple(
-        frame.unstack().reindex(index=orders[keys[0]], columns=orders[keys[1]])
-        for frame in (
-            *(groups["value"].agg(f) for f in ("mean", "min", "max")),
-            groups["mark"].first(),
-        )
-    )
-
-
-def _bars(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> None:
-    means, lows, highs, marks = _summary(cells, layout, orders)
-    width = 0.8 / len(means.columns)
-    for index, (label, style) in enumerate(_styles(list(means.columns)).items()):
-        places = [row - 0.4 + (index + 0.5) * width for row in range(len(means))]
-        reach = [(means - lows)[label].clip(lower=0), (highs - means)[label].clip(lower=0)]
-        whiskers = {"elinewidth": 0.7, "ecolor": "0.2"}
-        panel.bar(places, means[label], width, yerr=reach, color=style["color"], error_kw=whiskers)
-        for place, mean, mark in zip(places, means[label], marks[label], strict=True):
-            if pd.isna(mean):
-                panel.text(place, 0, f" {mark}", rotation=90, ha="center", va="bottom", size=6)
-    panel.set_xticks(range(len(means)), list(means.index), rotation=35, ha="right")
-    panel.set(ylabel=METRICS[layout["metric"]].title, xlim=(-0.6, len(means) - 0.4))
-    panel.grid(visible=False, axis="x")
-
-
-def _heatmap(
-    panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout, limits: tuple[float, float]
-) -> None:
-    means, _, _, marks = _summary(cells, layout, orders)
-    metric = METRICS[layout["metric"]]
-    low, high = (0, 1) if pd.isna(limits[0]) else limits
-    colours = "viridis" if metric.better == "higher" else "viridis_r"
-    options = {"annot": True, "fmt": f"z.{metric.digits - 1}f", "cbar": False, "linewidths": 0.5}
-    sns.heatmap(means.astype(float), ax=panel, vmin=low, vmax=high, cmap=colours, **options)
-    for row, column in zip(*means.isna().to_numpy().nonzero(), strict=True):
-        panel.text(column + 0.5, row + 0.5, marks.iloc[row, column], ha="center", va="center")
-    panel.set_xticks(
-        [x + 0.5 for x in range(means.shape[1])], means.columns, rotation=35, ha="right"
-    )
-    panel.set_yticks([y + 0.5 for y in range(len(means))], means.index, rotation=0)
-    panel.set(xlabel="", ylabel="")
-    panel.grid(visible=False)
+    kind = layout["kind"]
+    labels = orders.get(layout["across" if kind == "bars" else "compare"], [*PER_CLIENT.values()])
+    marked = kind in ("scatter", "trend")
+    styles = panels.marked(labels, joined=kind == "trend") if marked else panels.styles(labels)
+    keys = [
+        Patch(color=style["color"]) if kind in ("bars", "clients") else Line2D([], [], **style)
+        for style in styles.values()
+    ]
+    figure.legend(keys, labels, loc="outside right center", frameon=False, handlelength=3)

@@ -205,8 +205,17 @@ def _number(entry: Entry, style: _Style) -> str:
         return style.text(MARKS[entry.status] + count)
     mean = style.text(_digits(entry.mean, entry).replace("-", "−"))
     mean = {1: style.bold, 2: style.underline, None: "%s"}[entry.rank] % mean
-    return mean if entry.sd is None else mean + style.spread % _digits(entry.sd, entry)
+    constant = entry.sd == 0 and not entry.metric.better
+    return mean if entry.sd is None or constant else mean + style.spread % _digits(entry.sd, entry)
 
 
 def _digits(value: float, entry: Entry) -> str:
-    return f"{value:z.{entry.metric.digits}f}" if abs(value) < 1e6 else f"{value:.1e}"
+    if entry.metric.prefixed:
+        rounded = float(f"{value:.3g}")
+        power = sum(rounded >= 1000**k for k in range(1, 7))
+        return f"{rounded / 1000**power:.3g} {' kMGTPE'[power]}".strip()
+    return (
+        f"{value:z.{entry.metric.digits}f}"
+        if abs(value) < 1e6 or not entry.metric.better
+        else f"{value:.1e}"
+    )

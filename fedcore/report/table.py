@@ -41,7 +41,9 @@ class Entry:
     def merit(self) -> float:
         """The mean as printed, with the sign that makes higher better."""
         assert self.mean is not None
-        return round(self.mean, self.metric.digits) * (1 if self.metric.better == "higher" else -1)
+        metric = self.metric
+        printed = float(f"{self.mean:.3g}") if metric.prefixed else round(self.mean, metric.digits)
+        return printed if metric.better == "higher" else -printed
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,9 @@ def build_table(study: Collected) -> Table:
     for at in places:
         # A metric that no run of a column has, such as success without attack, takes no room.
         shown = [c for c in columns if any(entries[at + row + c].says_anything() for row in rows)]
-        cells = {(row, c): entries[at + row + c] for row in rows for c in shown or columns}
-        panels.append(_ranked(Panel(at, rows, shown or columns, cells)))
+        own = [r for r in rows if any(entries[at + r + c].says_anything() for c in shown)] or rows
+        cells = {(row, c): entries[at + row + c] for row in own for c in shown or columns}
+        panels.append(_ranked(Panel(at, own, shown or columns, cells)))
     fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]
     caption = _caption(study, fixed)
     row_title = layout["rows"][-1].capitalize()
@@ -117,13 +120,13 @@ def _columns(study: Collected) -> dict[str, str]:
     """Each heading's metric, as `Collected.values` names it."""
     found: dict[str, str] = {}
     for name in study.manifest["table"]["metrics"]:
-        arrow = "↑" if METRICS[name].better == "higher" else "↓"
+        arrow = {"higher": " ↑", "lower": " ↓", None: ""}[METRICS[name].better]
         titles = {f"{name}/{domain}": title for domain, title in study.domains().items()}
         if name not in BY_DOMAIN or not titles:
             titles = {name: METRICS[name].title}
         for key, title in titles.items():
-            heading = f"{title} {arrow}"
-            found[f"{title} ({name}) {arrow}" if heading in found else heading] = key
+            heading = title + arrow
+            found[f"{title} ({name}){arrow}" if heading in found else heading] = key
     return found
 
 
@@ -159,7 +162,7 @@ def _worst_cases(
 def _ranked(panel: Panel) -> Panel:
     """Equal printed means share a rank. Nothing is marked where there is nothing to beat."""
     entries = dict(panel.entries)
-    metrics = {entry.metric for entry in entries.values()}
+    metrics = {entry.metric for entry in entries.values() if entry.metric.better}
     for (_, rows), column, metric in itertools.product(panel.blocks(), panel.columns, metrics):
         rivals = {row: e for row in rows if (e := entries[row, column]).metric == metric}
         scored = {row: e.merit() for row, e in rivals.items() if e.mean is not None}
@@ -177,7 +180,9 @@ def _caption(study: Collected, fixed: list[str]) -> str:
         manifest["caption"].strip(),
         *(f"{metric.title}: {metric.meaning}." for metric in metrics),
         "Mean ± standard deviation over seeds." * (len(manifest["seeds"]) > 1),
-        "The best of a block is in bold and the second is underlined.",
+        "k, M, G, T and P are powers of 1000." * any(metric.prefixed for metric in metrics),
+        "The best of a block is in bold and the second is underlined."
+        * any(metric.better for metric in metrics),
         study.origin(fixed),
     ]
     return " ".join(sentence for sentence in sentences if sentence)

@@ -8,11 +8,13 @@ from typing import Any
 import pandas as pd
 
 from fedcore.errors import UserError
+from fedcore.evaluation.metrics import PER_CLIENT
 from fedcore.result import FILE_NAME, Result
 
 COLUMNS = [
     *("run", "dataset", "model", "method", "aggregator", "beta", "byzantine_ratio", "attack"),
-    *("sample_rate", "held_out", "seed", "status", "seconds", "metric", "domain", "value"),
+    *("sample_rate", "held_out", "protocol", "privacy", "devices", "seed", "status", "seconds"),
+    *("metric", "domain", "value"),
 ]
 
 
@@ -39,12 +41,12 @@ def history_frame(results: Iterable[Result]) -> pd.DataFrame:
 
 
 def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
-    """A row for each run, client and value that it has."""
+    """A row for each run, client and measure of its contribution."""
     rows = [
         (result.name, client, name, value)
         for result in results
-        for name, values in result.per_client.items()
-        for client, value in enumerate(values)
+        for name in PER_CLIENT
+        for client, value in enumerate(result.per_client.get(name, ()))
         if value is not None
     ]
     return pd.DataFrame(rows, columns=["run", "client", "metric", "value"])
@@ -69,6 +71,9 @@ def _coordinates(result: Result) -> dict[str, Any]:
         "byzantine_ratio": spec["attack"]["ratio"],
         "sample_rate": spec["train"]["sample_rate"],
         "held_out": spec["partition"].get("held_out"),
+        "protocol": spec["protocol"],
+        "privacy": spec.get("privacy", {"name": "none"})["name"],
+        "devices": spec.get("devices", {"name": "equal"})["name"],
         "seed": spec["seed"],
         "status": result.status,
         "seconds": round(sum(row["seconds"] for row in result.history), 3),

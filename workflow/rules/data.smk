@@ -13,6 +13,16 @@ rule download:
         "{FEDCORE} step download {params.dataset:q} {output:q} {DATA} 2> {log:q}"
 
 
+rule fetch:
+    output:
+        "resources/sources/models/{repository}.path",
+    log:
+        "results/logs/fetch/{repository}.log",
+    localrule: True
+    shell:
+        "{FEDCORE} step fetch {wildcards.repository:q} {output:q} {DATA} 2> {log:q}"
+
+
 rule prepare:
     input:
         lambda wildcards: PLAN.preparing_inputs(wildcards.dataset),

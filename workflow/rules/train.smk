@@ -14,8 +14,7 @@ rule train:
         **TRAINING_RESOURCES,
     shell:
         "{FEDCORE} run results/specs/{wildcards.run}.json --out results/runs/{wildcards.run}"
-        " --threads {threads} --trainer {PLAN.settings.trainer} --cache resources {DATA}"
-        " > {log:q} 2>&1"
+        " --threads {threads} {ENGINE} --cache resources {DATA} > {log:q} 2>&1"
 
 
 # Short runs share a process, since starting torch takes longer than they do.
@@ -30,5 +29,4 @@ rule train_batch:
     resources:
         **TRAINING_RESOURCES,
     shell:
-        "{FEDCORE} step batch {wildcards.batch} --threads {threads}"
-        " --trainer {PLAN.settings.trainer} {DATA} 2> {log:q}"
+        "{FEDCORE} step batch {wildcards.batch} --threads {threads} {ENGINE} {DATA} 2> {log:q}"

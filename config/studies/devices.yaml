@@ -1,0 +1,30 @@
+# pFL-Bench, Table 10, with FedAvg and with a server that waits for every unequal device.
+title: Unequal devices
+caption: Asking more clients than are needed, and dropping the slowest, trades fairness for time.
+
+base: {protocol: pfl, dataset: femnist}
+
+grid:
+  method: [fedavg, ditto]
+  round:
+    Equal devices: {}
+    Unequal, all awaited: {devices: {name: unequal, keep: 1}}
+    Unequal, the first 80 %: {devices: unequal, train: {sample_rate: 0.25}}
+
+presets:
+  demo:
+    base: {dataset: optdigits}
+    grid:
+      round:
+        Equal devices: {}
+        Unequal, all awaited: {devices: {name: unequal, keep: 1, synthetic: true}}
+        Unequal, the first 80 %:
+          {devices: {name: unequal, synthetic: true}, train: {sample_rate: 0.625}}
+  laptop:
+    base: {model: {hidden: 128}, train: {rounds: 20, epochs: 1}}
+
+table:
+  rows: [method, round]
+  metrics:
+    [weighted-accuracy, unseen-accuracy, accuracy-std, bottom-decile-accuracy, flops,
+     communication-bytes, convergence-round, virtual-seconds]

@@ -1,0 +1,105 @@
+# pFL-Bench, Tables 2 and 4 to 6. The fairness, efficiency and convergence studies show the same runs.
+title: Generalisation
+caption: Each client is scored with its own model, at the round with the lowest validation loss.
+
+base: {protocol: pfl}
+
+grid:
+  method:
+    [global-train, isolated, fedavg, fedavg-ft, fedprox, fedprox-ft, fedopt, fedopt-ft,
+     fedavg-fedopt-ft, pfedme, pfedme-ft, hypcluster, hypcluster-ft,
+     fedbn, fedbn-ft, fedbn-fedopt, fedbn-fedopt-ft,
+     ditto, ditto-ft, ditto-fedopt-ft, ditto-fedbn, ditto-fedbn-ft, ditto-fedbn-fedopt,
+     ditto-fedbn-fedopt-ft,
+     fedem, fedem-ft, fedem-fedopt-ft, fedem-fedbn, fedem-fedbn-ft, fedem-fedbn-fedopt,
+     fedem-fedbn-fedopt-ft]
+  # The published runs drew each split's labels independently.
+  task:
+    FEMNIST, s = 0.2:
+      dataset: femnist
+      only: &with_fedprox_and_hypcluster
+        method:
+          [global-train, isolated, fedavg, fedavg-ft, fedprox, fedprox-ft, fedopt, fedopt-ft,
+           pfedme, pfedme-ft, hypcluster, hypcluster-ft, fedbn, fedbn-ft, fedbn-fedopt,
+           fedbn-fedopt-ft, ditto, ditto-ft, ditto-fedbn, ditto-fedbn-ft, ditto-fedbn-fedopt,
+           ditto-fedbn-fedopt-ft, fedem, fedem-ft, fedem-fedbn, fedem-fedbn-ft, fedem-fedbn-fedopt,
+           fedem-fedbn-fedopt-ft]
+    FEMNIST, s = 0.1:
+      dataset: femnist
+      train: {sample_rate: 0.1}
+      only: &usual
+        method:
+          [global-train, isolated, fedavg, fedavg-ft, fedopt, fedopt-ft, pfedme, pfedme-ft, fedbn,
+           fedbn-ft, fedbn-fedopt, fedbn-fedopt-ft, ditto, ditto-ft, ditto-fedbn, ditto-fedbn-ft,
+           ditto-fedbn-fedopt, ditto-fedbn-fedopt-ft, fedem, fedem-ft, fedem-fedbn, fedem-fedbn-ft,
+           fedem-fedbn-fedopt, fedem-fedbn-fedopt-ft]
+    FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *usual}
+    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, independent: true}, only: *usual}
+    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {beta: 0.5, independent: true}, only: *usual}
+    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, independent: true}, only: *usual}
+    CoLA: {dataset: cola, partition: {independent: true}, only: *usual}
+    SST-2: {dataset: sst-2, partition: {independent: true}, only: *with_fedprox_and_hypcluster}
+    Twitter: {dataset: twitter, only: *usual}
+    Cora: {dataset: cora, only: *usual}
+    Citeseer: {dataset: citeseer, only: *usual}
+    Pubmed: {dataset: pubmed, only: *with_fedprox_and_hypcluster}
+    MovieLens-1M:
+      dataset: movielens-1m
+      only: &without_normalisation
+        method:
+          [global-train, isolated, fedavg, fedavg-ft, fedopt, fedopt-ft, fedavg-fedopt-ft, pfedme,
+           pfedme-ft, ditto, ditto-ft, ditto-fedopt-ft, fedem, fedem-ft, fedem-fedopt-ft]
+    MovieLens-10M: {dataset: movielens-10m, only: *without_normalisation}
+
+presets:
+  demo:
+    grid:
+      method:
+        [global-train, isolated, fedavg, fedavg-ft, {name: pfedme, lam: 2}, hypcluster, fedbn, ditto,
+         fedem]
+      task:
+        α = 0.5, s = 0.5: {}
+        α = 0.1, s = 0.5: {partition: {beta: 0.1}, only: &two {method: [fedavg, ditto]}}
+        α = 5, s = 0.5: {partition: {beta: 5}, only: *two}
+        α = 0.5, s = 0.25: {train: {sample_rate: 0.25}, only: *two}
+  laptop:
+    grid:
+      method:
+        [global-train, isolated, fedavg, fedavg-ft, fedprox, fedopt, pfedme, hypcluster, fedbn,
+         ditto, fedem]
+      task:
+        FEMNIST, s = 0.1:
+          dataset: femnist
+          train: {sample_rate: 0.1, rounds: 30, epochs: 1}
+          only: &three {method: [fedavg, fedbn, ditto]}
+        FEMNIST, s = 0.05:
+          {dataset: femnist, train: {sample_rate: 0.05, rounds: 30, epochs: 1}, only: *three}
+        CIFAR-10, α = 0.5: {dataset: cifar-10, train: {rounds: 20, epochs: 1}, only: *three}
+        CIFAR-10, α = 0.1:
+          {dataset: cifar-10, partition: {beta: 0.1}, train: {rounds: 20, epochs: 1}, only: *three}
+        CoLA: {dataset: cola, train: {rounds: 20, epochs: 1}, only: *three}
+        Cora: {dataset: cora}
+        Citeseer: {dataset: citeseer}
+        Pubmed: {dataset: pubmed}
+        MovieLens-100K: {dataset: movielens-100k}
+
+table:
+  panels: [task]
+  rows: [method]
+  metrics:
+    [weighted-accuracy, unseen-accuracy, calibrated-unseen-accuracy, accuracy-gap, weighted-loss,
+     unseen-loss, loss-gap]
+
+figures:
+  alpha:
+    kind: trend
+    caption: Accuracy against the evenness of the clients' labels.
+    compare: method
+    across: task
+    against: beta
+  sampling:
+    kind: trend
+    caption: Accuracy against the share of participants that train in a round.
+    compare: method
+    across: task
+    against: sample_rate

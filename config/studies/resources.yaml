@@ -1,0 +1,32 @@
+# pFL-Bench, Table 21.
+title: Memory and time
+caption: These depend on the machine and on what else it ran, so compare them only within a table.
+
+base: {protocol: pfl}
+
+grid:
+  method:
+    [global-train, isolated, fedavg, fedavg-ft, fedprox, fedprox-ft, fedopt, fedopt-ft, pfedme,
+     pfedme-ft, hypcluster, hypcluster-ft, fedbn, fedbn-ft, fedbn-fedopt, fedbn-fedopt-ft, ditto,
+     ditto-ft, ditto-fedbn, ditto-fedbn-ft, ditto-fedbn-fedopt, ditto-fedbn-fedopt-ft, fedem,
+     fedem-ft, fedem-fedbn, fedem-fedbn-ft, fedem-fedbn-fedopt, fedem-fedbn-fedopt-ft]
+  task:
+    FEMNIST: {dataset: femnist}
+    SST-2: {dataset: sst-2, partition: {independent: true}}
+
+presets:
+  demo:
+    grid:
+      method: [global-train, isolated, fedavg, fedavg-ft, fedbn, ditto, fedem]
+      task: {optdigits: {}}
+  laptop:
+    grid:
+      method: [fedavg, fedbn, ditto]
+      task:
+        FEMNIST: {dataset: femnist, train: {sample_rate: 0.1, rounds: 30, epochs: 1}}
+        CoLA: {dataset: cola, train: {rounds: 20, epochs: 1}}
+
+table:
+  rows: [method]
+  columns: [task]
+  metrics: [mean-memory-mb, peak-memory-mb, run-seconds]
