@@ -1,10 +1,12 @@
-"""Training on real USPS."""
+"""Training on real data."""
 
 from statistics import fmean
 
+import pandas as pd
 import pytest
 
 import fedcore
+from tests.project import Project, study
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +28,6 @@ def test_noise_wrecks_the_mean_and_not_the_median(run):
     assert run(**spec, aggregator="median").metrics["accuracy"] > 70
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dataset", "published"), [("cora", 81.30), ("citeseer", 75.58), ("pubmed", 87.27)]
 )
@@ -41,7 +42,6 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
     assert mean == pytest.approx(published, abs=3.5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "metric", "low", "high"),
     [
