@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def run(real_data):
     real_data("usps")
-    return lambda **spec: fedcore.run({"dataset": "usps", **spec}, threads=2)
+    return lambda **spec: fedcore.run({"dataset": "usps", **spec})
 
 
 def test_the_published_protocol_reproduces_atr_benchs_fedprox(run):

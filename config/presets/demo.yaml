@@ -11,5 +11,4 @@ protocols:
     seeds: [1, 2]
     base:
       dataset: optdigits
-      model: {name: cnn, channels: [8, 16], hidden: 32}
-      train: {rounds: 16, batch_size: 64, lr: 0.2, eval_every: 4, patience: 2}
+      train: {rounds: 40, batch_size: 64, lr: 0.5, eval_every: 2, patience: 2}

@@ -1,6 +1,6 @@
 # pFL-Bench, Table 10, with FedAvg and with a server that waits for every unequal device.
 title: Unequal devices
-caption: Asking more clients than are needed, and dropping the slowest, trades fairness for time.
+caption: A server that waits for every device, and one that asks more and drops the slowest.
 
 base: {protocol: pfl, dataset: femnist}
 

@@ -55,13 +55,16 @@ presets:
   demo:
     grid:
       method:
-        [global-train, isolated, fedavg, fedavg-ft, {name: pfedme, lam: 2}, hypcluster, fedbn, ditto,
+        [global-train, isolated, fedavg, fedavg-ft, {name: pfedme, lam: 1}, hypcluster, fedbn, ditto,
          fedem]
       task:
-        α = 0.5, s = 0.5: {}
-        α = 0.1, s = 0.5: {partition: {beta: 0.1}, only: &two {method: [fedavg, ditto]}}
-        α = 5, s = 0.5: {partition: {beta: 5}, only: *two}
-        α = 0.5, s = 0.25: {train: {sample_rate: 0.25}, only: *two}
+        MLP, α = 0.5: {}
+        MLP, α = 0.1: {partition: {beta: 0.1}, only: &few {method: [fedavg, fedavg-ft, ditto]}}
+        MLP, α = 0.5, s = 1: {train: {sample_rate: 1}, only: *few}
+        CNN, α = 0.5:
+          model: {name: cnn, channels: [8, 16], hidden: 32}
+          train: {rounds: 20, lr: 0.2}
+          only: {method: [fedavg, fedbn]}
   laptop:
     grid:
       method:

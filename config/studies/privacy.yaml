@@ -1,9 +1,7 @@
 # pFL-Bench, Figure 2(g), whose budgets the paper does not state. FedBN is added, as only a method
 # that keeps BatchNorm's statistics at home has an ε at all.
 title: Privacy
-caption: >
-  NbAFL's noise by its original formulas. It grows with the rounds, so a model learns only at an ε
-  far too large to protect anyone.
+caption: NbAFL's noise by its original formulas. Budgets this large protect nobody; smaller ones leave only noise.
 
 base: {protocol: pfl, dataset: femnist}
 
@@ -20,10 +18,11 @@ presets:
   demo:
     base: {dataset: optdigits}
     grid:
+      method: [fedavg, ditto]
       noise:
         None: {}
-        ε = 100, δ = 0.1: {privacy: {name: nbafl, epsilon: 100, delta: 0.1}}
-        ε = 30, δ = 0.01: {privacy: {name: nbafl, epsilon: 30}}
+        ε = 300, δ = 0.1: {privacy: {name: nbafl, epsilon: 300, delta: 0.1}}
+        ε = 100, δ = 0.01: {privacy: {name: nbafl, epsilon: 100}}
   laptop:
     base: {model: {hidden: 128}, train: {rounds: 20, epochs: 1, sample_rate: 0.1, eval_every: 5}}
     grid:

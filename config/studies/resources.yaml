@@ -1,6 +1,8 @@
 # pFL-Bench, Table 21.
 title: Memory and time
-caption: These depend on the machine and on what else it ran, so compare them only within a table.
+caption: >
+  These depend on the machine and on what else it ran, so compare them only within a table. Runs
+  that share a job also share its memory.
 
 base: {protocol: pfl}
 
@@ -17,7 +19,7 @@ grid:
 presets:
   demo:
     grid:
-      method: [global-train, isolated, fedavg, fedavg-ft, fedbn, ditto, fedem]
+      method: [global-train, isolated, fedavg, fedavg-ft, ditto, fedem]
       task: {optdigits: {}}
   laptop:
     grid:

@@ -70,7 +70,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
         values = values[values[axis] == label]
     splitting = layout["panels"]
     if layout["kind"] == "trend":
-        values, splitting = _trends(values, study, layout["against"]), [*splitting, "series"]
+        values, splitting = _trends(values, study, layout), [*splitting, "series"]
         axes = axes | {"series": list(dict.fromkeys(values["series"]))}
     # Labels with nothing to show, such as the attackers' share without attack, take no room.
     applicable = values[values["status"] != "not applicable"]
@@ -115,20 +115,21 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
 
 
-def _trends(values: pd.DataFrame, study: Collected, against: str) -> pd.DataFrame:
+def _trends(values: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFrame:
     """The cells that differ from another in `against` alone, with their `x` and their `series`."""
+    against = layout["against"]
     (other,) = set(TRENDS) - {against}
     settings = study.metrics.drop_duplicates("run").set_index("run")
     found = settings.reindex([runs[0] if runs else "" for runs in values["runs"]])
     symbol = {"beta": "β", "sample_rate": "s"}[other]
     series = [
-        Dataset.parse(name).title + ("" if pd.isna(x) else f", {symbol} = {x:g}")
+        f"{Dataset.parse(name).title}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
         if isinstance(name, str)
         else ""
-        for name, x in zip(found["dataset"], found[other], strict=True)
+        for name, model, x in zip(found["dataset"], found["model"], found[other], strict=True)
     ]
     values = values.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
-    return values[values.groupby("series")["x"].transform("nunique") > 1]
+    return values[values.groupby(["series", layout["compare"]])["x"].transform("nunique") > 1]
 
 
 def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[Figure, list[Axes]]:

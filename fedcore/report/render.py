@@ -205,7 +205,7 @@ def _number(entry: Entry, style: _Style) -> str:
         return style.text(MARKS[entry.status] + count)
     mean = style.text(_digits(entry.mean, entry).replace("-", "−"))
     mean = {1: style.bold, 2: style.underline, None: "%s"}[entry.rank] % mean
-    constant = entry.sd == 0 and not entry.metric.better
+    constant = entry.sd == 0 and (entry.metric.prefixed or not entry.metric.better)
     return mean if entry.sd is None or constant else mean + style.spread % _digits(entry.sd, entry)
 
 
