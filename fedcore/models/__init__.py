@@ -215,9 +215,9 @@ class BertTiny(Model):
         return "google/bert_uncased_L-2_H-128_A-2"
 
     def network(self, dataset: Dataset, store: Store) -> Classifier:
-        from fedcore.models.text import text_classifier
+        from fedcore.models.text import TextClassifier
 
-        return text_classifier(store.pretrained(self.pretrained), dataset.classes)
+        return TextClassifier(store.pretrained(self.pretrained), dataset.classes)
 
     def encoded(self, inputs: Array, store: Store) -> Array:
         from fedcore.models.text import tokenised

@@ -19,6 +19,25 @@ class Classifier(nn.Module):
         return features, self.head(features)
 
 
+class Wrapped(Classifier):
+    """Any module that gives logits, left as it is. Its last dense layer's input is the features."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(model, nn.Identity())
+        self._seen: list[Tensor] = []
+        for last in [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1:]:
+            last.register_forward_pre_hook(lambda _, inputs: self._seen.append(inputs[0]))
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        return self.body(inputs)
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.logits(inputs)
+        features = self._seen[-1] if self._seen else logits
+        self._seen.clear()
+        return features.flatten(1, -2).mean(1) if features.ndim > 2 else features, logits
+
+
 def _dense(widths: list[int]) -> list[nn.Module]:
     return [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
 

@@ -1,50 +1,50 @@
-"""A pretrained Hugging Face encoder as a classifier, and its tokeniser."""
+"""A pretrained Hugging Face text classifier, and its tokeniser."""
 
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from fedcore.data.formats import Array
 from fedcore.data.tensors import PADDING
-from fedcore.errors import needing_extra
-from fedcore.models.networks import Classifier
+from fedcore.errors import UserError, needing_extra
+from fedcore.models.networks import Wrapped
 
 with needing_extra("text"):
     import transformers
 
 
-class _Encoder(nn.Module):
-    """The first token's output, through the model's pooler if it has one."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
+class TextClassifier(Wrapped):
+    def __init__(self, folder: Path, classes: int) -> None:
         transformers.logging.set_verbosity_error()  # it would list the unused pretraining heads
         transformers.logging.disable_progress_bar()
-        # Plain attention, whose products the FLOP counter sees.
-        self.model = transformers.AutoModel.from_pretrained(folder, attn_implementation="eager")
-        self.model.float()
-        self.dropout = nn.Dropout(0.1)
+        try:
+            model = transformers.AutoModelForSequenceClassification.from_pretrained(
+                folder,
+                num_labels=classes,
+                ignore_mismatched_sizes=True,
+                attn_implementation="eager",  # the FLOP counter sees its products
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(
+                f"model: {folder} is no text classifier ({cause}); name another"
+            ) from None
+        if model.config.pad_token_id is None:  # a decoder finds a text's end by it
+            model.config.pad_token_id = model.config.eos_token_id or 0
+        self._padding = model.config.pad_token_id
+        super().__init__(model.float())
 
-    def forward(self, ids: Tensor) -> Tensor:
-        used = ids != PADDING
-        ids = ids.long().where(used, self.model.config.pad_token_id or 0)
-        outputs = self.model(input_ids=ids, attention_mask=used)
-        pooled = outputs.get("pooler_output")
-        return self.dropout(outputs.last_hidden_state[:, 0] if pooled is None else pooled)
-
-
-def text_classifier(folder: Path, classes: int) -> Classifier:
-    body = _Encoder(folder)
-    head = nn.Linear(body.model.config.hidden_size, classes)
-    nn.init.normal_(head.weight, std=0.02)  # as BERT initialises its own layers
-    nn.init.zeros_(head.bias)
-    return Classifier(body, head)
+    def logits(self, inputs: Tensor) -> Tensor:
+        used = inputs != PADDING
+        ids = inputs.long().where(used, self._padding)
+        return self.body(input_ids=ids, attention_mask=used.long()).logits
 
 
 def tokenised(texts: Array, folder: Path, most: int) -> Array:
     tokeniser = transformers.AutoTokenizer.from_pretrained(folder)
-    decoded = [text.decode(errors="replace") for text in texts]
+    decoded = [text.decode(errors="replace") or " " for text in texts]
+    most = min(most, tokeniser.model_max_length)
     lists = tokeniser(decoded, truncation=True, max_length=most)["input_ids"]
     ids = np.full((len(lists), max(map(len, lists))), PADDING, np.int32)
     for row, own in zip(ids, lists, strict=True):

@@ -8,6 +8,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fedcore.data.datasets import Dataset
@@ -120,8 +121,10 @@ def merged(studies: list[str]) -> pd.DataFrame:
 def _declines(metrics: pd.DataFrame, cleans: dict[str, str]) -> pd.DataFrame:
     accuracy = metrics[metrics["metric"].isin(_HEADLINE) & metrics["domain"].isna()]
     by_run = dict(zip(accuracy["run"], accuracy["value"], strict=True))
-    clean = accuracy["run"].map(lambda run: by_run.get(cleans.get(run, ""), math.nan))
-    declines = accuracy.assign(metric="accuracy-decline", value=clean - accuracy["value"])
+    clean = [by_run.get(cleans.get(run, ""), math.nan) for run in accuracy["run"]]
+    declines = accuracy.assign(
+        metric="accuracy-decline", value=np.subtract(clean, accuracy["value"])
+    )
     return declines.dropna(subset="value")
 
 
