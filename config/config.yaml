@@ -3,7 +3,14 @@
 # What runs: demo (embedded data, minutes), laptop (real data, smaller budgets) or paper (as published).
 preset: demo
 
-studies: null # names from config/studies/; null is all of them
+studies: null # names from config/studies/, or paths of YAML files; null is all of config/studies/
+plugins: null # Python files with components of your own, for every study
+
+# Each narrows every study to these names: snakemake --config datasets=usps methods=fedavg,ditto
+datasets: null
+methods: null
+aggregators: null
+attacks: null
 seeds: null # such as [0, 1, 2]; null takes the study's or the preset's
 partial: false # True trains nothing, and builds tables from the runs that are done
 
@@ -14,6 +21,7 @@ data_dir: null
 threads: 1 # CPU threads for each training job
 trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
 state_mb: 1024 # RAM for the clients' own state in a job; the rest goes to disk
+tensorboard: false # True logs each run to results/runs/<run>/tensorboard/
 
 # What a training job asks of Slurm.
 gpus: 1 # 0 for a cluster without GPUs

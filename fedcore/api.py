@@ -11,7 +11,7 @@ from fedcore.errors import UserError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from torch import Tensor
+    from torch import Tensor, nn
 
     from fedcore.result import Result
 
@@ -26,18 +26,24 @@ def run(
     threads: int | None = None,
     trainer: str = "auto",
     state_mb: float = 1024,
+    tensorboard: bool = False,
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
     from fedcore.data.store import Store
+    from fedcore.running import Runner
     from fedcore.spec import load_spec, resolve
 
     resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
-    from fedcore.engine.runner import execute
+    runner = Runner(Store.open(), device, threads, trainer, state_mb, tensorboard)
+    return runner.run(resolved, None if out is None else Path(out))
 
-    folder = None if out is None else Path(out)
-    return execute(
-        resolved, folder, Store.open(), device, threads, trainer=trainer, state_mb=state_mb
-    )
+
+def load_model(folder: PathLike, index: int = 0) -> nn.Module:
+    """A finished run's final shared model; of several, the one with this index."""
+    from fedcore.data.store import Store
+    from fedcore.export import final_model
+
+    return final_model(Path(folder), Store.open(), index)[0]
 
 
 def load_results(folder: PathLike) -> DataFrame:

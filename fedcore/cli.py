@@ -8,16 +8,28 @@ from typing import Annotated
 
 import typer
 
+from fedcore.component import Component
 from fedcore.data.store import Store
 from fedcore.errors import UserError, located
 from fedcore.evaluation.metrics import HEADLINES
+from fedcore.files import atomic, to_json, write_text
 from fedcore.methods import Part
-from fedcore.pipeline import steps
+from fedcore.pipeline import overview, paths, steps
+from fedcore.plugin_loader import load
 from fedcore.progress import showing_progress
 from fedcore.protocol import PROTOCOLS
+from fedcore.running import Runner
 from fedcore.spec import KINDS, load_spec
 
+_BASES: list[type[Component]] = [Part, *KINDS.values()]
 _PLURALS = {"privacy": "privacy", "devices": "devices"}
+
+DataDir = Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")]
+Cache = Annotated[Path | None, typer.Option(help="For downloads and prepared data.")]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Config keys, as preset=laptop.")]
+ConfigFlag = Annotated[
+    bool, typer.Option("--config", help="Optional, so that Snakemake's form works.")
+]
 
 app = typer.Typer(
     help="A federated-learning benchmark.",
@@ -36,19 +48,18 @@ def run(
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     trainer: Annotated[str, typer.Option(help="auto, plain, cohort or fused.")] = "auto",
-    data_dir: Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")] = None,
+    data_dir: DataDir = None,
     state_mb: Annotated[
         int, typer.Option(min=0, help="RAM for the clients' own state; the rest goes to disk.")
     ] = 1024,
-    cache: Annotated[Path | None, typer.Option(help="For downloads and prepared data.")] = None,
+    cache: Cache = None,
+    tensorboard: Annotated[bool, typer.Option(help="Log each round to OUT/tensorboard.")] = False,
 ) -> None:
     """Train one run, or resume it if the folder holds its checkpoint."""
     resolved = load_spec(spec)
-    from fedcore.engine.runner import execute
-
+    runner = Runner(Store.open(cache, data_dir), device, threads, trainer, state_mb, tensorboard)
     with located(spec), showing_progress(resolved.name, resolved.train.rounds) as show:
-        store = Store.open(cache, data_dir)
-        result = execute(resolved, out, store, device, threads, show, trainer, state_mb)
+        result = runner.run(resolved, out, show)
     for warning in result.provenance["warnings"]:
         print(f"note: {warning}", file=sys.stderr)
     shown = [name for name in HEADLINES if name in result.metrics] or result.metrics
@@ -56,11 +67,79 @@ def run(
     print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
 
 
+@app.command()
+def check(
+    plugins: Annotated[list[str], typer.Argument(help="Files, modules, or built-in names.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Try each component in a few short runs. Exits with 1 if one fails."""
+    built_in = {name: [c for base in _BASES if (c := base.find(name))] for name in plugins}
+    components = [each for name in plugins for each in built_in[name] or load(name)]
+    from fedcore.check import examine
+
+    failed = False
+    for component in dict.fromkeys(components):
+        print(f"{component.kind} {component.name}")
+        for question, answer, detail in examine(component, Store.open(None, data_dir)):
+            print(f"  {question:<34}{answer:<9}{detail}".rstrip(), flush=True)
+            failed |= answer == "NO"
+    sys.exit(int(failed))
+
+
+@app.command()
+def plan(
+    overrides: Overrides = None,
+    config: ConfigFlag = False,
+    configfile: Path | None = None,
+    probe_seconds: Annotated[float, typer.Option(min=0, help="For the time estimate.")] = 15,
+) -> None:
+    """Show the workflow's runs, its downloads and the time that it needs. Trains nothing."""
+    print(
+        *overview.plan_lines(overview.project_plan(overrides or [], configfile), probe_seconds),
+        sep="\n",
+    )
+
+
+@app.command()
+def status(
+    overrides: Overrides = None, config: ConfigFlag = False, configfile: Path | None = None
+) -> None:
+    """Show which of the workflow's runs are done, diverged, running, failed or waiting."""
+    print(*overview.status_lines(overview.project_plan(overrides or [], configfile)), sep="\n")
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="A finished run's.")],
+    out: Annotated[Path, typer.Option(help="The file to write, such as model.pt.")],
+    model: Annotated[int, typer.Option(help="Which, of a method with several.")] = 0,
+    data_dir: DataDir = None,
+    cache: Cache = None,
+) -> None:
+    """Save a run's final model as a state_dict, and beside it how to feed it."""
+    import torch
+
+    from fedcore.export import final_model
+
+    described = out.with_name(f"{out.name}.json")
+    if out.resolve() in {(folder / name).resolve() for name in ("checkpoint.pt", "result.json")}:
+        raise UserError(f"{out}: the run needs this file; name another")
+    in_workflow = folder.resolve().is_relative_to(paths.RESULTS.resolve()) and not cache
+    store = Store.open(paths.RESOURCES if in_workflow else cache, data_dir)
+    module, about = final_model(folder, store, model)
+    with atomic(out) as file:
+        torch.save(module.state_dict(), file)
+    write_text(described, to_json(about))
+    print(f"wrote {out} and {described}")
+
+
 @app.command("list")
 def list_components(
+    plugins: Annotated[list[str] | None, typer.Argument(help="Plugins to list too.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Names only, as JSON.")] = False,
 ) -> None:
     """Show what a spec can name, with each option's default."""
+    load(plugins)
     kinds = {
         _PLURALS.get(kind, f"{kind}s"): base.registered()
         for kind, base in (KINDS | {"method": Part}).items()
@@ -73,9 +152,14 @@ def list_components(
     for kind, found in kinds.items():
         print(f"{kind}:")
         for name, component in sorted(found.items()):
-            options = (f"{f.name}={json.dumps(f.default)}" for f in dataclasses.fields(component))
+            options = map(_option, dataclasses.fields(component))
             print(f"  {name:<20}{' '.join(options)}".rstrip())
     print("protocols:", *protocols, sep="\n  ")
+
+
+def _option(field: dataclasses.Field[object]) -> str:
+    needed = field.default is dataclasses.MISSING
+    return field.name if needed else f"{field.name}={json.dumps(field.default, default=str)}"
 
 
 def main() -> None:

@@ -6,15 +6,25 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from fedcore.errors import UserError, suggest
+from fedcore.files import slug
 from fedcore.options import Options, validate
 
 if TYPE_CHECKING:
     from fedcore.spec import Spec
 
 _REGISTRY: dict[str, dict[str, type[Any]]] = defaultdict(dict)
+DEFINED: list[type[Component]] = []  # every named class, in the order of definition
+
+
+class Origin(NamedTuple):
+    """Of a plugin's component."""
+
+    entry: str  # as `plugins` names it
+    content: str  # a digest of its code
+    file: str
 
 
 def squash(name: str) -> str:
@@ -31,20 +41,38 @@ class Component(Options):
     title: ClassVar[str]  # as printed in tables
     aliases: ClassVar[tuple[str, ...]] = ()
     version: ClassVar[int] = 1  # part of the run's name: raise it when the numbers change
+    origin: ClassVar[Origin | None] = None
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)
         if "name" in own:
             cls.title = own.get("title", cls.name)
-            for name in (cls.name, *own.get("aliases", ())):
-                _REGISTRY[cls.kind][squash(name)] = cls
+            cls.register()
+            DEFINED.append(cls)
+
+    @classmethod
+    def register(cls) -> None:
+        for name in (cls.name, *vars(cls).get("aliases", ())):
+            if not (isinstance(name, str) and squash(name)):
+                raise UserError(f"{cls.__name__}.name: {name!r} needs a letter or a digit")
+            taken = _REGISTRY[cls.kind].get(squash(name))
+            if taken and taken.is_built_in() and not cls.is_built_in():
+                raise UserError(f"the {cls.kind} '{name}' is built in; give yours another name")
+            _REGISTRY[cls.kind][squash(name)] = cls
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("fedcore.")
 
     @classmethod
     def registered(cls) -> dict[str, type[Self]]:
+        _load_installed()
         return {each.name: each for each in _REGISTRY[cls.kind].values()}
 
     @classmethod
     def find(cls, name: str) -> type[Self] | None:
+        if squash(name) not in _REGISTRY[cls.kind]:
+            _load_installed()
         return _REGISTRY[cls.kind].get(squash(name))
 
     @classmethod
@@ -65,6 +93,10 @@ class Component(Options):
     def full_title(self) -> str:
         return self.title
 
+    @property
+    def slug(self) -> str:
+        return slug(self.full_name)
+
     def to_dict(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in self.option_names()}
         return {"name": self.name} | {
@@ -74,11 +106,18 @@ class Component(Options):
 
     def identity(self) -> dict[str, Any]:
         """What a run's name takes from this component."""
-        return in_use(self.to_dict()) | {"version": self.version}
+        code = {"code": self.origin.content} if self.origin else {}
+        return in_use(self.to_dict()) | {"version": self.version} | code
 
     def check(self, spec: Spec) -> list[str]:
         """Raise UserError if it cannot run in this spec; return caveats for a table's footnote."""
         return []
+
+
+def _load_installed() -> None:
+    from fedcore.plugin_loader import load_installed
+
+    load_installed()
 
 
 def in_use(options: Mapping[str, Any]) -> dict[str, Any]:

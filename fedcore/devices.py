@@ -56,6 +56,10 @@ class Profiles(NamedTuple):
 class Devices(Component):
     kind = "devices"
 
+    def heard(self, asked: int) -> int:
+        """How many of a round's updates arrive in time."""
+        return asked
+
     def profiles(self, clients: int, seed: int, data_dir: Path | None) -> Profiles | None:
         return None
 
@@ -76,6 +80,9 @@ class Unequal(Devices):
 
     keep: PositiveShare = 0.8
     synthetic: bool = False  # even if the trace is there
+
+    def heard(self, asked: int) -> int:
+        return max(1, share_of(self.keep, asked))
 
     def profiles(self, clients: int, seed: int, data_dir: Path | None) -> Profiles:
         random = stream(seed, "devices")

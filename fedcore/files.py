@@ -4,15 +4,21 @@ import hashlib
 import json
 import os
 import re
+import unicodedata
 import uuid
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import yaml
 
 from fedcore.errors import UserError
+
+T = TypeVar("T")
+
+_READING: ContextVar[tuple[Path, dict[Any, Any]] | None] = ContextVar("reading", default=None)
 
 
 class _Loader(yaml.SafeLoader):
@@ -54,6 +60,44 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UserError(f"{path}: expected `key: value` lines, such as `dataset: optdigits`")
     return content
+
+
+def parse_yaml_value(text: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError):
+        return text
+
+
+@contextmanager
+def reading_from(folder: Path | None = None) -> Iterator[None]:
+    """Inside, paths are looked for in this folder first, and a user's file is read only once."""
+    outer = _READING.get() or (Path(), {})
+    token = _READING.set((folder or outer[0], outer[1]))
+    try:
+        yield
+    finally:
+        _READING.reset(token)
+
+
+def found(name: str) -> str:
+    """A path that a user wrote, as seen from the working folder."""
+    path, (home, _) = Path(name).expanduser(), _READING.get() or (Path(), {})
+    path = Path(os.path.abspath(home / path if (home / path).exists() else path))  # noqa: PTH100
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def remembered(key: Hashable, read: Callable[[], T]) -> T:
+    _, known = _READING.get() or (Path(), {})
+    if key not in known:
+        known[key] = read()
+    return known[key]
+
+
+def slug(name: str) -> str:
+    """For a file's name and a command's argument."""
+    letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9_]+", "-", letters).strip("-")[:60] or "x"
 
 
 @contextmanager

@@ -29,6 +29,9 @@ ProperShare = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 Count = Annotated[int, Field(ge=1), _NUMBER]
 Natural = Annotated[int, Field(ge=0), _NUMBER]
 Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
+# YAML reads a column called 2024 as a number.
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")]  # on Hugging Face
 
 
 @dataclasses.dataclass(frozen=True)

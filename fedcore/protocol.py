@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcore.component import name_and_options, squash
+from fedcore.data.datasets import Dataset
 from fedcore.errors import UserError, suggest
 from fedcore.files import read_yaml
 from fedcore.methods import Method
@@ -50,24 +51,33 @@ class Protocol:
             searched[row["dataset"]].append(row)
         return Protocol(name, read_yaml(PROTOCOLS / f"{name}.yaml"), dict(searched))
 
-    def completed(self, given: Mapping[str, Any], dataset: str) -> tuple[Fragment, Fragment]:
+    def completed(self, given: Mapping[str, Any], dataset: Dataset) -> tuple[Fragment, Fragment]:
         """The spec with its defaults, and the defaults for the options of its method's parts."""
-        own = dict(self.layers["datasets"].get(dataset, {}))
+        own = dict(self.layers["datasets"].get(dataset.name, {}))
         options = self.layers.get("options", {}) | own.pop("options", {})
-        rows = self.searched.get(own.pop("searched_on", dataset), [])
+        own.pop("search", None)
+        rows = self.searched.get(own.pop("searched_on", dataset.name), [])
         method = Method.parse(overlay(self.layers["defaults"], given)["method"])
         by_part = (self.layers.get("methods", {}).get(part.name, {}) for part in method.parts)
-        defaults = overlay(self.layers["defaults"], own, *by_part)
+        defaults = overlay(self.layers["defaults"], dataset.defaults(), own, *by_part)
         best = _best(rows, method, overlay(defaults, given))
         for part in method.parts:
-            found = {key: best[key] for key in part.option_names() if key in best.keys() - _TRAIN}
+            keys = (
+                _SEARCHED.get(part.name, ()) if getattr(part, "optimizer", "sgd") == "sgd" else ()
+            )
+            found = {key: best[key] for key in keys if key in best}
             options[part.name] = options.get(part.name, {}) | found
         train = {key: best[key] for key in _TRAIN & best.keys()}
         return overlay(defaults, {"train": train}, given), options
 
+    def search_space(self, dataset: Dataset) -> dict[str, list[Any]]:
+        own = self.layers["datasets"].get(dataset.name, {})
+        return self.layers.get("search", {}) | own.get("search", {})
+
 
 _TRAIN = {"lr", "epochs", "patience"}
-_SETTINGS = (*_TRAIN, "lam", "inner_steps", "server_lr")
+_SEARCHED = {"ditto": ("lam",), "pfedme": ("lam", "inner_steps"), "fedopt": ("server_lr",)}
+_SETTINGS = _TRAIN.union(*_SEARCHED.values())
 
 
 def _best(rows: list[dict[str, str]], method: Method, spec: Fragment) -> dict[str, float]:
@@ -98,12 +108,16 @@ def overlay(*layers: Mapping[str, Any]) -> Fragment:
 
 
 def _overlay_value(key: str, old: Any, new: Any) -> Any:
-    if key not in (*_COMPONENTS, *SECTIONS):
+    if key == "plugins" and old:
+        return [
+            entry for each in (old, new) for entry in (each if isinstance(each, list) else [each])
+        ]
+    if key not in (*_COMPONENTS, *SECTIONS, "tune"):
         return new
     below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
     if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
         return new
-    if key in SECTIONS:
+    if key in (*SECTIONS, "tune"):
         if not isinstance(new, Mapping):
             return new
     elif "name" in below and "name" in above:

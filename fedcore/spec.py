@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from fedcore.data.datasets import Dataset
 from fedcore.data.partitions import Partition
 from fedcore.devices import Devices
 from fedcore.errors import NotApplicableError, UserError, located, suggest
-from fedcore.files import digest, read_yaml
+from fedcore.files import digest, read_yaml, reading_from, remembered, slug
 from fedcore.methods import Method, Part
 from fedcore.models import Model
 from fedcore.options import (
@@ -29,8 +28,10 @@ from fedcore.options import (
     share_of,
     validate,
 )
+from fedcore.plugin_loader import load as load_plugins
 from fedcore.protocol import SECTIONS, Protocol
 from fedcore.protocol import overlay as overlay
+from fedcore.search_space import Tune, with_settings
 from fedcore.trust import Aggregator, Attack, Privacy
 from fedcore.trust.proxy import ProxyAggregator
 
@@ -84,6 +85,24 @@ class Spec:
     train: Train
     measure: Measure
     seed: int
+    tune: Tune | None = None
+    # Of a spec that a search has settled: the name under which it was planned, and a footnote.
+    alias: str | None = None
+    note: str | None = None
+
+    @property
+    def components(self) -> list[Component]:
+        return [*(getattr(self, kind) for kind in KINDS), *self.method.parts]
+
+    @property
+    def plugins(self) -> list[str]:
+        return sorted({each.origin.entry for each in self.components if each.origin})
+
+    @functools.cached_property
+    def search(self) -> Spec:
+        """What the trials start from. The seeds of a cell share it."""
+        assert self.tune
+        return dataclasses.replace(self, seed=self.tune.seed)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -129,7 +148,7 @@ class Spec:
         """What a reader of the result should know. Raises if the run is impossible."""
         self._check_protocol()
         trust = (self.attack, self.aggregator, self.privacy, self.devices)
-        components = (self.partition, self.model, *self.method.parts, *trust)
+        components = (self.dataset, self.partition, self.model, *self.method.parts, *trust)
         return [caveat for component in components for caveat in component.check(self)]
 
     def _check_protocol(self) -> None:
@@ -146,6 +165,8 @@ class Spec:
             raise NotApplicableError(
                 f"protocol: {self.dataset.name} has no test set for all clients to share; use pfl"
             )
+        if self.tune and not self.scores_clients:
+            raise UserError("tune: it needs validation data, which only `protocol: pfl` has")
         if self.participants < 1:
             raise UserError("train.unseen: it leaves no client to train; set it to 0")
 
@@ -156,22 +177,23 @@ class Spec:
             {kind: each.identity() for kind, each in used.items() if each.name != _IDLE.get(kind)}
             | {key: in_use(vars(getattr(self, key))) for key in SECTIONS}
             | {"protocol": self.protocol, "engine": ENGINE_VERSION, "seed": self.seed}
+            | ({"tune": vars(self.tune)} if self.tune else {})
         )
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """A readable prefix, then the hash."""
         trust = [self.aggregator.full_name, self.attack.name, self.privacy.name, self.devices.name]
         trust = [name for name in trust if name not in ("mean", "none", "equal")]
-        prefix = "_".join([self.dataset.name, self.method.name, *trust, f"s{self.seed}"])
-        return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', prefix)}_{self.hash}"
+        prefix = "_".join(map(slug, [self.dataset.name, self.method.name, *trust]))[:150]
+        return self.alias or f"{prefix}_s{self.seed}_{self.hash}"
 
     @property
     def partition_name(self) -> str:
         """Shared by all runs that split the same data in the same way."""
         split = self.partition.identity() | {"seed": self.partition_seed}
         split |= {"ways": 3} if self.scores_clients else {}
-        return f"{self.dataset.name}_{digest([self.dataset.identity(), split])}"
+        return f"{self.dataset.slug}_{digest([self.dataset.identity(), split])}"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that `resolve` turns back into this spec."""
@@ -181,26 +203,30 @@ class Spec:
             | {kind: getattr(self, kind).to_dict() for kind in kinds}
             | {key: dict(vars(getattr(self, key))) for key in SECTIONS}
             | {"seed": self.seed}
+            | ({"tune": dict(vars(self.tune))} if self.tune else {})
+            | ({"plugins": self.plugins} if self.plugins else {})
         )
 
 
-KEYS = [field.name for field in dataclasses.fields(Spec)]
+KEYS = [*(field.name for field in dataclasses.fields(Spec)[:-2]), "plugins"]
 
 
 def load_spec(path: Path) -> Spec:
     given = read_yaml(path)
-    with located(path):
+    with located(path), reading_from(path.parent):
         return resolve(given)
 
 
+@reading_from()
 def resolve(given: Mapping[str, Any]) -> Spec:
     """Apply the defaults (component, protocol, its dataset and method settings), then validate."""
     for key in given:
         if key not in KEYS:
             mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
             raise UserError(f"{key}: unknown key; {mend}")
+    load_plugins(given.get("plugins"))
     protocol = Protocol.named(str(given.get("protocol") or dataset_of(given).protocol).lower())
-    merged, options = protocol.completed(given, dataset_of(given).name)
+    merged, options = protocol.completed(given, dataset_of(given))
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
     dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
     spec = Spec(
@@ -217,8 +243,21 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
     )
+    if (tune := merged.get("tune", False)) is not False:
+        asked = validate(Tune, {} if tune is True else tune, "tune")
+        settled = asked.settled(protocol.search_space(dataset), spec.method, given)
+        spec = dataclasses.replace(spec, tune=settled)
     spec.caveats  # noqa: B018 - an impossible combination is refused here
+    if spec.tune:
+        remembered(spec.search.name, lambda: _check_trials(spec))
     return spec
+
+
+def _check_trials(spec: Spec) -> None:
+    assert spec.tune
+    with located("tune.space"):
+        for settings in spec.tune.candidates():
+            resolve(with_settings(spec.to_dict(), settings))
 
 
 def dataset_of(given: Mapping[str, Any]) -> Dataset:

@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from fedcore import component
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
@@ -21,6 +23,15 @@ def isolated(tmp_path_factory):
         patch.setenv("NO_PROXY", "127.0.0.1")
         patch.delenv("FEDCORE_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def only_built_in_components():
+    """A test's plugins are forgotten after it."""
+    yield
+    for known in component._REGISTRY.values():
+        for name in [name for name, each in known.items() if not each.is_built_in()]:
+            del known[name]
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ class Project:
     def __init__(self, folder, studies=None):
         """With `studies`, those replace the shipped ones."""
         self.folder = folder
-        for name in ("workflow", "config", "profiles", "slurm", "reports"):
+        for name in ("workflow", "config", "profiles", "slurm", "reports", "examples"):
             shutil.copytree(ROOT / name, folder / name)
         shutil.copy(ROOT / "Snakefile", folder)
         if studies is not None:
@@ -33,6 +33,12 @@ class Project:
     def snakemake(self, *arguments, status=0, prefix=(), **options):
         line = [*prefix, sys.executable, "-m", "snakemake", *arguments]
         done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def fedcore(self, *arguments, status=0):
+        line = [sys.executable, "-m", "fedcore", *arguments]
+        done = subprocess.run(line, cwd=self.folder, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
 

@@ -154,6 +154,11 @@ def test_accuracy_decline_adds_the_clean_run(tmp_path):
             {"grid": {"method": ["fedavg"], "t": {"A": {"only": {"metod": []}}}}},
             "did you mean 'method'",
         ),
+        ({"figures": {"<b>": {"kind": "labels", "caption": ""}}}, "'<b>' will name files"),
+        (
+            {"table": {"rows": ["method"], "baseline": "moon"}},
+            "table.baseline: unknown name 'MOON'",
+        ),
         ({"runs_of": "b"}, "runs_of: it takes the place"),
         ({"presets": {"papr": {}}}, "did you mean 'paper'"),
         ({"figures": {"f": {"kind": "bars", "caption": "", "compare": "method"}}}, "f.across"),

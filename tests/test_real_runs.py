@@ -53,7 +53,11 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
             100,
         ),
         (
-            {"dataset": "sst-2", "train": {"rounds": 4, "epochs": 1, "sample_rate": 0.1}},
+            {
+                "dataset": "sst-2",
+                "partition": "iid",
+                "train": {"rounds": 8, "epochs": 2, "sample_rate": 0.05},
+            },
             "weighted-accuracy",
             60,
             100,

@@ -4,6 +4,7 @@ import io
 
 import pandas as pd
 import pytest
+from scipy import stats
 
 from fedcore import Result, UserError
 from fedcore.pipeline import paths
@@ -183,3 +184,35 @@ def test_entries_are_ranked_only_against_their_own_metric(tmp_path):
     study.manifest["table"] |= {"rows": ["ratio", "aggregator", "metric"], "worst_over": None}
     (panel,) = build_table(study).panels
     assert not any(entry.rank for entry in panel.entries.values())
+
+
+def compared(tmp_path, monkeypatch, seeds):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(
+        STUDY, "table", STUDY["table"] | {"baseline": "Mean", "metrics": ["accuracy"]}
+    )
+    monkeypatch.setitem(STUDY, "grid", STUDY["grid"] | {"seed": seeds})
+    accuracy = ACCURACY | {("multi-krum", "min-sum"): (70, 70), ("rfa", "min-sum"): (70, 70)}
+    table = build_table(collect(tmp_path, accuracy))
+    frame = pd.read_csv(io.StringIO(render.csv(table))).query("ratio == 0.4")
+    return table, frame.set_index(["aggregator", "attack"])
+
+
+def test_a_baseline_gives_paired_differences_and_average_ranks(tmp_path, monkeypatch):
+    table, cells = compared(tmp_path, monkeypatch, [0, 1])
+    expected = stats.ttest_rel([88, 90], [90, 94]).confidence_interval(0.95)
+    median = cells.loc["median", "none"]
+    assert [median.difference, median.low, median.high] == pytest.approx([-3, *expected])
+    assert "| Median | −3.00 \\[−15.71, +9.71\\] | – |" in render.markdown(table)
+    # Without attack 1, 2.5, 2.5 and 4; under it the diverged mean is last, and two tie.
+    ranks = cells.xs("none", level="attack")["average_rank"].to_dict()
+    assert ranks == {"mean": 2.5, "median": 1.75, "multi-krum": 2.5, "rfa": 3.25}
+    if HAS_LATEX:
+        (tmp_path / "t.tex").write_text(render.latex(table))
+        assert "Average rank" in pdflatex(tmp_path / "t.tex")
+
+
+def test_one_seed_gives_no_interval(tmp_path, monkeypatch):
+    table, cells = compared(tmp_path, monkeypatch, [1])
+    assert cells.loc["median", "none"].difference == -4 and cells["low"].isna().all()
+    assert "| Median | −4.00 | +36.00 |" in render.markdown(table)

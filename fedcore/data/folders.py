@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,19 @@ from fedcore.component import squash
 from fedcore.data.formats import Array, reading
 from fedcore.errors import UserError
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".gif",
+    ".ppm",
+    ".pgm",
+    ".png",
+    ".bmp",
+    ".webp",
+    ".tif",
+    ".tiff",
+}
 _DEPTH = 3  # archives wrap the groups in up to two folders of their own
 
 
@@ -76,7 +88,7 @@ class Tree:
         for path in self.paths:
             folders = [part for part in path.parts[:-1] if part != "images"]
             if (
-                path.suffix.lower() in _SUFFIXES
+                path.suffix.lower() in SUFFIXES
                 and len(folders) > 1
                 and squash(folders[-2]) in group
             ):
@@ -101,18 +113,27 @@ class Tree:
         result = np.empty((len(paths), 3, size, size), np.uint8)
         for path, target in zip(paths, result, strict=True):
             with reading(self.root / path), Image.open(io.BytesIO(self.read(path))) as image:
-                flat = image.convert("RGB")
-                if image.has_transparency_data:  # as a viewer shows it, on white
-                    layer, flat = image.convert("RGBA"), Image.new("RGB", image.size, "white")
-                    flat.paste(layer, mask=layer)
-                square = flat.resize((size, size), Image.Resampling.BILINEAR)
-                target[:] = np.asarray(square).transpose(2, 0, 1)
+                target[:] = square(image, size)
         return result
 
     def longest_side(self, paths: list[PurePosixPath]) -> int:
         from PIL import Image
 
         return max(max(Image.open(io.BytesIO(self.read(path))).size) for path in paths)
+
+
+def square(image: Any, size: int) -> Array:
+    """An RGB square of the image as a viewer shows it: upright, and on white."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    flat = image.convert("RGB")
+    if image.has_transparency_data:
+        layer, flat = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        flat.paste(layer, mask=layer)
+    return np.asarray(flat.resize((size, size), Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
 
 def require_classes(root: Path, groups: list[Listed], count: int) -> None:

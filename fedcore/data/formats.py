@@ -124,7 +124,7 @@ def member(path: Path, name: str) -> bytes:
     if path.name == name or not zipfile.is_zipfile(path):
         return path.read_bytes()
     with zipfile.ZipFile(path) as archive:
-        found = [each for each in archive.namelist() if Path(each).name == name]
+        found = [each for each in archive.namelist() if name in (each, Path(each).name)]
         if not found:
             raise ValueError(f"it holds no {name}")
         return archive.read(min(found, key=len))

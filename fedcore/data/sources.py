@@ -24,6 +24,10 @@ class Files:
         found = [first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
         return [path for path in found if path] if all(found) else None
 
+    def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path] | None:
+        """For files that are neither looked for in `data_dir` nor listed in `checksums`."""
+        return None
+
     def embedded(self) -> list[Path] | None:
         """The files to read, for a dataset that comes with the installation."""
         return None

@@ -17,11 +17,12 @@ from filelock import FileLock
 
 from fedcore.data import sources
 from fedcore.data.datasets import Dataset, Domains, Split
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.folders import files_under
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment
 from fedcore.errors import UserError
-from fedcore.files import atomic, default_cache, digest
+from fedcore.files import atomic, default_cache, digest, remembered, slug
 
 if TYPE_CHECKING:
     from fedcore.spec import Spec
@@ -35,6 +36,7 @@ class Prepared:
     test: Split
     fingerprint: str  # sha256 of the decoded content, whatever files it came in
     difference: str | None  # how it differs from upstream's
+    facts: Any = None  # of data that nobody described beforehand
 
     @functools.cached_property
     def labels(self) -> Array:
@@ -70,10 +72,13 @@ class Store:
         return [path for each in (dataset, *dataset.needs) for path in self.files(each)]
 
     def files(self, dataset: sources.Files) -> list[Path]:
+        folder = self.cache / "raw" / slug(dataset.name)
+        if (given := dataset.own_files(folder, self.data_dir, not self.mirrors)) is not None:
+            return given
         if local := sources.find_local(dataset, self.data_dir):
             return local
         try:
-            return sources.download(dataset, self.cache / "raw" / dataset.name, self.mirrors)
+            return sources.download(dataset, folder, self.mirrors)
         except UserError as error:
             own = self.data_dir and self.data_dir / dataset.name
             if not (own and own.is_dir()):
@@ -110,7 +115,7 @@ class Store:
             Split._make(arrays.get(f"{split}_{field}") for field in Split._fields)
             for split in _SPLITS
         )
-        return Prepared(train, test, about["fingerprint"], about["difference"])
+        return Prepared(train, test, about["fingerprint"], about["difference"], about.get("facts"))
 
     def partition(self, spec: Spec, data: Prepared) -> Assignment:
         path = self.partition_path(spec.partition_name)
@@ -140,6 +145,35 @@ class Store:
             return self.data_dir / repository
         return sources.download_model(repository, self.cache / "models" / repository)
 
+    def lacking(self, spec: Spec) -> list[str]:
+        """What a run would first have to download."""
+        names = [
+            name
+            for dataset in spec.datasets
+            for name in remembered((self, dataset), functools.partial(self._lacking, dataset))
+        ]
+        model = spec.model.pretrained
+        homes = ((self.data_dir, "config.json"), (self.cache / "models", ".complete"))
+        if model and not any(home and (home / model / mark).exists() for home, mark in homes):
+            names.append(model)
+        return names
+
+    def _lacking(self, dataset: Dataset) -> list[str]:
+        if self.prepared_path(dataset.key).exists():
+            return []
+        if isinstance(dataset, OwnData):
+            return [] if dataset.surveyed else [dataset.full_title]
+        if parts := dataset.parts():
+            return [name for part in parts for name in self._lacking(part)]
+        return [
+            each.name
+            for each in (dataset, *dataset.needs)
+            if not (
+                sources.find_local(each, self.data_dir)
+                or each.find_in(self.cache / "raw" / each.name)
+            )
+        ]
+
     def _made(self, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
         if parts := {part.title: self.prepare(part) for part in dataset.parts()}:
             arrays = _arrays(dataset, dataset.join([(p.train, p.test) for p in parts.values()]), "")
@@ -149,6 +183,10 @@ class Store:
                 "difference": "; ".join(found) or None,
             }, arrays
         files = self.raw_files(dataset)
+        if isinstance(dataset, OwnData):
+            splits, facts = dataset.examined(files)
+            about = {"fingerprint": facts.fingerprint, "difference": None, "facts": facts}
+            return about, _arrays(dataset.knowing(facts), splits, dataset.full_title)
         arrays = _arrays(dataset, dataset.read(files), files[0].parent)
         sizes, fingerprint = (
             tuple(len(arrays[f"{s}_labels"]) for s in _SPLITS),
@@ -172,7 +210,7 @@ def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> di
         elif isinstance(dataset, Domains) and len(set(() if domains is None else domains)) < len(
             dataset.names
         ):
-            found = "no image of some domain"
+            found = "no sample of some domain"
         else:
             arrays[f"{name}_inputs"] = np.require(inputs, requirements=["C", "W"])
             arrays[f"{name}_labels"] = labels.astype(np.int64 if dataset.classes else np.float32)

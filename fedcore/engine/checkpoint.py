@@ -6,7 +6,6 @@ the vectors themselves, and had neither `siblings` nor `judge`.
 
 import json
 import pickle
-import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +29,8 @@ FILE_NAME = "checkpoint.pt"
 MEMORIES = "clients"  # the folder of the clients' vectors
 MIN_INTERVAL = 2.0  # seconds between checkpoints
 MAX_COST = 0.04  # share of the run's time that writing them may take
+
+_DAMAGE = (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError)
 
 History = list[dict[str, float]]
 
@@ -107,7 +108,7 @@ class Checkpoints:
     def finish(self, state: State, outcome: Result) -> None:
         """Keep the final shared models and enough to write the result again; drop the rest."""
         self._write(state, list(map(_model, state.models)), result=to_json(vars(outcome)))
-        shutil.rmtree(self._folder / MEMORIES, ignore_errors=True)
+        state.server.federation.vault.clear()
         outcome.save(self._folder)
 
     def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
@@ -121,7 +122,7 @@ class Checkpoints:
         try:
             stored = torch.load(self._path, map_location="cpu", weights_only=True)
             version, run, fingerprint = (stored[key] for key in self._about)
-        except (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError):
+        except _DAMAGE:
             if (self._folder / result.FILE_NAME).exists():
                 return {}
             raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
@@ -141,6 +142,14 @@ class Checkpoints:
                 f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
                 "or choose another folder"
             )
+
+
+def final_models(folder: Path) -> list[Vectors]:
+    try:
+        stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
+        return [each["model"] for each in (stored, *stored.get("siblings", ()))]
+    except _DAMAGE:
+        raise UserError(f"{folder / FILE_NAME}: damaged; train this run anew") from None
 
 
 def _model(state: State) -> dict[str, Any]:

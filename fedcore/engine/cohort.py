@@ -39,9 +39,11 @@ def call_cohort(state: State, retired: Collection[int]) -> Cohort:
 
     work, moved = Counter[int](), Counter(dict.fromkeys(ids, download_bytes(state)))
     for model, clients in zip(state.models, trainers, strict=True):
+        size = download_bytes(model)
         for client in clients:
             work[client.id] += federation.spec.method.plan(client, model.server).workload
-            moved[client.id] += model_bytes(server)
+            # A side vector is known only after training, and is about as long as its broadcast.
+            moved[client.id] += size
     seconds = {id: profiles.seconds(id, work[id], moved[id]) for id in ids}
     late, server = profiles.race(seconds, server)
     return Cohort(ids, trainers, late, replace(state, server=server))

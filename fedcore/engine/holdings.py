@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fedcore.data.datasets import Domains, Split
+from fedcore.data.features import Encoder
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
 from fedcore.data.photos import Photos
@@ -29,6 +30,7 @@ class Holdings(NamedTuple):
     proxy: Samples | None
     test: Samples
     test_domains: dict[str, Array]
+    encoder: Encoder | None  # of a table's columns
     fingerprint: str
     difference: str | None  # of the task's data from upstream's
     warnings: list[str]
@@ -36,17 +38,25 @@ class Holdings(NamedTuple):
 
 def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
     def resident(split: Split, augment: bool) -> Samples:
-        return Samples.all_of(_source(split.inputs, spec, store, augment, device), split.labels)
+        inputs = encoder(split.inputs) if encoder else split.inputs
+        return Samples.all_of(_source(inputs, spec, store, augment, device), split.labels)
 
     data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
     assignment = store.partition(spec, data)
-    spec = replace(spec, partition=replace(spec.partition, clients=len(assignment.clients)))
+    partition = replace(spec.partition, clients=len(assignment.clients))
+    spec = replace(spec, dataset=spec.dataset.knowing(data.facts), partition=partition)
     spec.caveats  # noqa: B018 - fewer clients may make the run impossible
     order, target = _seating(spec), assignment.target
     held, validation, tests = (
         [lists[k] for k in order] if lists else []
         for lists in (assignment.clients, assignment.validation, assignment.test)
     )
+    encoder = None
+    if spec.dataset.modality == "vectors":
+        dataset, encoder = spec.dataset.fitted(
+            data.train.inputs[np.concatenate(held[: spec.participants])]
+        )
+        spec = replace(spec, dataset=dataset)
     rule, proxy = spec.aggregator, None
     own: list[Array] = []  # the server's rows of the task's data
     if isinstance(rule, ProxyAggregator):
@@ -103,6 +113,7 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         proxy=central(own[0]) if own else proxy,
         test=central(used[:0]) if tests else resident(test, augment=False),
         test_domains={} if tests else test_domains,
+        encoder=encoder,
         fingerprint=joint_fingerprint(copies),
         difference=data.difference,
         warnings=[assignment.repair, *warnings] if assignment.repair else warnings,

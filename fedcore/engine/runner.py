@@ -1,5 +1,6 @@
 """One whole run: set up or resume, play the rounds, and record the result."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -70,7 +71,8 @@ def execute(
         metrics, per_client = ({}, {}) if diverged else judge.conclude(history)
         if not diverged:
             metrics |= spec.privacy.guarantee(spec)
-            if federation.attackers:  # a rule is judged on every round, not on how it ended
+            if all("attacker-share" in row for row in history):
+                # A rule is judged on every round, not on how it ended.
                 metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
             if federation.profiles:
                 metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
@@ -101,7 +103,7 @@ def _timed_round(state: State, judge: Judge) -> tuple[State, dict[str, float], b
     played = play_round(state, judge.wants_updates(state), judge.retired)
     server = played.state.server
     metrics = None if played.diverged else judge.review(state, played)
-    if metrics and server.federation.attackers:
+    if metrics and server.federation.attackers and not math.isnan(played.attacker_share):
         metrics["attacker-share"] = played.attacker_share
     if metrics and server.federation.profiles:
         metrics["virtual-seconds"] = float(server.memory.get("clock", 0))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from fedcore.data.features import Encoder
 from fedcore.data.store import Store
 from fedcore.engine.holdings import hand_out
 from fedcore.engine.paths import flatten
@@ -14,7 +15,7 @@ from fedcore.engine.private import Private
 from fedcore.engine.state import Federation, Server, State, Storage
 from fedcore.engine.trainer import Trainer
 from fedcore.errors import UserError
-from fedcore.models.networks import Classifier
+from fedcore.models.networks import Classifier, Wrapped
 from fedcore.randomness import torch_seeded
 from fedcore.spec import Spec
 
@@ -22,6 +23,7 @@ from fedcore.spec import Spec
 class Start(NamedTuple):
     state: State
     order: list[int]  # the partition's number for each client
+    encoder: Encoder | None
     fingerprint: str
     difference: str | None  # of the data from upstream's
     warnings: list[str]
@@ -85,26 +87,28 @@ def set_up(
     ]
     state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
 
-    warnings = [*spec.caveats, *_idle_clients(server), *held.warnings]
+    warnings = [*filter(None, [spec.note]), *spec.caveats, *_idle_clients(server), *held.warnings]
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
     if profiles and not profiles.trace:
         warnings.append("The devices' speeds are synthetic, not FedScale's.")
     fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
-    return Start(state, held.order, fingerprint, held.difference, warnings)
+    return Start(state, held.order, held.encoder, fingerprint, held.difference, warnings)
 
 
 def _network(spec: Spec, store: Store, index: int) -> Classifier:
     """Built on the CPU, so that every device and method starts from the same weights."""
     with torch_seeded((spec.seed, "initialise", *[index] * bool(index)), torch.device("cpu")):
         network = spec.model.network(spec.dataset, store)
+        network = network if isinstance(network, Classifier) else Wrapped(network)
         for part in spec.method.parts:
             network = part.adapt(network, spec)
     return network
 
 
 def _idle_clients(server: Server) -> list[str]:
-    clients, size = server.federation.clients, server.federation.spec.train.batch_size
+    federation, size = server.federation, server.federation.spec.train.batch_size
+    clients = [federation.pooled] if federation.pooled else federation.clients
     idle = sum(not server.job(samples).steps for samples in clients)
     if idle == len(clients):
         raise UserError(

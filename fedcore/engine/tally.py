@@ -1,5 +1,7 @@
 """Running averages over the verdicts on a round's groups of updates."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -31,6 +33,8 @@ class Tally:
         self._delta.lerp_(verdict.delta, weight / self.weight)
         shares = zip(updates, verdict.shares.tolist(), strict=True)
         self.attacker_weight += weight * sum(s for u, s in shares if u.client in self._attackers)
+        if not verdict.attributes:
+            self.attacker_weight = math.nan
         for update in counted:
             if self._statistics.numel():
                 self._statistics.add_(update.statistics, alpha=update.weight)

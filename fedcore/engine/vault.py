@@ -8,6 +8,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,14 @@ class Vault:
                 if path.name not in needed:
                     path.unlink()
 
+    def clear(self) -> None:
+        """Delete every file of its own, and the folder if nothing else is in it."""
+        self._pinned, self._entries = set(), weakref.WeakKeyDictionary()
+        self.sweep()
+        if self._folder:
+            with suppress(OSError):
+                self._folder.rmdir()
+
     def _restored(self, place: Any) -> _Entry:
         held = isinstance(place, Tensor)
         return self._known(_Entry(place.to(self._device)) if held else _Entry(None, place))
@@ -152,8 +161,7 @@ class Vault:
         return self._folder
 
     def _damaged(self, name: str) -> UserError:
-        path = self._place() / name
-        return UserError(f"{path}: damaged; delete {path.parents[1]} to start this run anew")
+        return UserError(f"{self._place() / name}: damaged; delete checkpoint.pt to start anew")
 
 
 def _bytes_of(tensor: Tensor) -> memoryview:

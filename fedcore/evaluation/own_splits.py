@@ -14,7 +14,7 @@ from fedcore.engine.state import Federation, State
 from fedcore.errors import UserError
 from fedcore.evaluation.judge import Judge, Metrics, PerClient
 from fedcore.evaluation.memory_watch import MemoryWatch
-from fedcore.evaluation.personal import examined
+from fedcore.evaluation.personal import Exams, examined
 from fedcore.evaluation.spread import jensen_shannon, label_counts, over_clients, weighted
 from fedcore.evaluation.stopping import Standing
 
@@ -32,8 +32,9 @@ class OwnSplits(Judge):
         self._unseen = ids >= spec.participants
         self._honest = ~self._unseen & ~np.isin(ids, federation.attackers)
         self._exams = {"validation": federation.validation, "test": federation.tests}
-        self._exams |= _baits(federation)
-        self._sizes = {name: np.array(list(map(len, each))) for name, each in self._exams.items()}
+        self._baits = _baits(federation)
+        exams = self._exams | self._baits
+        self._sizes = {name: np.array(list(map(len, each))) for name, each in exams.items()}
         for name in ("validation", "test"):
             if not self._sizes[name][self._honest].any():
                 raise UserError(f"partition: no participant has a {name} sample; use fewer clients")
@@ -66,10 +67,14 @@ class OwnSplits(Judge):
         for line, moved in zip(costs[2:], (played.uploads, played.downloads), strict=True):
             line[list(moved)] = list(moved.values())
         if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
-            scores, costs[0] = self._examined(state), costs[0] + self._meter.read(count)
-            if np.isinf(scores["validation-loss"][self._honest]).any():
+            scores = self._examined(state, self._exams)
+            costs[0] += self._meter.read(count)
+            broken = np.isinf(scores["validation-loss"]) & self._honest
+            # A client by itself falls back on its best round, if it has had one.
+            if (broken & np.isinf(self._standing.lowest) if self._apart else broken).any():
                 return None
-            scores |= self._calibrated(state)
+            scores |= self._calibrated(state) | self._examined(state, self._baits)
+            self._meter.read(count)  # these are no cost of the method
             self._record(scores, state.server.round)
             row = self._summary(self._kept("latest"))
         self.memory["costs"] = self.memory["costs"] + costs
@@ -109,10 +114,12 @@ class OwnSplits(Judge):
         }
         return {name: float(value) for name, value in metrics.items()}, per_client
 
-    def _examined(self, state: State) -> dict[str, Array]:
+    def _examined(self, state: State, exams: Exams) -> dict[str, Array]:
+        if not exams:
+            return {}
         asked = self._honest | self._unseen
         asked[list(self.retired)] = False
-        found = examined(state, np.flatnonzero(asked).tolist(), self._exams)
+        found = examined(state, np.flatnonzero(asked).tolist(), exams)
         return {name: _placed(values, asked) for name, values in found.items()}
 
     def _calibrated(self, state: State) -> dict[str, Array]:
@@ -121,7 +128,6 @@ class OwnSplits(Judge):
             return {}
         ids, exams = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
         accuracies = examined(state, ids, exams, calibrate=True)["test-accuracy"]
-        self._meter.read(len(self._order))  # a second opinion is no cost of the method
         return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
 
     def _record(self, scores: dict[str, Array], round: int) -> None:
@@ -146,14 +152,15 @@ class OwnSplits(Judge):
         honest, unseen, metrics = self._honest, self._unseen, Metrics()
         for kind in ("accuracy", "loss"):
             tested, validated = scores[f"test-{kind}"], scores[f"validation-{kind}"]
-            metrics |= over_clients(kind, tested[honest], self._sizes["test"][honest])
+            with np.errstate(invalid="ignore"):  # a loss may be infinite
+                metrics |= over_clients(kind, tested[honest], self._sizes["test"][honest])
             metrics[f"unseen-{kind}"] = self._mean(tested, "test", unseen)
             metrics[f"{kind}-gap"] = metrics[f"unseen-{kind}"] - self._mean(tested, "test", honest)
             metrics[f"validation-{kind}"] = self._mean(validated, "validation", honest)
         metrics["macro-f1"] = weighted(scores["test-macro-f1"][honest], np.ones(honest.sum()))
         if (calibrated := scores.get("calibrated-accuracy")) is not None:
             metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
-        for exam in sorted(_BAITS.keys() & self._exams.keys()):
+        for exam in self._baits:
             metrics[_BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 

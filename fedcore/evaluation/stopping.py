@@ -21,12 +21,16 @@ class Standing(NamedTuple):
         return self.worse >= (patience or np.inf)
 
     def after(self, losses: Array, round: int, patience: int | None) -> Self:
-        """A series whose loss is NaN has nothing to go by: its latest round is its best."""
+        """A series whose loss is NaN has nothing to go by: its latest round is its best.
+
+        One whose loss is infinite stops at once.
+        """
         going = ~self.stopped(patience)
         better = going & ~(losses >= self.lowest)
+        worse = (self.worse + 1) * (losses > self.lowest)
         return type(self)(
             np.where(better, losses, self.lowest),
-            np.where(going, (self.worse + 1) * (losses > self.lowest), self.worse),
+            np.where(going, np.where(np.isinf(losses), np.inf, worse), self.worse),
             np.where(better, round, self.best_round),
             np.where(going, round, self.last_round),
         )

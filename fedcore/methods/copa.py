@@ -10,7 +10,7 @@ import numpy as np
 
 from fedcore.engine.job import Batch, Job, Pass
 from fedcore.engine.state import Client, Server, Step, Update
-from fedcore.errors import NotApplicableError
+from fedcore.errors import NotApplicableError, UserError
 from fedcore.lazy import torch
 from fedcore.methods.part import Part, Stage
 from fedcore.options import Count
@@ -48,6 +48,10 @@ class CopaDg(Part):
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
         from fedcore.models.ensemble import with_heads
 
+        if not list(network.head.parameters()):
+            raise UserError(
+                f"method: {self.name} cannot find this model's head; use a built-in one"
+            )
         return with_heads(network, spec.participants, self.hybrid)
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:

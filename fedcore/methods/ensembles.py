@@ -28,6 +28,7 @@ class HypCluster(Ensemble):
     """
 
     name, title = "hypcluster", "HypCluster"
+    divides = True
 
     clusters: Count = 3
 
@@ -87,7 +88,7 @@ class FedEm(Ensemble):
     def mix(self, held: list[list[Held]]) -> Array:
         clients = list(zip(*held, strict=True))
         shares = torch.stack(list(map(_shares, clients)))
-        if new := [k for k, own in enumerate(clients) if "share" not in own[0].client.memory]:
+        if new := [k for k, own in enumerate(clients) if not _has_trained(own)]:
             shares[new] = torch.stack([q.mean(1) for q in _e_step([clients[k] for k in new])])
         return shares.T.cpu().numpy()
 
@@ -95,6 +96,10 @@ class FedEm(Ensemble):
 def responsibilities(shares: Tensor, losses: Tensor) -> Tensor:
     """(components, samples), from each component's loss on each sample."""
     return (shares.log()[:, None] - losses).softmax(0)
+
+
+def _has_trained(copies: tuple[Held, ...]) -> bool:
+    return any("share" in each.client.memory for each in copies)
 
 
 def _shares(copies: tuple[Held, ...]) -> Tensor:

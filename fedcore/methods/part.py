@@ -119,6 +119,7 @@ class Ensemble(Part):
     """
 
     stage, claims, personal = Stage.MODELS, (SCORED_MODEL,), True
+    divides: ClassVar[bool] = False  # whether a model gets only some of the cohort
 
     @property
     def models(self) -> int:

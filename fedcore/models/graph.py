@@ -16,7 +16,8 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, transposed: Tensor, dense: Tensor) -> Tensor:
         ctx.transposed = transposed
-        return torch.mm(matrix, dense.contiguous())
+        with torch.autocast(dense.device.type, enabled=False):  # sparse products lack bfloat16
+            return torch.mm(matrix, dense.float().contiguous())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedcore.errors import UserError
+
 
 class Classifier(nn.Module):
     """A body that makes features and a head that makes logits; methods may use both."""
@@ -109,3 +111,20 @@ def resnet(name: str, classes: int, small_stem: bool) -> Classifier:
             layer.reset_parameters()
     head, body.fc = body.fc, nn.Identity()
     return Classifier(nn.Sequential(Colour(), body), head)
+
+
+class TorchvisionNetwork(Wrapped):
+    def __init__(self, name: str, size: int, classes: int) -> None:
+        from torchvision.models import get_model
+
+        options: dict[str, object] = {"image_size": size} if name.startswith("vit") else {}
+        if name in ("googlenet", "inception_v3"):  # one output, as the others have
+            options = {"aux_logits": False, "init_weights": True}
+        try:
+            super().__init__(get_model(name, weights=None, num_classes=classes, **options))
+            self.eval()(torch.zeros(1, 3, size, size))
+        except (RuntimeError, ValueError, AssertionError):
+            raise UserError(f"model.size: {name} cannot take {size} pixels; try 224") from None
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        return self.body(inputs.expand(-1, 3, -1, -1))

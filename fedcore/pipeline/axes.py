@@ -39,11 +39,15 @@ def _in_spec(axis: str) -> bool:
 def _plain(axis: str, value: Any) -> str:
     if axis == "method" or axis in KINDS:
         parts = Method.parse(value).named if axis == "method" else [KINDS[axis].parse(value)]
+        if axis in ("dataset", "model") and parts[0].full_title != parts[0].title:
+            return parts[0].full_title
         return "-".join(part.full_name for part in parts) + _options_text(axis, value)
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _options_text(axis: str, value: Any) -> str:
+    if axis in ("dataset", "model") and (own := KINDS[axis].parse(value)).full_title != own.title:
+        return ""  # its title says which it is
     items = value if isinstance(value, list) else [value]
     given = (pair for item in items for pair in name_and_options(item, axis)[1].items())
     options = [
@@ -69,7 +73,9 @@ def by_label(axis: str, values: Any) -> dict[str, Any]:
     with located("grid"):
         labelled = {label_of(axis, value): value for value in values}
     if len(labelled) < len(values):
-        raise UserError(f"grid.{axis}: a value is listed twice; keep one")
+        raise UserError(
+            f"grid.{axis}: a value is listed twice; keep one, or label them on an axis of your own"
+        )
     return labelled
 
 

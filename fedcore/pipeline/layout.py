@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fedcore.errors import UserError, suggest
+from fedcore.errors import UserError, located, suggest
 from fedcore.evaluation.metrics import BY_DOMAIN, IN_FEDERATION, LEAVE_ONE_OUT, METRICS
 from fedcore.options import Options
 from fedcore.pipeline.axes import label_of
@@ -29,6 +29,7 @@ class TableLayout(Options):
     columns: Names = field(default_factory=lambda: ["metric"])
     panels: list[str] = field(default_factory=list)
     worst_over: str | None = None
+    baseline: Any = None  # a value of the last axis of `rows`
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,19 @@ def check_layout(
             if word is not None and word not in known:
                 raise UserError(f"{key}: unknown name '{word}'; {suggest(word, known)}")
 
-    for word in (name, *figures):
-        if not re.fullmatch(r"[\w-]+", word):
-            raise UserError(f"'{word}' will name files; use only letters, digits, _ and -")
+    for word in (name, *figures):  # Snakemake reads both kinds of bracket as variables
+        if not re.fullmatch(r"(?![-.])[^{}<>/\\\n]+", word):
+            raise UserError(
+                f"'{word}' will name files; use none of {{ }} < > / \\, nor - or . first"
+            )
     placed = [*table.panels, *table.rows, *table.columns]
     require("table", [*placed], [*axes, "metric"])
     require("table.worst_over", [table.worst_over], [axis for axis in placed if axis in axes])
+    if table.baseline is not None:
+        axis = table.rows[-1]
+        with located("table.baseline"):
+            label = label_of(axis, table.baseline)
+        require("table.baseline", [label], list(axes.get(axis, ())))
     require("table.metrics", [*table.metrics], list(METRICS))
     shown = {*table.metrics, *(f.metric for f in figures.values() if f.metric != "accuracy")}
     if shown & LEAVE_ONE_OUT and (others := shown & IN_FEDERATION):

@@ -21,6 +21,20 @@ def result(run: str) -> Path:
     return RESULTS / "runs" / run / FILE_NAME
 
 
+def log(run: str) -> Path:
+    return RESULTS / "logs" / "train" / f"{run}.log"
+
+
+def busy(run: str) -> Path:
+    """Locked for as long as a job works on the run."""
+    return log(run).with_suffix(".lock")
+
+
+def searched(search: str) -> Path:
+    """The winner's settings. The folder of the same name holds the search."""
+    return RESULTS / "searches" / f"{search}.txt"
+
+
 def batch(name: str) -> Path:
     return RESULTS / "batches" / f"{name}.txt"
 

@@ -13,30 +13,44 @@ from typing import Any
 
 from fedcore.data.store import Store
 from fedcore.errors import UserError, located, suggest
-from fedcore.files import digest, to_json, write_text
+from fedcore.files import digest, reading_from, to_json, write_text
 from fedcore.options import validate
 from fedcore.pipeline import paths
 from fedcore.pipeline.axes import label_of
 from fedcore.pipeline.layout import OF_DATA
-from fedcore.pipeline.settings import Settings, load_preset, named_file, yaml_files
+from fedcore.pipeline.selection import Selection
+from fedcore.pipeline.settings import Settings, load_preset, named_file, study_files, yaml_files
 from fedcore.pipeline.study import Expanded, expand
+from fedcore.plugin_loader import load
 from fedcore.spec import Spec, load_spec
+
+_ENGINE = ("trainer", "state_mb", "tensorboard")
 
 
 class Plan:
+    @reading_from()
     def __init__(self, config: Mapping[str, Any], folder: Path, whole: bool = True) -> None:
         """`whole` is false inside a cluster job, which reads its one spec from disk instead."""
         with located(folder / "config.yaml"):
             self.settings = settings = validate(Settings, config)
             preset_file = named_file(folder / "presets", settings.preset, "preset")
-            names = (settings.studies or yaml_files(folder / "studies")) if whole else []
-            files = {name: named_file(folder / "studies", name, "studies") for name in names}
+            files = study_files(folder / "studies", settings.studies) if whole else {}
+            load(settings.plugins if whole else None)
         self.preset = load_preset(preset_file)
         self.store = Store.open(paths.RESOURCES, settings.data_dir)
-        self.studies = {
-            name: expand(path, settings.preset, self.preset, settings.seeds)
+        self.engine = json.dumps({key: getattr(settings, key) for key in _ENGINE})
+        selection = Selection.of(settings)
+        expanded = {
+            name: expand(path, settings.preset, self.preset, settings.seeds, selection)
             for name, path in files.items()
         }
+        self.studies = {name: each for name, each in expanded.items() if each.cells}
+        if whole:
+            selection.require_used({pair for each in expanded.values() for pair in each.matches})
+        if files and not self.studies:
+            raise UserError(
+                f"no run has all of {', '.join(f'{k}s' for k in selection.wanted)}; name fewer"
+            )
         presets = yaml_files(folder / "presets")
         for name, each in self.studies.items():
             if unknown := next((key for key in each.study.presets if key not in presets), None):
@@ -47,9 +61,11 @@ class Plan:
             for name, each in self.studies.items()
             for figure in each.study.figures
         }
-        self._runs_of = {name: _runs(each) for name, each in self.studies.items()}
-        self.runs = {name: spec for runs in self._runs_of.values() for name, spec in runs.items()}
-        self.partitions = {spec.partition_name: spec for spec in self.runs.values()}
+        self.runs_of = {name: _runs(each) for name, each in self.studies.items()}
+        self.runs = {name: spec for runs in self.runs_of.values() for name, spec in runs.items()}
+        self.searches = {s.search.name: s.search for s in self.runs.values() if s.tune}
+        self._specs = self.searches | self.runs
+        self.partitions = {spec.partition_name: spec for spec in self._specs.values()}
         read = {dataset for spec in self.runs.values() for dataset in spec.datasets}
         self.datasets = {each.key: each for whole in read for each in (whole, *whole.parts())}
         self._stamp = functools.cache(self.store.local_stamp)
@@ -67,7 +83,7 @@ class Plan:
 
     def write(self) -> None:
         """Put on disk what jobs read, so that a config edit cannot change a queued job."""
-        for name, spec in self.runs.items():
+        for name, spec in self._specs.items():
             _write_if_changed(paths.spec(name), to_json(spec.to_dict()))
         for name, runs in self.batches.items():
             _write_if_changed(paths.batch(name), "\n".join(runs))
@@ -86,7 +102,17 @@ class Plan:
     def training_inputs(self, runs: list[str]) -> list[Path]:
         """A finished run needs nothing, so that touching or deleting data never retrains it."""
         waiting = [run for run in runs if not paths.result(run).exists()]
-        specs = [self.runs.get(run) or load_spec(paths.spec(run)) for run in waiting]
+        specs = list(map(self._spec, waiting))
+        searches = {paths.searched(spec.search.name) for spec in specs if spec.tune}
+        return [*self._data_inputs(specs), *sorted(searches)]
+
+    def search_inputs(self, search: str) -> list[Path]:
+        return [] if paths.searched(search).exists() else self._data_inputs([self._spec(search)])
+
+    def _spec(self, run: str) -> Spec:
+        return self._specs.get(run) or load_spec(paths.spec(run))
+
+    def _data_inputs(self, specs: list[Spec]) -> list[Path]:
         others = (dataset for spec in specs for dataset in spec.datasets[1:])
         return sorted(
             {self.store.partition_path(spec.partition_name) for spec in specs}
@@ -96,7 +122,8 @@ class Plan:
 
     def described(self, key: str) -> str:
         """A dataset with its options, as the data steps take it."""
-        return json.dumps(self.datasets[key].to_dict())
+        dataset = self.datasets[key]
+        return json.dumps(dataset.to_dict() | {"plugins": dataset.origin and dataset.origin.entry})
 
     def preparing_inputs(self, key: str) -> list[Path]:
         parts = [self.store.prepared_path(part.key) for part in self.datasets[key].parts()]
@@ -116,7 +143,7 @@ class Plan:
         )
 
     def study_inputs(self, study: str) -> list[Path]:
-        runs = self._runs_of[study]
+        runs = self.runs_of[study]
         one_by_one = self.preset.runs_per_job == 1 and not self.settings.partial
         return [
             self.manifest(study),
@@ -141,7 +168,7 @@ class Plan:
             return {}
         groups = defaultdict(list)
         for run in sorted(self.pending):
-            groups[tuple(study for study, runs in self._runs_of.items() if run in runs)].append(run)
+            groups[tuple(study for study, runs in self.runs_of.items() if run in runs)].append(run)
         batches = []
         for runs in groups.values():
             jobs = -(-len(runs) // self.preset.runs_per_job)
@@ -150,13 +177,16 @@ class Plan:
 
     def _manifest(self, name: str) -> dict[str, Any]:
         """All that decides a study's table and figures, apart from the results themselves."""
-        each, runs = self.studies[name], self._runs_of[name]
+        each, runs = self.studies[name], self.runs_of[name]
         figures = {
             key: dataclasses.asdict(figure)
             | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
             for key, figure in each.study.figures.items()
         }
-        datasets = {dataset for spec in runs.values() for dataset in spec.datasets}
+        table, datasets = (
+            each.study.table,
+            {dataset for spec in runs.values() for dataset in spec.datasets},
+        )
         manifest = {
             "study": name,
             "title": each.study.title,
@@ -165,7 +195,10 @@ class Plan:
             "preset_description": self.preset.description,
             "seeds": each.seeds,
             "axes": each.axes,
-            "table": dataclasses.asdict(each.study.table),
+            "plugins": sorted({entry for spec in runs.values() for entry in spec.plugins}),
+            "datasets": {run: spec.dataset.full_title for run, spec in runs.items()},
+            "table": dataclasses.asdict(table)
+            | {"baseline": table.baseline and label_of(table.rows[-1], table.baseline)},
             "figures": figures,
             "cells": [
                 vars(cell)

@@ -11,7 +11,8 @@ from fedcore.files import read_yaml
 from fedcore.options import Count, Natural, Options, Seed, validate
 
 _ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-Seeds = Annotated[list[Seed], Field(min_length=1), _ONE_OR_MANY]
+_COMMAS = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
+Seeds = Annotated[list[Seed], Field(min_length=1), _ONE_OR_MANY, _COMMAS]
 Names = Annotated[list[str], Field(min_length=1), _ONE_OR_MANY]
 
 
@@ -21,12 +22,18 @@ class Settings(Options):
 
     preset: str = "demo"
     studies: Names | None = None
+    plugins: Names | None = None
+    datasets: Names | None = None
+    methods: Names | None = None
+    aggregators: Names | None = None
+    attacks: Names | None = None
     seeds: Seeds | None = None
     partial: bool = False
     data_dir: Path | None = None
     threads: Count = 1
     trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
     state_mb: Natural = 1024
+    tensorboard: bool = False
     gpus: Natural = 1
     slurm_account: str | int | None = None
     slurm_partition: str | int | None = None
@@ -53,6 +60,20 @@ def named_file(folder: Path, name: str, key: str) -> Path:
     if name not in known:
         raise UserError(f"{key}: there is no {folder / name}.yaml; {suggest(name, known)}")
     return known[name]
+
+
+def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
+    """Each of `names` is a study in the folder, or the path of one elsewhere."""
+    known, files = yaml_files(folder), dict[str, Path]()
+    given = (
+        part for name in names or known for part in ([name] if name in known else name.split(","))
+    )
+    for name in given:
+        elsewhere = name.endswith((".yaml", ".yml"))
+        path = Path(name).expanduser() if elsewhere else named_file(folder, name.strip(), "studies")
+        if files.setdefault(path.stem, path) != path:
+            raise UserError(f"studies: {files[path.stem]} and {path} have one name; rename one")
+    return files
 
 
 def yaml_files(folder: Path) -> dict[str, Path]:

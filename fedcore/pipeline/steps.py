@@ -3,17 +3,21 @@
 import json
 import sys
 import traceback
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import typer
+from filelock import FileLock
 
 from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
 from fedcore.errors import UserError, located
 from fedcore.files import write_text
 from fedcore.pipeline import paths
+from fedcore.plugin_loader import load
 from fedcore.progress import showing_progress
-from fedcore.spec import load_spec
+from fedcore.running import Runner
+from fedcore.spec import Spec, load_spec
 
 app = typer.Typer(help="The workflow's steps; Snakemake calls them.", no_args_is_help=True)
 
@@ -23,8 +27,10 @@ def _store(data_dir: Path | None) -> Store:
 
 
 def _dataset(given: str) -> Dataset:
-    """From a name, or from JSON with its options."""
-    return Dataset.parse(json.loads(given) if given.startswith("{") else given).settled(None)
+    """From a name, or from JSON with its options and plugins."""
+    described = json.loads(given) if given.startswith("{") else {"name": given}
+    load(described.pop("plugins", None))
+    return Dataset.parse(described).settled(None)
 
 
 @app.command()
@@ -49,34 +55,60 @@ def prepare(dataset: str, data_dir: Path | None = None) -> None:
 @app.command()
 def partition(run: str, data_dir: Path | None = None) -> None:
     """Deal a run's training set out to its clients."""
-    spec, store = load_spec(paths.spec(run)), _store(data_dir)
+    spec, store = _planned(run), _store(data_dir)
     store.partition(spec, store.prepare(spec.dataset))
 
 
 @app.command()
-def batch(
-    name: str,
-    threads: int = 1,
-    trainer: str = "auto",
-    state_mb: int = 1024,
-    data_dir: Path | None = None,
-) -> None:
-    """Train several runs in one process. One that fails does not stop the others."""
-    from fedcore.engine.runner import execute
+def tune(run: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
+    """Search for a cell's settings, or go on with the search."""
+    done = paths.searched(run)
+    winner = _runner(engine, threads, data_dir).tuned(_planned(run), done.with_suffix(""))
+    write_text(done, f"{winner.note}\n")
 
+
+@app.command()
+def train(run: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
+    """Train one run, or resume it."""
+    _train(run, _runner(engine, threads, data_dir))
+
+
+@app.command()
+def batch(name: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
+    """Train several runs in one process. One that fails does not stop the others."""
     failed = []
     for run in paths.batch(name).read_text().split():
-        try:
-            spec, out = load_spec(paths.spec(run)), paths.result(run).parent
-            with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:
-                execute(spec, out, _store(data_dir), None, threads, show, trainer, state_mb)
-        except Exception as error:
-            print(
-                error if isinstance(error, UserError) else traceback.format_exc(), file=sys.stderr
-            )
-            failed.append(run)
+        paths.log(run).parent.mkdir(parents=True, exist_ok=True)
+        with paths.log(run).open("w", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
+            try:
+                _train(run, _runner(engine, threads, data_dir))
+            except Exception as error:
+                told = f"error: {error}" if isinstance(error, UserError) else traceback.format_exc()
+                print(told, file=log)
+                failed.append(f"{paths.log(run)}: {told.strip().splitlines()[-1]}")
     if failed:
-        sys.exit(f"failed: {', '.join(failed)}")
+        sys.exit("\n".join(failed))
+
+
+def _runner(engine: str, threads: int, data_dir: Path | None) -> Runner:
+    return Runner(_store(data_dir), threads=threads, **json.loads(engine))
+
+
+def _planned(run: str) -> Spec:
+    spec = load_spec(paths.spec(run))
+    if spec.name != run:
+        raise UserError(f"{run}: its plugin or data has changed since it was planned; start again")
+    return spec
+
+
+def _train(run: str, runner: Runner) -> None:
+    with FileLock(paths.busy(run)):
+        spec = _planned(run)
+        search = paths.searched(spec.search.name).with_suffix("") if spec.tune else None
+        with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:
+            result = runner.run(spec, paths.result(run).parent, show, search)
+    notes = (f"note: {warning}" for warning in result.provenance["warnings"])
+    print(*notes, f"{result.status} after {len(result.history)} rounds", sep="\n", file=sys.stderr)
 
 
 @app.command()
@@ -90,9 +122,10 @@ def collect(manifest: Path, data_dir: Path | None = None) -> None:
 @app.command()
 def merge(out: Path, studies: list[str]) -> None:
     """Join the studies' tidy tables into one."""
+    from fedcore.report import escaping
     from fedcore.report.collected import merged
 
-    write_text(out, merged(studies).to_csv(index=False))
+    write_text(out, escaping.csv(merged(studies)))
 
 
 @app.command()

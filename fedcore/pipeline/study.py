@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from typing import Any
 from fedcore.data.datasets import Domains
 from fedcore.errors import NotApplicableError, UserError, located
 from fedcore.evaluation.metrics import LEAVE_ONE_OUT, OVER_CLIENTS
-from fedcore.files import read_yaml
+from fedcore.files import read_yaml, reading_from
 from fedcore.methods import Method
 from fedcore.options import Options, check, validate
 from fedcore.pipeline.axes import by_label, labels_allowed, plain, spec_at
 from fedcore.pipeline.layout import FigureLayout, TableLayout, check_layout
-from fedcore.pipeline.settings import Preset, Seeds, named_file
+from fedcore.pipeline.selection import Selection
+from fedcore.pipeline.settings import Names, Preset, Seeds, named_file
+from fedcore.plugin_loader import load
 from fedcore.spec import Spec, dataset_of, overlay, resolve
 
 
@@ -30,6 +33,8 @@ class Study(Runs):
     title: str
     table: TableLayout
     caption: str = ""
+    plugins: Names | None = None
+    tune: Any = None  # as in a spec
     runs_of: str | None = None  # another study, whose runs it shows
     presets: dict[str, Runs] = field(default_factory=dict)
     figures: dict[str, FigureLayout] = field(default_factory=dict)
@@ -53,16 +58,20 @@ class Expanded:
     axes: dict[str, dict[str, str]]  # for each axis, each label's plain value
     seeds: list[int]
     cells: list[Cell]
+    matches: set[tuple[str, str]]  # the selection's names that its grid has
 
 
-def expand(path: Path, preset_name: str, preset: Preset, seeds: list[int] | None) -> Expanded:
+def expand(
+    path: Path, preset_name: str, preset: Preset, seeds: list[int] | None, selection: Selection
+) -> Expanded:
     """Every cell of the study's grid under a preset. Any mistake in the file is raised here."""
     study = _load(path)
-    with located(path):
+    with located(path), reading_from(path.parent):
         narrowed = study.presets.get(preset_name, Runs())
-        protocol = str(overlay(study.base, narrowed.base).get("protocol")).lower()
-        budget = preset.protocols.get(protocol, preset)
-        base = overlay(budget.base, study.base, narrowed.base)
+        own = overlay({"plugins": study.plugins, "tune": study.tune}, study.base, narrowed.base)
+        load(own.get("plugins"))
+        budget = preset.protocols.get(str(own.get("protocol")).lower(), preset)
+        base = overlay(_searchable(budget.base) if own.get("tune") else budget.base, own)
         grid = study.grid | narrowed.grid
         own_seeds = grid.pop("seed", [base["seed"]] if "seed" in base else budget.seeds)
         seeds = seeds or check(Seeds, own_seeds, "grid.seed")
@@ -70,23 +79,50 @@ def expand(path: Path, preset_name: str, preset: Preset, seeds: list[int] | None
             raise UserError(f"seed: {seeds} names a seed twice; keep one")
         labelled = {axis: by_label(axis, values) for axis, values in grid.items()}
         check_layout(path.stem, study.table, study.figures, labelled)
-        allowed = {
-            (axis, label): labels_allowed(value, labelled)
+        places = list(_places(base, labelled, selection))
+        chosen = [at for at, _, matches in places if selection.admits(matches)]
+        axes = {
+            axis: {
+                k: plain(axis, k, v)
+                for k, v in values.items()
+                if any(at[axis] == k for at in chosen)
+            }
             for axis, values in labelled.items()
-            for label, value in values.items()
         }
         shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
+        specs = {tuple(at.values()): spec for at, spec, found in places if selection.admits(found)}
         cells = []
-        for labels in itertools.product(*labelled.values()):
-            at = dict(zip(grid, labels, strict=True))
+        for labels, seed in itertools.product(
+            itertools.product(*axes.values()), seeds if specs else ()
+        ):
+            at, spec = dict(zip(axes, labels, strict=True)), specs.get(labels)
+            cells.append(
+                Cell(at, {}, False) if spec is None else _cell(at, spec | {"seed": seed}, shown)
+            )
+    matches = {pair for _, _, found in places for pair in found}
+    return Expanded(_with_own_metrics(study, cells), axes, seeds, cells, matches)
+
+
+def _places(
+    base: dict[str, Any], labelled: dict[str, dict[str, Any]], selection: Selection
+) -> Iterator[tuple[dict[str, str], dict[str, Any], set[tuple[str, str]]]]:
+    """The labels, spec and selected names of each combination that no `only` rules out."""
+    allowed = {
+        (axis, label): labels_allowed(value, labelled)
+        for axis, values in labelled.items()
+        for label, value in values.items()
+    }
+    for labels in itertools.product(*labelled.values()):
+        at = dict(zip(labelled, labels, strict=True))
+        if all(at[axis] in only for place in at.items() for axis, only in allowed[place].items()):
             spec = spec_at(base, {axis: labelled[axis][at[axis]] for axis in at})
-            kept = all(at[a] in only for place in at.items() for a, only in allowed[place].items())
-            cells += [
-                _cell(at, spec | {"seed": seed}, shown) if kept else Cell(at, {}, False)
-                for seed in seeds
-            ]
-    axes = {a: {k: plain(a, k, v) for k, v in values.items()} for a, values in labelled.items()}
-    return Expanded(_with_own_metrics(study, cells), axes, seeds, cells)
+            load(spec.get("plugins"))
+            yield at, spec, selection.matches(spec)
+
+
+def _searchable(base: dict[str, Any]) -> dict[str, Any]:
+    """A search leaves alone what the spec sets, but a preset's rate is only a default."""
+    return base | {"train": {k: v for k, v in base.get("train", {}).items() if k != "lr"}}
 
 
 def _load(path: Path) -> Study:
@@ -101,7 +137,14 @@ def _load(path: Path) -> Study:
         if "runs_of" in read_yaml(lender):
             raise UserError(f"runs_of: {study.runs_of} has no runs of its own; name one that has")
     other = _load(lender)
-    return replace(study, base=other.base, grid=other.grid, presets=other.presets)
+    return replace(
+        study,
+        base=other.base,
+        grid=other.grid,
+        plugins=other.plugins,
+        tune=other.tune,
+        presets=other.presets,
+    )
 
 
 def _with_own_metrics(study: Study, cells: list[Cell]) -> Study:
@@ -127,7 +170,7 @@ def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
         variants = {"": given}
         if metrics & LEAVE_ONE_OUT:
             if not domains:
-                return replace(cell, reason=f"{dataset.title} has no domain to hold out.")
+                return replace(cell, reason=f"{dataset.full_title} has no domain to hold out.")
             if isinstance(own := given.get("partition"), dict) and own.get("held_out"):
                 raise UserError(
                     "partition.held_out: an out-client metric holds out every domain in turn; "

@@ -16,6 +16,16 @@ defaults:
     eval_every: 10
     patience: 5
 
+# What `tune` tries.
+search:
+  train.lr: [0.005, 0.01, 0.05, 0.1, 0.5]
+  train.epochs: [1, 3]
+  fedprox.mu: [0.001, 0.01, 0.1, 1]
+  fedopt.server_lr: [0.05, 0.1, 0.5, 1, 1.5]
+  ditto.lam: [0.05, 0.1, 0.2, 0.5, 0.8]
+  pfedme.lam: [0.05, 0.1, 0.2, 0.9]
+  pfedme.inner_steps: [1, 3]
+
 datasets:
   femnist:
     partition: {name: natural, clients: 200}
@@ -44,6 +54,7 @@ datasets:
     train:
       {rounds: 500, batch_size: 100000, clip: null, weight_decay: 5.0e-4, sample_rate: 1, eval_every: 5}
     options: {ditto: {personal_lr: 0.25}}
+    search: {train.epochs: [1, 3, 6], pfedme.inner_steps: [1, 3, 6]}
   citeseer: *graphs
   pubmed: *graphs
   movielens-1m: &ratings
@@ -51,6 +62,8 @@ datasets:
     model: mf
     train: {batch_size: 1024}
     options: {ditto: {personal_lr: 1}}
+    search:
+      {train.lr: [0.01, 0.05, 0.1, 0.5, 1, 2], train.epochs: [1, 3, 6], pfedme.inner_steps: [1, 3, 6]}
   movielens-10m:
     <<: *ratings
     partition: {name: item, clients: 1000}

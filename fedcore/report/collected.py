@@ -12,15 +12,29 @@ import numpy as np
 import pandas as pd
 
 from fedcore.data.datasets import Dataset
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
 from fedcore.errors import UserError
 from fedcore.evaluation.metrics import LEAVE_ONE_OUT, stored_as
 from fedcore.files import to_json, write_text
 from fedcore.pipeline import paths
+from fedcore.plugin_loader import load
 from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
 from fedcore.result import Result
 
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
+_TEXTS = (
+    "study",
+    "run",
+    "dataset",
+    "model",
+    "method",
+    "aggregator",
+    "attack",
+    "domain",
+    "held_out",
+)
+_AS_WRITTEN = {"dtype": dict.fromkeys(_TEXTS, str), "keep_default_na": False, "na_values": [""]}
 _HEADLINE = ("accuracy", "weighted-accuracy")
 
 
@@ -34,10 +48,11 @@ class Collected:
     @classmethod
     def gather(cls, manifest_file: Path, store: Store) -> Collected:
         manifest = json.loads(manifest_file.read_bytes())
+        load(manifest["plugins"])
         results = {run: Result.load(paths.result(run).parent) for run in manifest["runs"]}
         _require_one_copy(list(results.values()), store)
         manifest["notes"] = {run: each.provenance["warnings"] for run, each in results.items()}
-        manifest["setting"] = _setting(list(results.values()))
+        manifest["setting"] = _setting(list(results.values()), manifest["datasets"])
         metrics = metrics_frame(results.values())
         cleans = {
             c["specs"][d]: clean for c in manifest["cells"] for d, clean in c["cleans"].items()
@@ -60,7 +75,7 @@ class Collected:
     @classmethod
     def load(cls, study: str) -> Collected:
         path = paths.collected(study)
-        frames = (pd.read_csv(path.with_suffix(suffix)) for suffix in _SUFFIXES)
+        frames = (pd.read_csv(path.with_suffix(suffix), **_AS_WRITTEN) for suffix in _SUFFIXES)
         return cls(json.loads(path.read_bytes()), *frames)
 
     def domains(self) -> dict[str, str]:
@@ -128,18 +143,18 @@ def _declines(metrics: pd.DataFrame, cleans: dict[str, str]) -> pd.DataFrame:
     return declines.dropna(subset="value")
 
 
-def _setting(results: list[Result]) -> list[str]:
+def _setting(results: list[Result], datasets: dict[str, str]) -> list[str]:
     """The budget and model, as far as all the runs share them."""
 
-    def facts(spec: dict[str, Any]) -> list[str]:
-        train = spec["train"]
+    def facts(result: Result) -> list[str]:
+        spec, train = result.spec, result.spec["train"]
         work = (
             (train["steps"], "local step") if train["steps"] else (train["epochs"], "local epoch")
         )
         counts = [(spec["partition"]["clients"], "client"), (train["rounds"], "round"), work]
         limits = ["", "at most " * bool(train.get("patience")), ""]
         return [
-            Dataset.parse(spec["dataset"]).title,
+            datasets[result.name],
             f"model {spec['model']['name']}",
             f"{size} pixels"
             if (size := spec["model"].get("size") or spec["dataset"].get("size"))
@@ -150,7 +165,7 @@ def _setting(results: list[Result]) -> list[str]:
             ),
         ]
 
-    each = [facts(result.spec) for result in results]
+    each = list(map(facts, results))
     return [column[0] for column in zip(*each, strict=True) if len(set(column)) == 1 and column[0]]
 
 
@@ -160,11 +175,13 @@ def _require_one_copy(results: list[Result], store: Store) -> None:
     for result in results:
         named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
         fingerprints = result.provenance["data_fingerprint"].split("+")
-        datasets = (Dataset.parse(each).settled(None) for each in named)
+        datasets = map(Dataset.parse, named)
         for dataset, found in zip(
             datasets, fingerprints, strict=False
         ):  # a device trace may follow
-            if dataset not in expected:
+            if isinstance(dataset, OwnData) and dataset.surveyed:
+                continue  # the run's name covers its content
+            if (dataset := dataset.settled(None)) not in expected:
                 at_hand = store.local_stamp(dataset)
                 expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found
             if found != expected[dataset]:

@@ -26,11 +26,12 @@ def label_mix(panel: Axes, spec: Spec, store: Store) -> None:
 
 
 def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
-    dataset, (inputs, labels, domains, *_) = spec.dataset, store.prepare(spec.dataset).train
+    data = store.prepare(spec.dataset)
+    dataset, (inputs, labels, domains, *_) = spec.dataset.knowing(data.facts), data.train
     if dataset.modality != "images":
         panel.set_axis_off()
         return
-    titles = [dataset.title]
+    titles = [dataset.full_title]
     if isinstance(dataset, Domains):
         titles = [dataset.known[name].title for name in dataset.names]
     columns, (_, height, width) = min(_CLASSES_SHOWN, dataset.classes), dataset.shape

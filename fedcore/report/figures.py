@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT
 from fedcore.files import atomic
@@ -80,6 +79,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
 
     sns.set_theme("paper", "whitegrid", rc={"text.parse_math": False, "pdf.fonttype": 42})
     figure, canvases = _canvas(layout, orders, max(1, len(places)))
+    places = places if len(values) else []  # the runs that `where` names were not asked for
     if not places:
         canvases[0].set(title="Nothing to show yet", xticks=[], yticks=[])
     for panel, place in zip(canvases, places, strict=False):
@@ -122,11 +122,10 @@ def _trends(values: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFr
     settings = study.metrics.drop_duplicates("run").set_index("run")
     found = settings.reindex([runs[0] if runs else "" for runs in values["runs"]])
     symbol = {"beta": "β", "sample_rate": "s"}[other]
+    titles = study.manifest["datasets"]
     series = [
-        f"{Dataset.parse(name).title}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
-        if isinstance(name, str)
-        else ""
-        for name, model, x in zip(found["dataset"], found["model"], found[other], strict=True)
+        f"{titles.get(run)}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
+        for run, model, x in zip(found.index, found["model"], found[other], strict=True)
     ]
     values = values.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
     return values[values.groupby(["series", layout["compare"]])["x"].transform("nunique") > 1]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
 from fedcore.report.collected import Collected
+from fedcore.report.comparison import Difference, average_ranks, paired
 
 WORST = "Worst case"
 MARKS = {"diverged": "div.", "missing": "–", "not applicable": "n/a"}
@@ -34,6 +35,8 @@ class Entry:
     notes: tuple[str, ...] = ()
     refused: bool = False  # the run itself has no meaning, and a note says why
     rank: int | None = None  # 1 or 2 for the best two of its block and column
+    by_seed: tuple[float, ...] = ()
+    difference: Difference | None = None  # from the baseline
 
     def says_anything(self) -> bool:
         return self.status != "not applicable" or self.refused
@@ -52,6 +55,8 @@ class Panel:
     rows: list[Labels]  # rows that differ only in their last label form a block
     columns: list[Labels]
     entries: dict[tuple[Labels, Labels], Entry]
+    # With a baseline: for each metric, each row's average rank in its block.
+    ranks: dict[Metric, dict[Labels, float]] = field(default_factory=dict)
 
     def blocks(self) -> list[tuple[Labels, list[Labels]]]:
         return [(at, list(rows)) for at, rows in itertools.groupby(self.rows, lambda r: r[:-1])]
@@ -66,6 +71,7 @@ class Table:
     axes: dict[str, dict[str, str]]  # in the order panels, rows, columns; label to plain value
     row_title: str
     panels: list[Panel]
+    baseline: str | None = None
 
 
 def build_table(study: Collected) -> Table:
@@ -96,18 +102,25 @@ def build_table(study: Collected) -> Table:
 
     places, rows, columns = (list(itertools.product(*(axes[a] for a in group))) for group in groups)
     rows = [row for row in rows if places[0] + row + columns[0] in entries]
-    panels = []
+    panels, baseline = [], layout["baseline"]
     for at in places:
         # A metric that no run of a column has, such as success without attack, takes no room.
         shown = [c for c in columns if any(entries[at + row + c].says_anything() for row in rows)]
         own = [r for r in rows if any(entries[at + r + c].says_anything() for c in shown)] or rows
         cells = {(row, c): entries[at + row + c] for row in own for c in shown or columns}
-        panels.append(_ranked(Panel(at, own, shown or columns, cells)))
+        panels.append(_compared(_ranked(Panel(at, own, shown or columns, cells)), baseline))
     fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]
     caption = _caption(study, fixed)
-    row_title = layout["rows"][-1].capitalize()
+    row_title = layout["rows"][-1][:1].upper() + layout["rows"][-1][1:]
     return Table(
-        manifest["study"], manifest["title"], manifest["preset"], caption, axes, row_title, panels
+        manifest["study"],
+        manifest["title"],
+        manifest["preset"],
+        caption,
+        axes,
+        row_title,
+        panels,
+        baseline,
     )
 
 
@@ -140,6 +153,7 @@ def _summarise(seeds: pd.DataFrame, metric: Metric, notes: list[str]) -> Entry:
     values = seeds.loc[seeds["status"] == status, "value"]
     if entry.seeds < planned:
         entry = replace(entry, notes=(*entry.notes, f"From {entry.seeds} of {planned} seeds."))
+    entry = replace(entry, by_seed=tuple(seeds["value"]))
     return replace(entry, mean=values.mean(), sd=values.std() if len(values) > 1 else None)
 
 
@@ -171,6 +185,23 @@ def _ranked(panel: Panel) -> Panel:
             if (rank := order.index(merit) + 1) <= 2 and len(order) > 1:
                 entries[row, column] = replace(entries[row, column], rank=rank)
     return replace(panel, entries=entries)
+
+
+def _compared(panel: Panel, baseline: str | None) -> Panel:
+    entries, ranks = dict(panel.entries), dict[Metric, dict[Labels, float]]()
+    for block, rows in panel.blocks():
+        if (reference := (*block, baseline)) not in rows:
+            continue
+        for row, column in itertools.product(rows, panel.columns):
+            if row != reference and (entry := entries[row, column]).metric.better:
+                difference = paired(entry, entries[(*block, str(baseline)), column])
+                entries[row, column] = replace(entry, difference=difference)
+        columns = [{row: entries[row, c] for row in rows} for c in panel.columns if WORST not in c]
+        for metric in dict.fromkeys(column[rows[0]].metric for column in columns):
+            if metric.better:
+                own = [column for column in columns if column[rows[0]].metric == metric]
+                ranks[metric] = ranks.get(metric, {}) | average_ranks(own)
+    return replace(panel, entries=entries, ranks=ranks)
 
 
 def _caption(study: Collected, fixed: list[str]) -> str:

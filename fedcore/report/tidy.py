@@ -60,11 +60,21 @@ def _named(key: str, result: Result) -> dict[str, str | None]:
     return {"metric": metric, "domain": domain or None}
 
 
+def _own_name(component: dict[str, Any]) -> str:
+    """Of one that a path or a library's name says more about than its kind does."""
+    if component["name"] in ("torchvision", "hugging-face"):
+        return component.get("source") or component["repository"]
+    return Path(component["path"]).stem if component.get("path") else component["name"]
+
+
 def _coordinates(result: Result) -> dict[str, Any]:
     spec = result.spec
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
-    return {kind: spec[kind]["name"] for kind in ("dataset", "model", "attack")} | {
+    return {
         "aggregator": "nnm-" * spec["aggregator"]["nnm"] + spec["aggregator"]["name"],
+        "dataset": _own_name(spec["dataset"]),
+        "model": _own_name(spec["model"]),
+        "attack": spec["attack"]["name"],
         "run": result.name,
         "method": "-".join(part["name"] for part in parts),
         "beta": spec["partition"].get("beta", math.nan),

@@ -40,6 +40,7 @@ class Verdict:
     rejects: bool = True  # whether a share of 0 also bars the client's statistics and side vectors
     memory: Vectors = field(default_factory=dict)
     averages: bool = False  # whether `delta` is the updates' average under `shares`
+    attributes: bool = True  # false for a rule that gave no shares, where equal ones stand in
 
     @classmethod
     def weighted(cls, updates: Tensor, weights: Tensor) -> Verdict:
@@ -77,15 +78,25 @@ class Aggregator(Component):
     def full_title(self) -> str:
         return "NNM + " * self.nnm + self.title
 
-    def combine(self, updates: Tensor, context: Context) -> Verdict:
+    def combine(self, updates: Tensor, context: Context) -> Verdict | Tensor:
+        """The aggregate. A verdict also says whose updates it came from."""
         raise NotImplementedError
+
+    def _verdict(self, updates: Tensor, context: Context) -> Verdict:
+        answer = self.combine(updates, context)
+        if not isinstance(answer, Verdict):
+            equal = updates.new_full(updates.shape[:1], 1 / len(updates))
+            answer = Verdict(answer, equal, attributes=False)
+        if getattr(answer.delta, "shape", None) != updates.shape[1:]:
+            raise UserError(f"aggregator: {self.name} must return a vector as long as an update")
+        return replace(answer, delta=answer.delta.to(updates))
 
     def judge(self, updates: Tensor, context: Context) -> Verdict:
         """What the round loop calls."""
         if not self.nnm:
-            return self.combine(updates, context)
+            return self._verdict(updates, context)
         mixing = mixing_matrix(updates, max(1, len(updates) - context.f))
-        verdict = self.combine(mixing @ updates, context)
+        verdict = self._verdict(mixing @ updates, context)
         return replace(verdict, shares=verdict.shares.to(mixing) @ mixing)
 
     def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
@@ -101,7 +112,11 @@ class Aggregator(Component):
         return self.nnm
 
     def check(self, spec: Spec) -> list[str]:
-        return self.check_cohort(spec.cohort_size, share_of(spec.attack.ratio, spec.cohort_size))
+        heard = spec.devices.heard(spec.cohort_size)
+        notes = self.check_cohort(heard, share_of(spec.attack.ratio, heard))
+        if (part := spec.method.ensemble) and part.divides and self.full_name != "mean":
+            notes.append(f"{self.title} sees each of {part.title}'s clusters alone, however small.")
+        return notes
 
     def check_cohort(self, n: int, f: int) -> list[str]:
         """As `check`, for n updates of which f are hostile."""

@@ -18,7 +18,7 @@ if workflow.is_main_process and not REPORTING:
 PYTHON = shlex.quote(sys.executable)
 FEDCORE = f"{PYTHON} -m fedcore"
 DATA = f"--data-dir {shlex.quote(str(PLAN.store.data_dir))}" if PLAN.store.data_dir else ""
-ENGINE = f"--trainer {PLAN.settings.trainer} --state-mb {PLAN.settings.state_mb}"
+ENGINE = shlex.quote(PLAN.engine)
 # Inputs of the tables and figures, so that an edit to their code redraws them.
 REPORT_CODE = sorted((Path(fedcore.__file__).parent / "report").glob("*.py"))
 TABLES = expand("tables/{study}.{kind}", study=PLAN.studies, kind=["tex", "md", "csv"])
@@ -33,6 +33,7 @@ wildcard_constraints:
     study=one_of(PLAN.studies),
     figure=one_of(PLAN.figures),
     run=r"[\w-]+",
+    search=r"[\w-]+",
     batch=r"\w+",
 
 

@@ -13,8 +13,7 @@ rule train:
     resources:
         **TRAINING_RESOURCES,
     shell:
-        "{FEDCORE} run results/specs/{wildcards.run}.json --out results/runs/{wildcards.run}"
-        " --threads {threads} {ENGINE} --cache resources {DATA} > {log:q} 2>&1"
+        "{FEDCORE} step train {wildcards.run} {ENGINE} --threads {threads} {DATA} > {log:q} 2>&1"
 
 
 # Short runs share a process, since starting torch takes longer than they do.
@@ -29,4 +28,18 @@ rule train_batch:
     resources:
         **TRAINING_RESOURCES,
     shell:
-        "{FEDCORE} step batch {wildcards.batch} --threads {threads} {ENGINE} {DATA} 2> {log:q}"
+        "{FEDCORE} step batch {wildcards.batch} {ENGINE} --threads {threads} {DATA} 2> {log:q}"
+
+
+rule tune:
+    input:
+        lambda wildcards: PLAN.search_inputs(wildcards.search),
+    output:
+        "results/searches/{search}.txt",
+    log:
+        "results/logs/tune/{search}.log",
+    threads: PLAN.settings.threads
+    resources:
+        **TRAINING_RESOURCES,
+    shell:
+        "{FEDCORE} step tune {wildcards.search} {ENGINE} --threads {threads} {DATA} > {log:q} 2>&1"

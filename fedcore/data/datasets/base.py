@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from fedcore.component import Component, in_use, squash
+from fedcore.data.features import Encoder
 from fedcore.data.formats import Array
 from fedcore.data.sources import Files
 from fedcore.errors import UserError, suggest
@@ -40,7 +41,7 @@ class Dataset(Component, Files):
     protocol: ClassVar[str] = "atr"  # for a spec that names none
     classes: ClassVar[int] = 10  # 0 for regression
     compares: ClassVar[bool] = True  # whether a whole copy has exactly `sizes`
-    owned: ClassVar[bool] = False  # whether samples have `owners`
+    owners: ClassVar[int] = 0  # how many writers or users its samples come from
     shares: ClassVar[tuple[float, float]] = (0.6, 0.2)  # of a client: training, validation
     mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
     std: ClassVar[tuple[float, ...]] = (0.3081,)
@@ -69,6 +70,18 @@ class Dataset(Component, Files):
     def settled(self, size: int | None) -> Self:
         """With its options filled in, for a model that takes this image size, or any."""
         return self
+
+    def defaults(self) -> dict[str, Any]:
+        """A fragment of a spec that suits it under any protocol."""
+        return {}
+
+    def knowing(self, facts: Any) -> Self:
+        """With what preparing it found out."""
+        return self
+
+    def fitted(self, training: Array) -> tuple[Self, Encoder | None]:
+        """What turns its inputs into a network's, and itself with their shape."""
+        return self, None
 
     def parts(self) -> list[Dataset]:
         """Other datasets that it is made of; `join` then takes the place of `read`."""

@@ -29,8 +29,8 @@ def shards_in(files: list[Path]) -> list[Shard]:
     for path in files:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                names = sorted(Path(name).name for name in archive.namelist())
-            found += [(path, n) for n in names if n.endswith(".json") and not n.startswith(".")]
+                names = sorted(archive.namelist())
+            found += [(path, n) for n in names if n.endswith(".json") and Path(n).name[0] != "."]
         else:
             found.append((path, path.name))
     return found
@@ -54,7 +54,7 @@ def read_users(shards: list[Shard], convert: Callable[[list[Any]], Array]) -> Sp
 
 @dataclass(frozen=True)
 class Leaf(Dataset):
-    protocol, owned, compares = "pfl", True, False
+    protocol, compares = "pfl", False
     addresses = ("https://federatedscope.oss-cn-beijing.aliyuncs.com/",)
 
     def find_in(self, folder: Path) -> list[Path] | None:
@@ -70,6 +70,7 @@ class Femnist(Leaf):
 
     name, title = "femnist", "FEMNIST"
     shape, classes = (1, 28, 28), 62
+    owners = 200
     checksums: ClassVar[dict[str, Any]] = {"femnist_all_data.zip": None}
     upstream_shards: ClassVar[int] = 36
 
@@ -119,6 +120,7 @@ class Twitter(Leaf):
     name, title = "twitter", "Twitter"
     aliases = ("sent140",)
     modality, shape, classes = "vectors", (50,), 2
+    owners = 660_120
     sizes, compares = (1_600_498, 0), True
     checksums: ClassVar[dict[str, Any]] = {"twitter_all_data.zip": None}
     needs = (Glove(),)

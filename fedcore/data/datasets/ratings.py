@@ -17,10 +17,14 @@ from fedcore.data.sources import first_file
 
 @dataclass(frozen=True)
 class MovieLens(Dataset):
-    modality, protocol, classes, owned = "ratings", "pfl", 0, True
+    modality, protocol, classes = "ratings", "pfl", 0
     shares = (0.7, 0.15)
     addresses = ("https://files.grouplens.org/datasets/movielens/",)
     ratings: ClassVar[str]  # the file's path in the archive
+
+    @property
+    def owners(self) -> int:  # type: ignore[override]
+        return self.shape[0]
 
     def find_in(self, folder: Path) -> list[Path] | None:
         names = (self.ratings, Path(self.ratings).name, *self.checksums)

@@ -31,7 +31,20 @@ class ByLabel(Partition):
     def assign(self, labels: Array, seed: int) -> Assignment:
         self.require_enough(len(labels))
         # NumPy's legacy stream is frozen, and with it seed 0 gives ATR-Bench's own partitions.
-        return self.deal(labels, np.random.RandomState(seed))
+        return self._dealt(labels, np.random.RandomState(seed))
+
+    def _dealt(self, labels: Array, random: np.random.RandomState) -> Assignment:
+        """A plugin's `deal` may be wrong, and nothing later would show it."""
+        dealt = self.deal(labels, random)
+        lists = [np.asarray(rows, np.int64) for rows in dealt.clients]
+        rows = np.concatenate(lists)
+        valid = np.intersect1d(rows, np.arange(len(labels)))
+        if len(lists) != self.clients or not all(map(len, lists)) or len(valid) < len(rows):
+            raise UserError(
+                f"partition: {self.name} must give each of {self.clients} clients some rows, "
+                "and no row twice; mend its `deal`"
+            )
+        return dealt._replace(clients=lists)
 
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
         return self.assign(train.labels, seed)
@@ -42,7 +55,7 @@ class ByLabel(Partition):
         dealt = []
         for pool in pools if self.independent else pools[:1]:
             self.require_enough(len(pool))
-            dealt.append(self.deal(labels[pool], random))
+            dealt.append(self._dealt(labels[pool], random))
         splits = [[pools[k][rows] for rows in each.clients] for k, each in enumerate(dealt)]
         splits += [_in_same_mix(pool, splits[0], labels, random) for pool in pools[len(dealt) :]]
         repair = next((each.repair for each in dealt if each.repair), None)
@@ -79,6 +92,26 @@ class Iid(ByLabel):
 
     def deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
         return Assignment(np.array_split(random.permutation(len(labels)), self.clients))
+
+
+@dataclass(frozen=True)
+class Shards(ByLabel):
+    """Sorted by label and cut into equal shards, a few for each client (McMahan et al., 2017)."""
+
+    name, title = "shards", "Shards"
+
+    shards: Count = 2
+
+    def require_enough(self, samples: int, unit: str = "samples") -> None:
+        super().require_enough(samples // self.shards, f"sets of {self.shards} samples")
+
+    def deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
+        rows = random.permutation(len(labels))
+        pieces = np.array_split(
+            rows[labels[rows].argsort(kind="stable")], self.clients * self.shards
+        )
+        hands = random.permutation(len(pieces)).reshape(self.clients, -1)
+        return Assignment([np.concatenate([pieces[k] for k in hand]) for hand in hands])
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ import numpy as np
 from fedcore.data.datasets import Dataset, Domains, Split
 from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
 from fedcore.errors import NotApplicableError, UserError
-from fedcore.options import Count, Natural, PositiveShare, share_of
+from fedcore.options import Natural, PositiveShare, share_of
 
 if TYPE_CHECKING:
+    from fedcore.data.store import Prepared
     from fedcore.spec import Spec
 
 
@@ -76,21 +77,35 @@ class ByOwner(Partition):
 
     name, title = "natural", "Natural"
 
-    clients: Count = 200
+    clients: Natural = 0  # all, unless given
+
+    def settled(self, dataset: Dataset) -> Partition:
+        if not dataset.owners:
+            raise NotApplicableError(
+                f"partition: {dataset.name} has no writers or users; use dirichlet or iid, or "
+                "name a table's `dataset.client`"
+            )
+        return replace(self, clients=self.clients or dataset.owners)
 
     def check(self, spec: Spec) -> list[str]:
-        if not spec.dataset.owned:
-            raise NotApplicableError(
-                f"partition: {spec.dataset.name} has no writers or users; use dirichlet or iid"
-            )
         return []
 
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
         assert train.owners is not None
-        held = rows_by_owner(train.owners, 0)
+        held = [rows for rows in rows_by_owner(train.owners, 0) if len(rows)]
         chosen = np.sort(np.random.RandomState(seed).permutation(len(held))[: self.clients])
         note = f"The data has {len(held)} owners, so as many clients, not {self.clients}."
         return Assignment([held[k] for k in chosen], note if len(held) < self.clients else None)
+
+    def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
+        if data.test.owners is None or data.train.owners is None:
+            return super().split_three_ways(data, dataset, seed)
+        whole, random = self.split(data.train, dataset, seed), np.random.RandomState([seed, 3])
+        tests = rows_by_owner(data.test.owners, int(data.train.owners.max()) + 1)
+        own = [len(data.train.labels) + tests[data.train.owners[rows[0]]] for rows in whole.clients]
+        cut = (np.split(random.permutation(r), [round(0.75 * len(r))]) for r in whole.clients)
+        train, validation = map(list, zip(*cut, strict=True))
+        return Assignment(train, whole.repair, validation, (), own)
 
 
 @dataclass(frozen=True)

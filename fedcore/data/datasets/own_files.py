@@ -1,0 +1,173 @@
+"""A user's folders of images, NumPy archives and LEAF files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from fedcore.component import squash
+from fedcore.data import folders, formats
+from fedcore.data.datasets.base import Domain, Domains
+from fedcore.data.datasets.leaf import shards_in
+from fedcore.data.datasets.own import FOR_ANY_DATA, Examples, OwnData, UserPath
+from fedcore.errors import UserError, suggest
+from fedcore.options import Count, Name
+
+_TESTS, _TRAINS = {"test", "testing"}, {"train", "training", "val", "valid", "validation"}
+Side = Annotated[Count, Field(ge=8)]
+
+
+def _split_by(names: list[str]) -> list[bool] | None:
+    """Which samples are the test, if these names are all of splits. `val` serves if none is."""
+    words = list(map(squash, names))
+    if not (set(words) <= _TESTS | _TRAINS and len(set(words)) > 1):
+        return None
+    tested = _TESTS if _TESTS & set(words) else _TRAINS - {"train", "training"}
+    return [word in tested for word in words]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtPath(OwnData):
+    path: UserPath
+
+    def files(self) -> list[Path]:
+        return [Path(self.path)]
+
+
+@dataclass(frozen=True)
+class ImageFolder(AtPath):
+    """`<class>/<image>`, perhaps under `<client>/`. One more level may be `train` and `test`."""
+
+    name, aliases = "image-folder", ("images", "folder")
+
+    by: Literal["client", "domain"] | None = None  # what the level above the classes is
+    size: Side | None = None  # the model's unless given, or else 32
+
+    def settled(self, size: int | None) -> Any:
+        if self.by == "domain" and not isinstance(self, DomainFolder):
+            return DomainFolder(path=self.path, size=self.size).settled(size)
+        return replace(self, size=self.size or size or 32)
+
+    def defaults(self) -> dict[str, Any]:
+        partition = {"client": "natural", "domain": "domain", None: None}[self.by]
+        return {"partition": partition, "train": FOR_ANY_DATA}
+
+    def load(self) -> Examples:
+        with folders.opened(self.files()) as tree:
+            paths = self._listed(tree)
+            levels = [list(names) for names in zip(*(p.parts[:-1] for p in paths), strict=True)]
+            *above, classes = levels
+            splits = [found for names in above if (found := _split_by(names))]
+            groups = [names for names in above if len(set(names)) > 1 and not _split_by(names)]
+            if len(groups) != bool(self.by):
+                wanted = f"<{self.by}>/<class>/" if self.by else "<class>/"
+                mend = "set `dataset.by` to client or domain" if groups else "remove `dataset.by`"
+                raise UserError(
+                    f"{self.path}: expected {wanted} folders, and found {paths[0].parent}/; "
+                    + (mend if len(groups) < 2 else "remove a level")
+                )
+            notes = []
+            if left := sum(p.suffix.lower() in folders.SUFFIXES for p in tree.paths) - len(paths):
+                notes.append(f"Images outside the class folders are left out: {left}.")
+            return Examples(
+                tree.images(paths, self.size or 32),
+                [" ".join(name.casefold().split()) for name in classes],
+                clients=groups[0] if self.by == "client" else None,
+                test=splits[0] if splits else None,
+                domains=groups[0] if self.by == "domain" else None,
+                notes=notes,
+            )
+
+    def _listed(self, tree: folders.Tree) -> list[PurePosixPath]:
+        """Those at the commonest depth. Fewer above it are strays; any below it are in doubt."""
+        paths = [p for p in tree.paths if p.suffix.lower() in folders.SUFFIXES and len(p.parts) > 1]
+        if not paths:
+            raise UserError(f"{self.path}: holds no <class>/ folders of images; check the path")
+        depth = np.bincount([len(path.parts) for path in paths]).argmax()
+        if deeper := next((path for path in paths if len(path.parts) > depth), None):
+            raise UserError(f"{self.path}: {deeper} lies deeper than most images; move it")
+        return [path for path in paths if len(path.parts) == depth]
+
+
+@dataclass(frozen=True)
+class DomainFolder(ImageFolder, Domains):
+    """What `image-folder` becomes with `by: domain`."""
+
+    name = "domain-folder"
+
+    by: Literal["domain"] = "domain"
+
+    @property
+    def known(self) -> dict[str, Domain]:  # type: ignore[override]
+        return {name: Domain(name, train, test) for name, train, test in self.facts.domains}
+
+    def settled(self, size: int | None) -> Self:
+        if self.domains:
+            raise UserError("dataset.domains: every folder is a domain; move the others away")
+        return super().settled(size)
+
+
+@dataclass(frozen=True)
+class Npz(AtPath):
+    """Arrays such as `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
+
+    name = "npz"
+
+    inputs: Name | None = None  # the arrays' names, if they are not the usual ones
+    label: Name | None = None
+    client: Name | None = None
+
+    def load(self) -> Examples:
+        with formats.reading(Path(self.path)), np.load(self.path) as archive:
+            arrays = {squash(name): archive[name] for name in archive}
+
+        def joined(key: str, usual: tuple[str, ...]) -> list[Any]:
+            for word in map(squash, [getattr(self, key)] if getattr(self, key) else usual):
+                for forms in (["{}"], ["{}train", "{}test"], ["train{}", "test{}"]):
+                    if all(form.format(word) in arrays for form in forms):
+                        return [arrays[form.format(word)] for form in forms]
+            mend = suggest(getattr(self, key) or "", arrays)
+            raise UserError(f"{self.path}: found no array for `dataset.{key}`; {mend}")
+
+        inputs = joined("inputs", ("x", "inputs", "images", "features", "data"))
+        labels = joined("label", ("y", "labels", "label", "targets", "target"))
+        with formats.reading(Path(self.path)):
+            test = np.repeat([False, True], list(map(len, inputs))) if len(inputs) > 1 else None
+            clients = np.concatenate(joined("client", ())).ravel().tolist() if self.client else None
+            return Examples(np.concatenate(inputs), np.concatenate(labels), clients, test)
+
+
+@dataclass(frozen=True)
+class OwnLeaf(AtPath):
+    """LEAF's JSON: one file, a zip file, or a folder of them, perhaps in `train` and `test`."""
+
+    name = "leaf"
+
+    image: tuple[Count, Count] | tuple[Count, Count, Count] | None = None  # the shape of an `x`
+    field: int | None = None  # the place of the text, if an `x` is a record
+
+    def load(self) -> Examples:
+        root = Path(self.path)
+        files = list(map(Path, folders.files_under(root))) if root.is_dir() else [root]
+        inputs, labels, clients, places = [], [], [], []
+        for path, name in shards_in([f for f in files if f == root or f.suffix == ".json"]):
+            with formats.reading(path):
+                for user, own in json.loads(formats.member(path, name))["user_data"].items():
+                    if len(own["x"]) != len(own["y"]):
+                        raise ValueError(f"user {user} has unequal numbers of inputs and labels")
+                    inputs += [self._input(x) for x in own["x"]]
+                    labels += own["y"]
+                    clients += [user] * len(own["y"])
+                    places += [(path.parent / name).parent.name] * len(own["y"])
+        return Examples(inputs, labels, clients, _split_by(places))
+
+    def _input(self, x: Any) -> Any:
+        x = x if self.field is None else x[self.field]
+        if isinstance(x, list) and any(isinstance(each, str) for each in x[:9]):
+            raise UserError(f"{self.path}: an input is a record; set `dataset.field` to its text's")
+        return x if isinstance(x, str) else np.array(x, np.float32).reshape(self.image or -1)

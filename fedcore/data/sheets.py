@@ -1,0 +1,151 @@
+"""A table's cells as text, from the files that people and spreadsheets save."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from fedcore.data import formats
+from fedcore.errors import UserError, located, needing_extra, suggest
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 100
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
+
+csv.field_size_limit(2**30)
+
+
+class Sheet(NamedTuple):
+    columns: dict[str, list[str]]  # by plain name
+    lines: list[int]  # each row's place in the file
+    separator: str  # empty for Parquet
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", _cleaned(name)).strip().casefold()
+
+
+def read_sheet(path: Path, heading: str, encoding: str | None = None) -> Sheet:
+    """The header is the line that has this heading."""
+    with formats.reading(path):
+        content = formats.unpacked(path)
+        with located(path):
+            if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+                raise UserError("it is a workbook or a zip file; save the table as CSV")
+            if content.startswith(b"PAR1"):
+                return _sheet(_parquet_rows(content), "")
+            text = _decoded(content, encoding)
+            separator, skipped = _header(text, plain_name(heading))
+            return _sheet(_rows(text, separator, skipped), separator)
+
+
+def _cleaned(cell: str) -> str:
+    if not cell.isascii() or not cell.isprintable():
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    cell = cell.strip()
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # Excel's text
+
+
+def _decoded(content: bytes, encoding: str | None) -> str:
+    start = content[:400]
+    if encoding is None and start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif encoding is None and start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif encoding is None and 4 * start.count(0) > len(start):
+        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise UserError(f"dataset.encoding: unknown name '{encoding}'; try utf-8") from None
+    except UnicodeDecodeError as error:
+        # Were it partly UTF-8, one name would come out in two spellings.
+        if encoding or not content.decode(errors="ignore").isascii():
+            line = content.count(b"\n", 0, error.start) + 1
+            raise UserError(
+                f"line {line} is not {encoding or 'UTF-8, as others are'}; "
+                "save it as UTF-8, or set `dataset.encoding`"
+            ) from None
+    windows = {byte: bytes([byte]).decode("cp1252", "ignore") or byte for byte in range(128, 160)}
+    return content.decode("latin-1").translate(windows)
+
+
+def _header(text: str, heading: str) -> tuple[str, int]:
+    """The separator, and the lines above the header: the fullest one that has the heading."""
+    lines = list(islice(io.StringIO(text, newline=""), _MOST_TITLE_LINES))
+    readings = [
+        ([name for cell in cells if (name := plain_name(cell))], separator, skipped)
+        for skipped in range(len(lines))
+        for separator in _SEPARATORS
+        for cells in islice(
+            csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True), 1
+        )
+    ]
+    fitting = [each for each in readings if heading in each[0] and len(each[0]) > 1]
+    if not fitting:
+        names = max((names for names, _, _ in readings), key=len, default=[])
+        mend = suggest(heading, names) if len(names) > 1 else "separate columns by , ; | or tabs"
+        raise UserError(f"no header has the column '{heading}'; {mend}")
+    return max(fitting, key=lambda each: len(each[0]))[1:]
+
+
+def _rows(text: str, separator: str, skipped: int) -> list[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text, newline=""), skipped, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[tuple[int, list[str]]] = []
+    line = skipped + 1
+    for cells in reader:
+        if any(
+            cell.count("\n") > 1 and cell.count(separator) > 2 * len(rows[0][1]) - 3
+            for cell in cells
+            if rows
+        ):
+            raise UserError(f"line {line} opens a quote that swallows the next rows; close it")
+        rows.append((line, cells))
+        line = skipped + reader.line_num + 1
+    return rows
+
+
+def _parquet_rows(content: bytes) -> list[tuple[int, list[str]]]:
+    with needing_extra("data"):
+        import pyarrow.parquet
+
+    table = pyarrow.parquet.read_table(pyarrow.BufferReader(content))
+    names = [name for name in table.column_names if not name.startswith("__index_level_")]
+    cells = (["" if x is None else str(x) for x in table[name].to_pylist()] for name in names)
+    return list(enumerate([names, *map(list, zip(*cells, strict=True))]))
+
+
+def _sheet(rows: list[tuple[int, list[str]]], separator: str) -> Sheet:
+    names = [re.sub(r"^unnamed: \d+$", "", plain_name(name)) for name in rows[0][1]]
+    if repeated := next((name for name in names if name and names.count(name) > 1), None):
+        raise UserError(f"two columns are called '{repeated}'; rename one")
+    width, lines, kept = max(k for k, name in enumerate(names, 1) if name), [], []
+    for line, raw in rows[1:]:
+        cells = list(map(_cleaned, raw))
+        # An empty row, a remark, or the header again where files were joined.
+        if not any(cells) or (not any(cells[1:]) and (len(cells) < width or cells[0][0] == "#")):
+            continue
+        if plain_name(cells[-1]) == names[-1] and list(map(plain_name, cells)) == names:
+            continue
+        if len(cells) < width or any(cells[width:]):
+            raise UserError(
+                f"line {line} has {len(cells)} cells and the header {width}; "
+                "put quotes around a cell that holds the separator, and keep empty cells"
+            )
+        lines.append(line)
+        kept.append(cells[:width])
+    columns = {}
+    for place, (name, *cells) in enumerate(zip(names[:width], *kept, strict=True)):
+        # pandas and R write the rows' numbers in a first column without a name.
+        if name:
+            columns[name] = cells
+        elif any(cells) and not (place == 0 and len(set(cells)) == len(cells)):
+            raise UserError(f"column {place + 1} has values and no name; name or remove it")
+    return Sheet(columns, lines, separator)

@@ -1,0 +1,101 @@
+"""Models that torchvision and Hugging Face know by name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from fedcore.errors import UserError, suggest
+from fedcore.models.base import Model, Shape
+from fedcore.options import Count, Repository
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from fedcore.data.datasets import Dataset
+    from fedcore.data.formats import Array
+    from fedcore.data.store import Store
+    from fedcore.models.networks import Classifier
+    from fedcore.spec import Spec
+
+
+@dataclass(frozen=True)
+class Torchvision(Model):
+    """Any of its classification networks, not pretrained."""
+
+    name, colour = "torchvision", True
+
+    source: str
+    size: Annotated[Count, Field(ge=8)] = 64
+
+    @property
+    def full_title(self) -> str:
+        return self.source
+
+    @property
+    def input_size(self) -> int:
+        return self.size
+
+    @property
+    def normalisation(self) -> Literal["batch", "layer"] | None:  # type: ignore[override]
+        if self.source.startswith(("vit", "swin", "convnext")):
+            return "layer"
+        old = self.source.startswith(("alexnet", "squeezenet", "vgg"))
+        return None if old and not self.source.endswith("bn") else "batch"
+
+    def check(self, spec: Spec) -> list[str]:
+        from torchvision import models
+
+        if self.source not in (known := models.list_models(models)):
+            mend = suggest(self.source, known)
+            raise UserError(f"model.source: torchvision has no '{self.source}'; {mend}")
+        return super().check(spec)
+
+    def build(self, shape: Shape, classes: int) -> nn.Module:
+        from fedcore.models.networks import TorchvisionNetwork
+
+        return TorchvisionNetwork(self.source, self.size, classes)
+
+
+@dataclass(frozen=True)
+class HuggingFace(Model):
+    """Any pretrained model with safetensors weights that can classify a text."""
+
+    name, aliases = "hugging-face", ("hf",)
+    reads, normalisation = ("text",), "layer"
+
+    repository: Repository
+    tokens: Annotated[Count, Field(ge=3)] = 128  # a text is cut here
+
+    @property
+    def full_title(self) -> str:
+        return self.repository
+
+    @property
+    def pretrained(self) -> str:
+        return self.repository
+
+    def network(self, dataset: Dataset, store: Store) -> Classifier:
+        from fedcore.models.text import TextClassifier
+
+        return TextClassifier(store.pretrained(self.pretrained), dataset.classes)
+
+    def encoded(self, inputs: Array, store: Store) -> Array:
+        from fedcore.models.text import tokenised
+
+        return tokenised(inputs, store.pretrained(self.pretrained), self.tokens)
+
+
+@dataclass(frozen=True)
+class BertTiny(HuggingFace):
+    """2 layers of width 128 (Turc et al., 2019), and a new head."""
+
+    name, title = "bert-tiny", "BERT-Tiny"
+
+    repository: Repository = "google/bert_uncased_L-2_H-128_A-2"
+
+    @property
+    def full_title(self) -> str:
+        return self.title

@@ -1,0 +1,147 @@
+"""What `fedcore plan` and `fedcore status` print."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fedcore.errors import UserError
+from fedcore.files import parse_yaml_value, read_yaml, reading_from
+from fedcore.pipeline import paths
+from fedcore.pipeline.plan import Plan
+from fedcore.result import Result
+from fedcore.spec import Spec
+
+STATES = ("done", "diverged", "running", "failed", "waiting")
+
+
+def status_lines(plan: Plan) -> Iterator[str]:
+    states = {run: _state(run) for run in plan.runs}
+    counts = {name: Counter(map(states.get, runs)) for name, runs in plan.runs_of.items()}
+    counts["all"] = Counter(states.values())
+    rows = ([name, *(own[state] for state in STATES)] for name, own in counts.items())
+    yield from _aligned([["study", *STATES], *rows])
+    for state, place in (("diverged", paths.result), ("running", paths.log), ("failed", paths.log)):
+        if runs := [run for run in states if states[run] == state]:
+            yield f"\n{state}:"
+            yield from (f"  {place(run)}" for run in runs)
+
+
+def _state(run: str) -> str:
+    """A job that was killed has left its log and no result, and so counts as failed."""
+    if paths.result(run).exists():
+        try:
+            return (
+                "done"
+                if Result.load(paths.result(run).parent).status == "completed"
+                else "diverged"
+            )
+        except UserError:
+            return "failed"
+    if not paths.log(run).exists():
+        return "waiting"
+    try:
+        with FileLock(paths.busy(run), timeout=0):
+            return "failed"
+    except Timeout:
+        return "running"
+
+
+def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
+    pending = {run: spec for run, spec in plan.runs.items() if run in plan.pending}
+    with reading_from():
+        lacking = {run: plan.store.lacking(spec) for run, spec in pending.items()}
+    ready = [spec for run, spec in pending.items() if not lacking[run]]
+    seconds = _estimates(ready, plan, probe_seconds)
+
+    def row(name: str, runs: Iterable[str]) -> list[object]:
+        own = list(runs)
+        left = [run for run in own if run in pending]
+        searches = {pending[run].search.name: run for run in left if pending[run].tune}
+        total = sum(seconds.get(run, 0) for run in left) + sum(
+            seconds.get(run, 0) * len(tune.candidates())
+            for search, run in searches.items()
+            if (tune := pending[run].tune) and not paths.searched(search).exists()
+        )
+        unknown = sum(run not in seconds for run in left)
+        estimate = [_duration(total)] * (unknown < len(left)) + [f"{unknown} not probed"] * bool(
+            unknown
+        )
+        return [name, len(own), len(own) - len(left), len(left), " + ".join(estimate) or "-"]
+
+    yield f"Preset {plan.settings.preset}: {plan.preset.description}.\n"
+    rows = [row(name, runs) for name, runs in (plan.runs_of | {"all": plan.runs}).items()]
+    yield from _aligned([["study", "runs", "done", "to do", "time"], *rows])
+    needed = sorted({name for names in lacking.values() for name in names})
+    yield f"\nTo download: {', '.join(needed) or 'nothing'}."
+    if seconds:
+        yield (
+            "Times are for one job after another on this machine, without start-up, and as if no "
+            "run stopped early."
+        )
+    if len(seconds) < len(pending):
+        yield "A run is probed only if its data is at hand, and as far as --probe-seconds reaches."
+
+
+def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]:
+    """A probe for each task, then while time remains for each method and rule on it."""
+    if not (specs and budget):
+        return {}
+    from fedcore.pipeline.probe import seconds_of
+
+    def task(spec: Spec) -> object:
+        return spec.protocol, spec.dataset, spec.model, spec.cohort_size, spec.train.batch_size
+
+    def variant(spec: Spec) -> object:
+        return (
+            task(spec),
+            spec.method,
+            spec.aggregator.full_name,
+            spec.train.epochs,
+            spec.train.steps,
+        )
+
+    def work(spec: Spec) -> float:
+        return spec.train.rounds * (spec.train.steps or spec.train.epochs)
+
+    # The plainest run stands for its task.
+    plainest = sorted(specs, key=lambda s: (s.method.name != "fedavg", s.aggregator.name != "mean"))
+    rates: dict[object, float] = {}
+    end = time.monotonic() + budget
+    for kind in (task, variant):
+        for spec in plainest:
+            if kind(spec) not in rates and time.monotonic() < end:
+                found = seconds_of(spec, plan.store, plan.settings.threads, plan.settings.trainer)
+                rates[variant(spec)] = found / work(spec)
+                rates.setdefault(task(spec), found / work(spec))
+    known = (spec for spec in specs if task(spec) in rates)
+    return {s.name: work(s) * rates.get(variant(s), rates[task(s)]) for s in known}
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{float(f'{seconds / length:.2g}'):g} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _aligned(rows: list[list[object]]) -> Iterator[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for first, *cells in rows:
+        numbers = (str(cell).rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        yield "  ".join([str(first).ljust(widths[0]), *numbers])
+
+
+def project_plan(overrides: list[str], configfile: Path | None) -> Plan:
+    """As Snakemake would make it in this folder, with `--configfile` and `--config`."""
+    if not Path("config/config.yaml").exists():
+        raise UserError("there is no config/config.yaml here; run this where you run snakemake")
+    config = read_yaml(Path("config/config.yaml")) | (read_yaml(configfile) if configfile else {})
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise UserError(f"'{override}': expected key=value, such as preset=laptop")
+        config[key] = parse_yaml_value(value)
+    return Plan(config, Path("config"))

@@ -1,0 +1,52 @@
+"""All that a component of your own needs. See docs/extending.md."""
+
+from fedcore.data.datasets.own import Examples, OwnData
+from fedcore.data.formats import Array
+from fedcore.data.partitions import Assignment, ByLabel
+from fedcore.data.samples import Samples
+from fedcore.engine.job import Batch, Fit, Job, Pass, sample_losses
+from fedcore.engine.state import Client, Held, Server, Step, Update
+from fedcore.errors import NotApplicableError, UserError
+from fedcore.methods import Part, Stage
+from fedcore.models import Model
+from fedcore.options import Count, Natural, NonNegative, Positive, Share
+from fedcore.randomness import normal_like, stream
+from fedcore.spec import Spec
+from fedcore.trust import Aggregator, Attack, Context, Sight, Verdict
+
+__all__ = [
+    "Aggregator",
+    "Array",
+    "Assignment",
+    "Attack",
+    "Batch",
+    "ByLabel",
+    "Client",
+    "Context",
+    "Count",
+    "Examples",
+    "Fit",
+    "Held",
+    "Job",
+    "Model",
+    "Natural",
+    "NonNegative",
+    "NotApplicableError",
+    "OwnData",
+    "Part",
+    "Pass",
+    "Positive",
+    "Samples",
+    "Server",
+    "Share",
+    "Sight",
+    "Spec",
+    "Stage",
+    "Step",
+    "Update",
+    "UserError",
+    "Verdict",
+    "normal_like",
+    "sample_losses",
+    "stream",
+]
