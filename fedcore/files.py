@@ -18,6 +18,7 @@ from fedcore.errors import UserError
 
 T = TypeVar("T")
 
+_UNSEEN = {"\t": "use spaces, not tabs", "\u00a0": "a space here is a no-break one; type it anew"}
 _READING: ContextVar[tuple[Path, dict[Any, Any]] | None] = ContextVar("reading", default=None)
 
 
@@ -52,7 +53,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = error.context_mark.line + 1 if error.context_mark else line
         context = f" ({error.context} from line {opened})" if opened != line else ""
-        raise UserError(f"{path}: line {line}: {error.problem}{context}; mend the YAML") from None
+        above = b"\n".join(path.read_bytes().splitlines()[max(0, line - 2) : line])
+        mend = next(
+            (mend for odd, mend in _UNSEEN.items() if odd.encode() in above), "mend the YAML"
+        )
+        raise UserError(f"{path}: line {line}: {error.problem}{context}; {mend}") from None
     except yaml.YAMLError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:  # YAML took a value for a date or a number that it is not

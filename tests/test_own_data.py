@@ -77,7 +77,7 @@ FORMS = {
     "headers": CLEAN.replace("site,dose mg,ward,outcome", " SITE,Dose_mg ,Ward,Outcome"),
     "joined files": CLEAN.replace("7,,Café,no\n", "7,,Café,no\nsite,dose mg,ward,outcome\n"),
     "trailing commas": CLEAN.replace("\n", ",,\n"),
-    "spellings": CLEAN.replace("yes", "Yes", 1).replace(",,", ",N/A,").replace("007", '="007"'),
+    "spellings": CLEAN.replace("yes", "Ｙes.", 1).replace(",,", ",N/A,").replace("007", '="007"'),
     "row numbers": pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False).to_csv(),
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -126,6 +126,11 @@ AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
 def test_what_is_ambiguous_or_wrong_is_named(content, options, message):
     with pytest.raises(UserError, match=message):
         resolve({"dataset": table(content, **options).to_dict()})
+
+
+def test_a_class_of_one_sample_gets_a_footnote():
+    notes = resolve({"dataset": table(CLEAN.replace("yes", "yse", 1)).to_dict()}).caveats
+    assert notes == ["The class 'yse' has one sample."]
 
 
 def test_options_settle_what_is_ambiguous():

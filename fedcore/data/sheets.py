@@ -17,6 +17,7 @@ from fedcore.errors import UserError, located, needing_extra, suggest
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 csv.field_size_limit(2**30)
 
@@ -47,7 +48,7 @@ def read_sheet(path: Path, heading: str, encoding: str | None = None) -> Sheet:
 
 def _cleaned(cell: str) -> str:
     if not cell.isascii() or not cell.isprintable():
-        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE).translate(_FULL_WIDTH)
     cell = cell.strip()
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # Excel's text
 

@@ -69,7 +69,7 @@ def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
         part for name in names or known for part in ([name] if name in known else name.split(","))
     )
     for name in given:
-        elsewhere = name.endswith((".yaml", ".yml"))
+        elsewhere = name.lower().endswith((".yaml", ".yml"))
         path = Path(name).expanduser() if elsewhere else named_file(folder, name.strip(), "studies")
         if files.setdefault(path.stem, path) != path:
             raise UserError(f"studies: {files[path.stem]} and {path} have one name; rename one")
@@ -77,7 +77,9 @@ def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
 
 
 def yaml_files(folder: Path) -> dict[str, Path]:
-    found = (path for path in sorted(folder.glob("[!.]*")) if path.suffix in (".yaml", ".yml"))
+    found = (
+        path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")
+    )
     return {path.stem: path for path in found}
 
 

@@ -195,6 +195,7 @@ def _examined(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
     counts = (
         (name, *(int(np.sum(s.domains == k)) for s in splits)) for k, name in enumerate(places)
     )
+    lone = np.flatnonzero(np.bincount(labels) == 1)  # probably misspelt
     facts = Facts(
         modality,
         inputs.shape[1:],
@@ -204,7 +205,7 @@ def _examined(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
         content.hexdigest(),
         list(counts),  # type: ignore[arg-type]
         examples.columns,
-        examples.notes,
+        [*examples.notes, *(f"The class '{names[k]}' has one sample." for k in lone[:3])],
     )
     return (splits[0], splits[1]), facts
 

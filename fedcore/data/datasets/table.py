@@ -171,7 +171,7 @@ class Table(OwnData):
 
 
 def _category(cell: str) -> str:
-    return " ".join(cell.casefold().split())
+    return " ".join(cell.casefold().split()).removesuffix(".")
 
 
 def _numeric(cells: set[str]) -> set[str]:
