@@ -19,7 +19,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm

@@ -134,3 +134,10 @@ def test_idle_privacy_and_devices_rename_no_run():
         )
         == 3
     )
+
+
+def test_a_rule_is_checked_against_the_updates_that_reach_it():
+    with pytest.raises(UserError, match="krum cannot be computed for 2 clients"):
+        resolve(personal(aggregator="krum", devices=UNEQUAL))
+    (note,) = resolve(personal(aggregator="median", method="hypcluster")).caveats
+    assert "clusters alone" in note

@@ -287,3 +287,32 @@ def test_a_backdoor_is_measured_on_each_honest_clients_own_model():
 
 def test_fedavg_is_named_only_where_it_says_something():
     assert [Method.parse(name).name for name in ("ft", "fedavg-ditto")] == ["fedavg-ft", "ditto"]
+
+
+def test_a_searched_server_rate_goes_only_to_the_optimiser_it_was_found_for():
+    def rates(method):
+        return [p.server_lr for p in resolve({"dataset": "cora", "method": method}).method.parts]
+
+    assert rates("scaffold-fedopt") == [0.25, 1.5]
+    assert rates({"name": "fedopt", "optimizer": "adam"}) == [None]
+
+
+def test_an_isolated_client_that_blows_up_keeps_its_best_round(monkeypatch):
+    def plan(self, job, client, server):
+        return job.trained_with(lr=1e30, clip=None) if (client.id, server.round) == (3, 2) else job
+
+    monkeypatch.setattr(Part.find("isolated"), "plan", plan)
+    each = fedcore.run(personal(method="isolated", train={"rounds": 5, "eval_every": 1})).per_client
+    assert (each["best-round"][3], each["convergence-round"][3]) == (2, 3)
+    assert each["convergence-round"][4] == 5 and None not in each["accuracy"]
+
+
+def test_measuring_a_backdoor_costs_the_method_nothing():
+    clean, attacked = (fedcore.run(personal(attack=a)).per_client for a in ("none", "backdoor"))
+    honest = np.logical_not(attacked["attacker"])
+    assert np.array_equal(np.array(clean["flops"])[honest], np.array(attacked["flops"])[honest])
+
+
+def test_global_train_needs_only_the_pool_to_fill_a_batch():
+    train = {"drop_last": True, "batch_size": 512}
+    assert not fedcore.run(personal(method="global-train", train=train)).provenance["warnings"]

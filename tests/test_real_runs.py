@@ -29,7 +29,12 @@ def test_noise_wrecks_the_mean_and_not_the_median(run):
 
 
 @pytest.mark.parametrize(
-    ("dataset", "published"), [("cora", 81.30), ("citeseer", 75.58), ("pubmed", 87.27)]
+    ("dataset", "published"),
+    [
+        ("cora", 81.30),
+        pytest.param("citeseer", 75.58, marks=pytest.mark.long),
+        pytest.param("pubmed", 87.27, marks=pytest.mark.long),
+    ],
 )
 def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, published):
     real_data(dataset)

@@ -87,3 +87,10 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 @pytest.mark.parametrize("changes", [{"devices": "unequal"}, {"privacy": "nbafl"}], ids=str)
 def test_the_clock_and_the_noise_resume_exactly(changes, tmp_path):
     assert_resumes_exactly(personal(train={"rounds": 6, "eval_every": 1}, **changes), tmp_path)
+
+
+def test_a_users_own_files_in_the_folder_are_left_alone(tmp_path):
+    (tmp_path / "clients").mkdir()
+    (tmp_path / "clients/a.csv").write_text("mine")
+    fedcore.run(personal(method="ditto"), tmp_path, state_mb=0)
+    assert [path.name for path in (tmp_path / "clients").iterdir()] == ["a.csv"]
