@@ -24,6 +24,7 @@ state_mb: 1024 # RAM for the clients' own state in a job; the rest goes to disk
 tensorboard: false # True logs each run to results/runs/<run>/tensorboard/
 
 # What a training job asks of Slurm.
+runs_per_job: null # short runs may share a job and its GPU; null takes the preset's
 gpus: 1 # 0 for a cluster without GPUs
 slurm_account: null
 slurm_partition: null

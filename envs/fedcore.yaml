@@ -1,4 +1,4 @@
-# From the repository's root: conda env create --file envs/fedcore.yaml
+# From the project's root: conda env create --file envs/fedcore.yaml
 name: fedcore
 channels:
   - conda-forge
@@ -7,4 +7,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable ..
+      - --editable ..[all]

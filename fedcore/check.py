@@ -60,7 +60,7 @@ class _StopError(Exception):
 
 def examine(component: type[Component], store: Store) -> Iterator[Finding]:
     try:
-        trial = _Trial(component, Runner(store, "cpu", 1))
+        trial = Trial(component, Runner(store, "cpu", 1))
     except UserError as error:
         needs_input = "missing; add it" in str(error) or "is not at hand" in str(error)
         yield Finding("can run", "skipped" if needs_input else "NO", str(error))
@@ -84,7 +84,7 @@ def examine(component: type[Component], store: Store) -> Iterator[Finding]:
         yield Finding(question, "skipped" if passed is None else "yes" if passed else "NO", detail)
 
 
-class _Trial:
+class Trial:
     def __init__(self, component: type[Component], runner: Runner) -> None:
         self._component, self._runner, self._kind = component, runner, component.kind
         own: dict[str, Any] = {self._kind: {"name": component.name}}
@@ -109,20 +109,20 @@ class _Trial:
             raise UserError(f"it needs {dataset.name}, which is not at hand in $FEDCORE_DATA")
         self._first: Result | None = None
 
-    def _run(self, spec: Spec) -> Result:
+    def run(self, spec: Spec) -> Result:
         return self._runner.run(spec, None)
 
     def _reference(self) -> Result:
-        self._first = self._first or self._run(self._spec)
+        self._first = self._first or self.run(self._spec)
         return self._first
 
-    def _with(self, **changes: Any) -> Spec:
+    def changed(self, **changes: Any) -> Spec:
         return resolve(overlay(self._given, changes))
 
     def learns(self) -> tuple[bool | None, str]:
         if self._kind == "attack":
             return None, "an attack need not let the model learn"
-        spec, rows = self._with(train={"rounds": MOST_ROUNDS}), []
+        spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
         store = self._runner.store
         labels = store.prepare(spec.dataset).labels
         if spec.dataset.classes:
@@ -149,7 +149,7 @@ class _Trial:
         )
 
     def repeats(self) -> tuple[bool | None, str]:
-        same = _outcome(self._reference()) == _outcome(self._run(self._spec))
+        same = _outcome(self._reference()) == _outcome(self.run(self._spec))
         return (
             same,
             "" if same else "draw random numbers from `stream`, and keep no state of its own",
@@ -163,7 +163,7 @@ class _Trial:
             with suppress(_StopError):
                 self._runner.run(self._spec, Path(folder), stop)
             # Another run in between changes any state that the checkpoint does not hold.
-            self._run(replace(self._spec, seed=1))
+            self.run(replace(self._spec, seed=1))
             same = _outcome(self._runner.run(self._spec, Path(folder))) == _outcome(
                 self._reference()
             )
@@ -184,7 +184,7 @@ class _Trial:
             partition, train["sample_rate"] = {"clients": 100}, 0.1
         else:
             return None, "its data cannot be dealt into such clients"
-        result = self._run(self._with(partition=partition, train=train))
+        result = self.run(self.changed(partition=partition, train=train))
         dropped = sum(row["dropped"] for row in result.history) * (self._kind != "attack")
         if result.status != "completed" or dropped:
             return False, "its updates or its model are not finite there"
@@ -195,7 +195,7 @@ class _Trial:
         if usual in (None, self._component.name):
             return None, "there is nothing to compare with"
         train = {"rounds": 8}
-        ours, theirs = (self._run(self._with(train=train, **c)) for c in ({}, {self._kind: usual}))
+        ours, theirs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))
         metric = "weighted-loss" if self._spec.scores_clients else "loss"
         first, second = (
             [row.get(metric, np.inf) for row in each.history] for each in (ours, theirs)

@@ -10,13 +10,14 @@ import typer
 
 from fedcore.component import Component
 from fedcore.data.store import Store
-from fedcore.errors import UserError, located
+from fedcore.errors import UserError, in_words, located
 from fedcore.evaluation.metrics import HEADLINES
 from fedcore.files import atomic, to_json, write_text
 from fedcore.methods import Part
 from fedcore.pipeline import overview, paths, steps
 from fedcore.plugin_loader import load
 from fedcore.progress import showing_progress
+from fedcore.project import lay_out
 from fedcore.protocol import PROTOCOLS
 from fedcore.running import Runner
 from fedcore.spec import KINDS, load_spec
@@ -65,6 +66,12 @@ def run(
     shown = [name for name in HEADLINES if name in result.metrics] or result.metrics
     metrics = "".join(f", {name} {result.metrics[name]:.2f}" for name in shown)
     print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Made if need be.")] = Path()) -> None:
+    """Lay out a project: the workflow, its config and studies, and the examples."""
+    print(f"wrote {len(lay_out(folder))} files; in {folder.resolve()}, run `snakemake all`")
 
 
 @app.command()
@@ -169,5 +176,5 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:  # a full disk, or a folder that cannot be written
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {in_words(error)}", file=sys.stderr)
         sys.exit(1)

@@ -1,6 +1,7 @@
 """Mistakes that the user can mend. The command line prints them without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -29,6 +30,13 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UserError(f"{error.name} is missing; run `pip install 'fedcore[{extra}]'`") from None
+
+
+def in_words(error: OSError) -> str:
+    if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror}; make room and run again, which goes on from what was saved"
 
 
 def suggest(word: object, known: Iterable[str]) -> str:

@@ -15,6 +15,7 @@ from typing import IO, Any, TypeVar
 import yaml
 
 from fedcore.errors import UserError
+from fedcore.limits import MOST_YAML_BYTES, MOST_YAML_VALUES
 
 T = TypeVar("T")
 
@@ -24,6 +25,12 @@ _READING: ContextVar[tuple[Path, dict[Any, Any]] | None] = ContextVar("reading",
 
 class _Loader(yaml.SafeLoader):
     """YAML that reads `1e-3` as a number and refuses a repeated key."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if _values_under(node, {}) > MOST_YAML_VALUES:
+            problem = f"its aliases expand to over {MOST_YAML_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -36,6 +43,15 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _values_under(node: yaml.Node, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        pairs = isinstance(node, yaml.MappingNode)
+        children = [n for pair in node.value for n in pair] if pairs else node.value
+        scalar = isinstance(node, yaml.ScalarNode)
+        known[id(node)] = 1 if scalar else 1 + sum(_values_under(n, known) for n in children)
+    return known[id(node)]
+
+
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float",
     re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
@@ -46,7 +62,13 @@ _Loader.add_implicit_resolver(
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML or JSON file, in UTF-8 or UTF-16."""
     try:
+        if path.stat().st_size > MOST_YAML_BYTES:
+            raise UserError(f"{path}: is over {MOST_YAML_BYTES >> 20} MB; name a spec or a study")
         content = yaml.load(path.read_bytes(), _Loader)
+    except UserError:
+        raise
+    except RecursionError:
+        raise UserError(f"{path}: is nested too deeply, or holds itself; flatten it") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}; check the path") from None
     except yaml.MarkedYAMLError as error:
@@ -116,6 +138,9 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

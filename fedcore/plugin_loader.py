@@ -22,6 +22,7 @@ from fedcore.files import found, remembered
 ENTRY_POINTS = "fedcore.plugins"
 
 _LOADED: dict[Origin, list[type[Component]]] = {}
+_READ: set[Path] = set()
 
 
 def load(given: Any) -> list[type[Component]]:
@@ -67,8 +68,9 @@ def _components(entry: str) -> list[type[Component]]:
 
 
 def _completed(cls: type[Component], origin: Origin) -> type[Component]:
-    if "__dataclass_fields__" not in vars(cls):  # or else its options would be mere attributes
-        dataclasses.dataclass(frozen=True)(cls)
+    for each in reversed(cls.__mro__):  # or else its options would be mere attributes
+        if issubclass(each, Component) and "__dataclass_fields__" not in vars(each):
+            dataclasses.dataclass(frozen=True)(each)
     cls.origin = origin
     return cls
 
@@ -76,16 +78,21 @@ def _completed(cls: type[Component], origin: Origin) -> type[Component]:
 def _executed(files: dict[Path, bytes], content: str) -> ModuleType:
     """From the bytes that were hashed, and with the neighbours that it imports read afresh."""
     path = next(iter(files))
+    _READ.update(files)  # another plugin's neighbour may have the same name
     for name, known in list(sys.modules.items()):
-        if Path(vars(known).get("__file__") or "") in files and not name.startswith("fedcore"):
+        if Path(vars(known).get("__file__") or "") in _READ and not name.startswith("fedcore"):
             del sys.modules[name]
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
     importlib.invalidate_caches()
     module = ModuleType(f"fedcore_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:8]}_{content}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    exec(compile(files[path], path, "exec"), vars(module))
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(files[path], path, "exec"), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    if str(path.parent) not in sys.path:  # for imports inside its functions
+        sys.path.append(str(path.parent))
     return module
 
 

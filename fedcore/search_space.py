@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from fedcore.component import squash
+from fedcore.component import Component
 from fedcore.errors import UserError
-from fedcore.methods import Method, Part
+from fedcore.limits import MOST_TRIALS
+from fedcore.methods import Part
+from fedcore.models import Model
 from fedcore.options import Count, Options, Seed
 from fedcore.randomness import stream
+from fedcore.trust import Aggregator
+
+if TYPE_CHECKING:
+    from fedcore.spec import Spec
+
+_OWNERS: dict[str, type[Component]] = {base.kind: base for base in (Part, Model, Aggregator)}
 
 Settings = dict[str, Any]  # by dotted key, such as `train.lr` or `ditto.lam`
 
 
 @dataclass(frozen=True)
 class Tune(Options):
-    trials: Count = 10  # at most; FedAvg's whole grid has as many
+    trials: Annotated[Count, Field(le=MOST_TRIALS)] = 10  # at most; FedAvg's whole grid has as many
     seed: Seed = 1  # of the trials, whatever the seed of the run that takes the winner
     space: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = None
 
-    def settled(
-        self, usual: Mapping[str, list[Any]], method: Method, given: Mapping[str, Any]
-    ) -> Tune:
-        """Without a space of its own: the protocol's, less what the user has set."""
+    def settled(self, usual: Mapping[str, list[Any]], spec: Spec, given: Mapping[str, Any]) -> Tune:
+        """With the keys that this spec has. The protocol's also leave out what the user has set."""
         if self.space is not None:
-            return self
+            own = {
+                key: values for key, values in self.space.items() if _places(spec.to_dict(), key)
+            }
+            return replace(self, space=own)
         items = given.get("method")
         fixed = {
             option
@@ -40,7 +50,7 @@ class Tune(Options):
         fixed |= {"server_lr"} if "optimizer" in fixed else set()  # the usual values are SGD's
         train = set(given.get("train") or ())
         train |= {"epochs"} if "steps" in train else set()
-        taken = {"train": train} | {part.name: fixed for part in method.parts}
+        taken = {"train": train} | {part.name: fixed for part in spec.method.parts}
         named = ((key, *key.split(".")) for key in usual)
         space = {k: usual[k] for k, of, option in named if of in taken and option not in taken[of]}
         return replace(self, space=space)
@@ -65,30 +75,31 @@ class Tune(Options):
 
 def with_settings(spec: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """A resolved spec, as plain data, with these values and without its search."""
-    changed = {key: value for key, value in spec.items() if key != "tune"}
-    parts = [
-        dict(p) for p in (spec["method"] if isinstance(spec["method"], list) else [spec["method"]])
-    ]
+    changed = copy.deepcopy({key: value for key, value in spec.items() if key != "tune"})
     for key, value in settings.items():
-        owner, _, option = key.partition(".")
-        if owner in ("train", "model", "aggregator") and option:
-            changed[owner] = {**changed[owner], option: value}
-            continue
-        part = Part.find(owner)
-        takers = [
-            each
-            for each in parts
-            if option in each
-            and (owner == "method" or (part and squash(part.name) == squash(each["name"])))
-        ]
-        if len(takers) > 1 or not (takers or (part and option in part.option_names())):
-            raise UserError(
-                f"'{key}' names no single option; write it as train.lr, model.hidden, "
-                "aggregator.tau, or ditto.lam"
-            )
-        for each in takers:  # none if it is for another of a study's methods
-            each[option] = value
-    return changed | {"method": parts}
+        for options in _places(changed, key):
+            options[key.partition(".")[2]] = value
+    return changed
+
+
+def _places(spec: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    """The mapping that holds this option; none if it is for another cell of a study."""
+    owner, _, option = key.partition(".")
+    parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
+    if part := Part.find(owner):
+        places, known = [each for each in parts if each["name"] == part.name], part.option_names()
+    elif base := _OWNERS.get(owner):
+        places = parts if owner == "method" else [spec[owner]]
+        known = [name for each in base.registered().values() for name in each.option_names()]
+    else:
+        places, known = [spec["train"]], list(spec["train"]) * (owner == "train")
+    places = [each for each in places if option in each]
+    if option not in known or len(places) > 1:
+        raise UserError(
+            f"tune.space: '{key}' names no single option; write it as train.lr, model.hidden, "
+            "aggregator.tau, or ditto.lam"
+        )
+    return places
 
 
 def in_words(settings: Settings) -> str:

@@ -14,6 +14,7 @@ from fedcore.data.partitions import Partition
 from fedcore.devices import Devices
 from fedcore.errors import NotApplicableError, UserError, located, suggest
 from fedcore.files import digest, read_yaml, reading_from, remembered, slug
+from fedcore.limits import MOST_CLIENTS
 from fedcore.methods import Method, Part
 from fedcore.models import Model
 from fedcore.options import (
@@ -167,6 +168,8 @@ class Spec:
             )
         if self.tune and not self.scores_clients:
             raise UserError("tune: it needs validation data, which only `protocol: pfl` has")
+        if self.partition.clients > MOST_CLIENTS:
+            raise UserError(f"partition.clients: at most {MOST_CLIENTS:,} are simulated; use fewer")
         if self.participants < 1:
             raise UserError("train.unseen: it leaves no client to train; set it to 0")
 
@@ -245,7 +248,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     )
     if (tune := merged.get("tune", False)) is not False:
         asked = validate(Tune, {} if tune is True else tune, "tune")
-        settled = asked.settled(protocol.search_space(dataset), spec.method, given)
+        settled = asked.settled(protocol.search_space(dataset), spec, given)
         spec = dataclasses.replace(spec, tune=settled)
     spec.caveats  # noqa: B018 - an impossible combination is refused here
     if spec.tune:

@@ -3,4 +3,5 @@
 executor: slurm
 jobs: 50
 retries: 2
+slurm-requeue: true
 latency-wait: 30

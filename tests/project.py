@@ -7,6 +7,8 @@ from pathlib import Path
 
 import yaml
 
+from fedcore.project import lay_out
+
 ROOT = Path(__file__).parents[1]
 TINY = {"train": {"rounds": 2, "epochs": 1}}
 
@@ -15,9 +17,7 @@ class Project:
     def __init__(self, folder, studies=None):
         """With `studies`, those replace the shipped ones."""
         self.folder = folder
-        for name in ("workflow", "config", "profiles", "slurm", "reports", "examples"):
-            shutil.copytree(ROOT / name, folder / name)
-        shutil.copy(ROOT / "Snakefile", folder)
+        lay_out(folder)
         if studies is not None:
             for path in folder.glob("config/studies/*"):
                 path.unlink()

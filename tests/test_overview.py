@@ -70,8 +70,8 @@ def test_status_tells_every_state_apart(planned, tmp_path):
     paths.batch("x").write_text(f"{done} {failed} {diverged}")
     with pytest.raises(SystemExit, match="dataset: missing"):
         steps.batch("x", plan.engine)
-    paths.log(running).touch()
-    with FileLock(paths.busy(running)):
+    paths.log(running).write_text("round 1")
+    with FileLock(paths.busy(paths.log(running))):
         text = "\n".join(overview.status_lines(plan))
     assert re.search(r"^wild +1 +1 +1 +1 +1$", text, re.MULTILINE)
     assert (
@@ -82,6 +82,18 @@ def test_status_tells_every_state_apart(planned, tmp_path):
         f"running:\n  {paths.log(running)}" in text
         and f"diverged:\n  {paths.result(diverged)}" in text
     )
+
+
+def test_status_names_the_log_of_a_search_or_a_download_that_failed(planned):
+    plan = planned("studies=a,examples/my_method.yaml", "methods=fedavg")
+    logs = [paths.log("usps", "download"), paths.log(next(iter(plan.searches)), "tune")]
+    for log in logs:
+        log.parent.mkdir(parents=True)
+        log.write_text("error: no")
+    lines = list(overview.status_lines(plan))
+    assert re.fullmatch(r"all +0 +0 +0 +5 +2", lines[3]) and lines[-2:] == [
+        f"  {log}" for log in logs
+    ]
 
 
 def test_a_job_refuses_a_plugin_that_was_edited_after_planning(planned, tmp_path):

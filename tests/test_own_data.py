@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import itertools
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -80,6 +82,7 @@ FORMS = {
     "spellings": CLEAN.replace("yes", "Ｙes.", 1).replace(",,", ",N/A,").replace("007", '="007"'),
     "row numbers": pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False).to_csv(),
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
+    "units": re.sub(r"(\d),(C|w|,)", r"\1 mg,\2", CLEAN).replace("7 mg,,", "7,,"),
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(),
 }
@@ -104,6 +107,12 @@ AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
         (CLEAN.replace("1234.5", "1234,5", 1), {}, "line 2 has 5 cells and the header 4"),
         (CLEAN.replace("ward b,", "", 1), {}, "line 3 has 3 cells"),
         (CLEAN.replace("ward b", '"ward b', 1), {}, "line 3"),
+        (
+            CLEAN.replace("ward b", '"ward b', 1).replace("7,,Café", '7,,6" tall', 1),
+            {},
+            "line 3 opens",
+        ),
+        (CLEAN.replace("yes", "+").replace("no", "-"), {}, "list it in `dataset.not_missing`"),
         (CLEAN.replace("NA,", ",", 1), {}, "line 3 has no 'site'"),
         (CLEAN + "Total,99,,6\n", {}, "line 14 looks like a total"),
         (CLEAN.replace("ward,", "Dose-mg,"), {}, "two columns are called 'dose mg'"),
@@ -131,6 +140,22 @@ def test_what_is_ambiguous_or_wrong_is_named(content, options, message):
 def test_a_class_of_one_sample_gets_a_footnote():
     notes = resolve({"dataset": table(CLEAN.replace("yes", "yse", 1)).to_dict()}).caveats
     assert notes == ["The class 'yse' has one sample."]
+
+
+def test_a_row_that_holds_the_labels_heading_is_no_header():
+    frame = pd.DataFrame({"site": "a", "x": range(9), "outcome": ["stay", "outcome", "stay"] * 3})
+    found = table(frame.to_csv()).load()
+    assert found.columns == [("x", None)] and len(found.labels) == 9
+
+
+def test_a_text_may_span_lines():
+    assert (
+        table(CLEAN.replace("ward b", '"one, two,\nthree, four,\nfive"'), text="ward")
+        .load()
+        .inputs[1]
+        .count("\n")
+        == 2
+    )
 
 
 def test_options_settle_what_is_ambiguous():
@@ -237,7 +262,21 @@ def test_the_level_above_the_classes_is_a_client_or_a_domain(tmp_path):
     result = fedcore.run(domains)
     assert {"accuracy/007", "accuracy/NA", "accuracy/é &"} < set(result.metrics)
     assert resolve(result.spec).name == result.name
+    assert sum(result.client_sizes) == 20  # all but the test's 4
+    own = fedcore.run(domains | {"protocol": "pfl"})
+    assert sum(own.per_client["test-size"]) == 4
+    (tmp_path / "images/007").rename(tmp_path / "images/008")
+    assert resolve(domains).name != result.name
     assert "out-client-accuracy" in fedcore.run(domains | {"partition": {"held_out": "NA"}}).metrics
+
+
+def test_class_folders_keep_their_order_and_their_differences(tmp_path):
+    for names, expected in ((["10", "2"], ["2", "10"]), (["a", "A"], ["A", "a"])):
+        for split, name in itertools.product(("seg_train", "seg_test"), names):
+            (folder := tmp_path / names[0] / split / name).mkdir(parents=True)
+            Image.new("L", (8, 8)).save(folder / "a.png")
+        facts = Dataset.parse({"name": "image-folder", "path": names[0]}).facts
+        assert (list(facts.classes), list(facts.sizes)) == (expected, [2, 2])
 
 
 def test_npz_takes_images_in_either_layout_and_vectors():
@@ -251,9 +290,7 @@ def test_npz_takes_images_in_either_layout_and_vectors():
     assert first.identity() == second.identity() and first.shape == (3, 8, 9)
     assert Dataset.parse(first.to_dict() | {"client": "who"}).owners == 2
 
-    np.savez(
-        "c.npz", x_train=np.eye(20), y_train=labels + 5, x_test=np.eye(20)[:3], y_test=[5, 6, 5]
-    )
+    np.savez("c.npz", x=np.eye(20), y=labels + 5, x_test=np.eye(20)[:3], y_test=[5, 6, 5])
     vectors = Dataset.parse({"name": "npz", "path": "c.npz"})
     assert (vectors.sizes, vectors.facts.classes, vectors.modality) == (
         (20, 3),
@@ -266,7 +303,7 @@ def test_npz_takes_images_in_either_layout_and_vectors():
 
 
 def test_leaf_keeps_each_users_own_test_samples(tmp_path):
-    for split, count in (("train", 8), ("test", 3)):
+    for split, count in (("train", 8), ("test", 3), ("all_data", 11)):
         (tmp_path / "leaf" / split).mkdir(parents=True)
         users = {
             u: {"x": [[k % 2] * 64 for k in range(count)], "y": [k % 2 for k in range(count)]}
@@ -349,3 +386,5 @@ def test_a_hugging_face_dataset_and_classifier_by_name(tmp_path, monkeypatch):
     }
     assert len(Store.open().prepare(resolve(spec).dataset).test.labels) == 2
     assert fedcore.run(spec).history[-1]["accuracy"] == 100
+    pd.read_parquet(data / "train.parquet")[:30].to_parquet(data / "train.parquet")
+    assert len(Store.open().prepare(resolve(spec).dataset).train.labels) == 30

@@ -104,6 +104,14 @@ def test_an_edit_renames_only_the_runs_that_use_the_file(write):
     assert fedcore.aggregate("half", [[1.0], [3.0]]).item() == 2
 
 
+def test_each_plugin_gets_its_own_neighbours(write):
+    for k in (1, 2):
+        write(f"K = {k}", f"p{k}/utils.py")
+        code = HALF.replace('"half"', f'"times-{k}"').replace("self.scale", "K")
+        plugin_loader.load(write("from utils import K\n" + code, f"p{k}/rule.py"))
+    assert [fedcore.aggregate(f"times-{k}", [[1.0]]).item() for k in (1, 2)] == [1, 2]
+
+
 def test_paths_are_relative_to_the_spec_and_are_no_part_of_a_name(write, tmp_path):
     for folder in ("a b", "é"):
         write(HALF, f"{folder}/my rule.py")

@@ -61,7 +61,7 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
             {
                 "dataset": "sst-2",
                 "partition": "iid",
-                "train": {"rounds": 8, "epochs": 2, "sample_rate": 0.05},
+                "train": {"rounds": 4, "epochs": 2, "lr": 0.02, "sample_rate": 0.05},
             },
             "weighted-accuracy",
             60,

@@ -11,13 +11,17 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
+import fedcore
 from tests.project import Project, study
+from tests.test_drills import wait_for
+from tests.test_resume import timeless
 
 pytestmark = pytest.mark.slurm
 
@@ -26,7 +30,7 @@ ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
-AuthInfo=socket={folder}/munge.sock
+AuthInfo=socket={folder}/munge.sock,cred_expire=10
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -42,6 +46,7 @@ SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
 MinJobAge=3600
+KillWait=5
 GresTypes=gpu
 NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:2
 PartitionName=main Nodes=ALL Default=YES State=UP
@@ -129,3 +134,72 @@ def test_a_study_completes_with_gpus_and_a_retry_asks_for_more(cluster, tmp_path
     for job in jobs:
         assert (job["Account"], job["Partition"]) == ("lab", "accelerated")
         assert re.fullmatch(r"(gres.)?gpu.1", job["TresPerJob"])
+
+
+# It holds the run in a round for as long as a file with its number exists.
+HELD = """
+import time
+from pathlib import Path
+
+from fedcore.plugin import Part
+
+class Held(Part):
+    name = "held"
+
+    def merge(self, step, server):
+        time.sleep(0.7)
+        while Path(f"hold-{server.round}").exists():
+            Path(f"reached-{server.round}").touch()
+            time.sleep(0.2)
+        return step
+"""
+
+
+def test_a_requeue_a_config_edit_and_a_time_limit_change_nothing(cluster, tmp_path):
+    _, inside = cluster
+    base = {"dataset": "optdigits", "train": {"rounds": 9, "epochs": 1}}
+    project = Project(tmp_path, {"a": study(["scaffold-held"], base=base, plugins=["held.py"])})
+    project.write("config/config.yaml", {"preset": "paper", "gpus": 0})
+    (tmp_path / "held.py").write_text(HELD)
+    for round in (3, 7):
+        (tmp_path / f"hold-{round}").touch()
+
+    def slurm(*line):
+        return subprocess.run([*inside, *line], capture_output=True, text=True).stdout
+
+    line = [
+        *inside,
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--profile",
+        "slurm",
+        "tables/a.md",
+        *POLLING,
+    ]
+    with (
+        (tmp_path / "output").open("w") as output,
+        subprocess.Popen(line, cwd=tmp_path, stdout=output, stderr=output) as process,
+    ):
+        try:
+            wait_for((tmp_path / "reached-3").exists)
+            job = slurm("squeue", "--noheader", "--format=%i").strip()
+            slurm("scontrol", "requeuehold", job)
+            wait_for(lambda: slurm("squeue", "--noheader", "--format=%T").strip() == "PENDING")
+            (tmp_path / "hold-3").unlink()
+            (tmp_path / "config/studies/a.yaml").write_text("half-way through an [edit")
+            project.write("config/config.yaml", {"preset": "laptop", "gpus": 0, "seeds": [5]})
+            slurm("scontrol", "release", job)
+            slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+            wait_for((tmp_path / "reached-7").exists, 240)
+            slurm("scontrol", "update", f"JobId={job}", "EndTime=now+2")
+            wait_for(lambda: "JobState=TIMEOUT" in slurm("scontrol", "show", "job", job))
+            (tmp_path / "hold-7").unlink()
+            assert process.wait(300) == 0, project.read("output")
+        finally:
+            process.kill()
+    assert "Restarts=1" in slurm("scontrol", "show", "job", job)
+    (run,) = project.results()
+    assert "round 1/" not in project.read(f"results/logs/train/{run}.log")  # it resumed
+    unbroken = fedcore.run(base | {"method": "scaffold"}, threads=1)
+    assert timeless(fedcore.Result.load(tmp_path / "results/runs" / run)) == timeless(unbroken)

@@ -36,6 +36,18 @@ def test_what_the_spec_sets_is_not_searched():
     assert list(resolve(given).tune.space) == ["train.lr"]
 
 
+def test_a_key_for_another_cell_of_a_study_is_left_out():
+    space = {
+        "train.lr": [0.01, 0.1],
+        "ditto.lam": [1, 2],
+        "aggregator.tau": [1, 2],
+        "method.mu": [1],
+    }
+    assert len(resolve(TUNED | {"tune": {"space": space}}).tune.candidates()) == 2
+    other = TUNED | {"method": "ditto", "aggregator": "centred-clipping", "tune": {"space": space}}
+    assert len(resolve(other).tune.candidates()) == 8
+
+
 def test_the_seeds_share_one_search_and_a_spec_names_its_own():
     first, second, longer = (
         resolve(TUNED | k) for k in ({}, {"seed": 2}, {"tune": {"trials": 11}})

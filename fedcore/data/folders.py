@@ -13,14 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedcore.component import squash
-from fedcore.data.formats import Array, reading
+from fedcore.data.formats import Array, opened_zip, reading
 from fedcore.errors import UserError
+from fedcore.files import digest
 
 SUFFIXES = {
     ".jpg",
     ".jpeg",
     ".jfif",
     ".gif",
+    ".avif",
+    ".heic",
     ".ppm",
     ".pgm",
     ".png",
@@ -57,6 +60,13 @@ def files_under(folder: Path) -> Iterator[str]:
         yield from filter(os.path.exists, paths)  # a link may lead nowhere
 
 
+def stamp_of(roots: list[Path]) -> str | None:
+    """A cheap mark that changes when any of these files or folders does."""
+    files = [f for root in roots for f in (files_under(root) if root.is_dir() else [str(root)])]
+    stats = zip(files, map(os.stat, files), strict=True)
+    return digest([(f, stat.st_size, stat.st_mtime_ns) for f, stat in stats]) if files else None
+
+
 @contextmanager
 def opened(roots: list[Path]) -> Iterator[Tree]:
     """What `find` found."""
@@ -68,7 +78,7 @@ def opened(roots: list[Path]) -> Iterator[Tree]:
         holders: dict[str, zipfile.ZipFile] = {}
         for file in roots:
             with reading(file):
-                archive = stack.enter_context(zipfile.ZipFile(file))
+                archive = stack.enter_context(opened_zip(file))
             holders |= dict.fromkeys(archive.namelist(), archive)
         place = root if len(roots) == 1 else root.parent
         yield Tree(place, list(holders), lambda path: holders[str(path)].read(str(path)))
@@ -112,8 +122,12 @@ class Tree:
 
         result = np.empty((len(paths), 3, size, size), np.uint8)
         for path, target in zip(paths, result, strict=True):
-            with reading(self.root / path), Image.open(io.BytesIO(self.read(path))) as image:
-                target[:] = square(image, size)
+            with reading(self.root / path):
+                try:
+                    with Image.open(io.BytesIO(self.read(path))) as image:
+                        target[:] = square(image, size)
+                except Image.DecompressionBombError as error:
+                    raise ValueError(error) from None
         return result
 
     def longest_side(self, paths: list[PurePosixPath]) -> int:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcore.errors import UserError
+from fedcore.limits import most_unpacked
 
 Array = NDArray[Any]
 _DAMAGE = (
@@ -39,9 +40,32 @@ def reading(path: Path) -> Iterator[None]:
 def unpacked(path: Path) -> bytes:
     """The file's bytes, decompressed if need be: browsers often unpack without renaming."""
     content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):
-        return gzip.decompress(content)
-    return bz2.decompress(content) if content.startswith(b"BZh") else content
+    if not content.startswith((b"\x1f\x8b", b"BZh")):
+        return content
+    with (bz2.open if content.startswith(b"BZh") else gzip.open)(io.BytesIO(content)) as file:
+        pieces, size = [], 0
+        while piece := file.read(2**24):
+            pieces.append(piece)
+            require_bounded(size := size + len(piece), len(content))
+    return b"".join(pieces)
+
+
+def require_bounded(size: int, packed: int) -> None:
+    if size > (most := most_unpacked(packed)):
+        raise ValueError(f"it unpacks to over {most >> 20:,} MB, more than real data would")
+
+
+def opened_zip(path: Path) -> zipfile.ZipFile:
+    """zipfile reads no more of a member than its stated size, so that is what is checked."""
+    archive = zipfile.ZipFile(path)
+    try:
+        sizes = [each.file_size for each in archive.infolist()]
+        require_bounded(max(sizes, default=0), path.stat().st_size)
+        require_bounded(sum(sizes) // 4, path.stat().st_size)
+    except ValueError:
+        archive.close()
+        raise
+    return archive
 
 
 def conformed(images: Array, shape: tuple[int, ...]) -> Array:
@@ -111,19 +135,24 @@ def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Arra
 
 def archive_members(path: Path, stems: list[str]) -> dict[str, bytes]:
     """The files of a tar archive with the given stems, by file name. Nothing is written to disk."""
+    found, size = {}, 0
     with tarfile.open(path) as archive:
-        return {
-            Path(member.name).name: file.read()
-            for member in archive
-            if Path(member.name).stem in stems and (file := archive.extractfile(member))
-        }
+        for each in archive:
+            require_bounded(size := size + each.size, path.stat().st_size)
+            if (
+                Path(each.name).stem in stems
+                and each.isfile()
+                and (file := archive.extractfile(each))
+            ):
+                found[Path(each.name).name] = file.read()
+    return found
 
 
 def member(path: Path, name: str) -> bytes:
     """The file's content, or if it is a zip file, that of the one member with this name."""
     if path.name == name or not zipfile.is_zipfile(path):
         return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
+    with opened_zip(path) as archive:
         found = [each for each in archive.namelist() if name in (each, Path(each).name)]
         if not found:
             raise ValueError(f"it holds no {name}")

@@ -9,10 +9,12 @@ import re
 import unicodedata
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from statistics import mode
+from typing import Any, NamedTuple
 
 from fedcore.data import formats
 from fedcore.errors import UserError, located, needing_extra, suggest
+from fedcore.limits import MOST_TABLE_BYTES, MOST_TABLE_CELLS
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
@@ -35,8 +37,10 @@ def plain_name(name: str) -> str:
 def read_sheet(path: Path, heading: str, encoding: str | None = None) -> Sheet:
     """The header is the line that has this heading."""
     with formats.reading(path):
-        content = formats.unpacked(path)
+        content = b"" if path.stat().st_size > MOST_TABLE_BYTES else formats.unpacked(path)
         with located(path):
+            if max(path.stat().st_size, len(content)) > MOST_TABLE_BYTES:
+                raise UserError(f"it is over {MOST_TABLE_BYTES >> 30} GB; save its arrays as .npz")
             if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
                 raise UserError("it is a workbook or a zip file; save the table as CSV")
             if content.startswith(b"PAR1"):
@@ -78,38 +82,49 @@ def _decoded(content: bytes, encoding: str | None) -> str:
 
 
 def _header(text: str, heading: str) -> tuple[str, int]:
-    """The separator, and the lines above the header: the fullest one that has the heading."""
+    """The separator, and the lines above the header.
+
+    That is the first line to have the heading and be as wide as the rows: a title may mention the
+    heading, and so may a row, as the label `spam` does in the column `spam`.
+    """
     lines = list(islice(io.StringIO(text, newline=""), _MOST_TITLE_LINES))
-    readings = [
-        ([name for cell in cells if (name := plain_name(cell))], separator, skipped)
-        for skipped in range(len(lines))
-        for separator in _SEPARATORS
-        for cells in islice(
-            csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True), 1
+    found, fullest = [], list[str]()
+    for separator in _SEPARATORS:
+        readers = (_reader(lines[skipped:], separator) for skipped in range(len(lines)))
+        rows = [list(map(plain_name, next(reader, []))) for reader in readers]
+        widths = [max((k for k, name in enumerate(row, 1) if name), default=0) for row in rows]
+        usual = mode([width for width in widths if width > 1] or [0])
+        named = [k for k, row in enumerate(rows) if heading in row and sum(map(bool, row)) > 1]
+        if named:
+            skipped = next((k for k in named if widths[k] >= usual), named[0])
+            found.append((widths[skipped], separator, skipped))
+        fullest = max([fullest, *([name for name in row if name] for row in rows)], key=len)
+    if not found:
+        mend = (
+            suggest(heading, fullest) if len(fullest) > 1 else "separate columns by , ; | or tabs"
         )
-    ]
-    fitting = [each for each in readings if heading in each[0] and len(each[0]) > 1]
-    if not fitting:
-        names = max((names for names, _, _ in readings), key=len, default=[])
-        mend = suggest(heading, names) if len(names) > 1 else "separate columns by , ; | or tabs"
         raise UserError(f"no header has the column '{heading}'; {mend}")
-    return max(fitting, key=lambda each: len(each[0]))[1:]
+    return max(found, key=lambda each: each[0])[1:]
+
+
+def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _rows(text: str, separator: str, skipped: int) -> list[tuple[int, list[str]]]:
-    lines = islice(io.StringIO(text, newline=""), skipped, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows: list[tuple[int, list[str]]] = []
-    line = skipped + 1
+    lines = list(io.StringIO(text, newline=""))[skipped:]
+    reader, rows, start = _reader(lines, separator), [], 0
     for cells in reader:
-        if any(
-            cell.count("\n") > 1 and cell.count(separator) > 2 * len(rows[0][1]) - 3
-            for cell in cells
-            if rows
-        ):
-            raise UserError(f"line {line} opens a quote that swallows the next rows; close it")
-        rows.append((line, cells))
-        line = skipped + reader.line_num + 1
+        if reader.line_num > start + 1:  # a text of several lines, or a stray quote
+            try:
+                next(_reader(lines[start : reader.line_num], separator, strict=True))
+            except csv.Error:
+                line = skipped + start + 1
+                raise UserError(
+                    f"line {line} opens a quote that takes in the next row; close it"
+                ) from None
+        rows.append((skipped + start + 1, cells))
+        start = reader.line_num
     return rows
 
 
@@ -117,7 +132,10 @@ def _parquet_rows(content: bytes) -> list[tuple[int, list[str]]]:
     with needing_extra("data"):
         import pyarrow.parquet
 
-    table = pyarrow.parquet.read_table(pyarrow.BufferReader(content))
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+    if file.metadata.num_rows * file.metadata.num_columns > MOST_TABLE_CELLS:
+        raise UserError(f"it has over {MOST_TABLE_CELLS:,} cells; save its arrays as .npz")
+    table = file.read()
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
     cells = (["" if x is None else str(x) for x in table[name].to_pylist()] for name in names)
     return list(enumerate([names, *map(list, zip(*cells, strict=True))]))

@@ -28,6 +28,10 @@ class Files:
         """For files that are neither looked for in `data_dir` nor listed in `checksums`."""
         return None
 
+    def copy_in(self, data_dir: Path) -> list[Path]:
+        """The user's copy of such files, so that a change to it is noticed."""
+        return []
+
     def embedded(self) -> list[Path] | None:
         """The files to read, for a dataset that comes with the installation."""
         return None

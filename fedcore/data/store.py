@@ -18,7 +18,7 @@ from filelock import FileLock
 from fedcore.data import sources
 from fedcore.data.datasets import Dataset, Domains, Split
 from fedcore.data.datasets.own import OwnData
-from fedcore.data.folders import files_under
+from fedcore.data.folders import stamp_of
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment
 from fedcore.errors import UserError
@@ -97,9 +97,7 @@ class Store:
             return digest(stamps) if any(stamps) else None
         found = (sources.find_local(each, self.data_dir) for each in (dataset, *dataset.needs))
         roots = [root.resolve() for own in found for root in own or []]
-        files = [f for root in roots for f in (files_under(root) if root.is_dir() else [str(root)])]
-        stats = zip(files, map(os.stat, files), strict=True)
-        return digest([(f, stat.st_size, stat.st_mtime_ns) for f, stat in stats]) if files else None
+        return stamp_of(roots + (dataset.copy_in(self.data_dir) if self.data_dir else []))
 
     def prepare(self, dataset: Dataset) -> Prepared:
         path, stamp = self.prepared_path(dataset.key), self.local_stamp(dataset)

@@ -4,6 +4,7 @@ The checkpoint says where each client's vectors are, so it never writes one twic
 the vectors themselves, and had neither `siblings` nor `judge`.
 """
 
+import io
 import json
 import pickle
 import time
@@ -113,8 +114,10 @@ class Checkpoints:
 
     def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
         content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
+        packed = io.BytesIO()  # torch would report a full disk as a fault of its own
+        torch.save(self._about | content, packed)
         with atomic(self._path) as file:
-            torch.save(self._about | content, file)
+            file.write(packed.getbuffer())
 
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():

@@ -1,7 +1,8 @@
 """Runs the jobs and queries that methods, rules and metrics hand over."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,8 @@ from fedcore.engine.job import Fit, Job, Query, Score, sample_losses
 from fedcore.engine.meter import Meter
 from fedcore.engine.paths import choose_path, flatten, statistics_of
 from fedcore.engine.sgd import train_together
-from fedcore.engine.workers import Workers, grouped
+from fedcore.engine.workers import R, T, Workers, grouped
+from fedcore.errors import UserError
 from fedcore.models.networks import Classifier
 from fedcore.randomness import Key, torch_seeded
 
@@ -44,6 +46,7 @@ class Trainer:
         self.path = choose_path(network.to(device), device, path)
         self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
         self.meter: Meter | None = None
+        self._most = MEMORY_BUDGET[device.type]  # models together; less once memory has run out
 
     def start_metering(self) -> Meter:
         self.meter = Meter(self.path, self.initial_weights, self.initial_statistics)
@@ -56,7 +59,9 @@ class Trainer:
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
             room = self._room(rows, alike[0].samples.source)
             chunks += self.workers.chunks(alike, lambda job: job.steps, room)
-        fits = {fit.job: fit for fit in self.workers.each(self._train, chunks)}
+        fits = {
+            fit.job: fit for fit in self.workers.each(partial(self._shrinking, self._train), chunks)
+        }
         return [_gathered(job, fits) for job in jobs]
 
     def predict(
@@ -67,7 +72,8 @@ class Trainer:
         for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
             room = self._room(max(map(len, alike)), alike[0].query.samples.source)
             chunks += self.workers.chunks(alike, len, room)
-        outputs = self.workers.each(lambda chunk: self._answer(chunk, output), chunks)
+        answer = partial(self._shrinking, partial(self._answer, output=output))
+        outputs = self.workers.each(answer, chunks)
         answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
         return [torch.cat([answers[piece] for piece in own]) for own in pieces]
 
@@ -105,7 +111,23 @@ class Trainer:
         values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.path.values(
             source.size
         )
-        return max(1, MEMORY_BUDGET[self.device.type] // (4 * values))
+        return max(1, min(self._most, MEMORY_BUDGET[self.device.type] // (4 * values)))
+
+    def _shrinking(self, work: Callable[[list[T]], list[R]], chunk: list[T]) -> list[R]:
+        """Out of memory, chunks are halved for the rest of the run. Work changes no input."""
+        if len(chunk) <= self._most:
+            try:
+                return work(chunk)
+            except torch.OutOfMemoryError:
+                if len(chunk) == 1:
+                    raise UserError(
+                        "train.batch_size: one model's batch does not fit in the device's memory; "
+                        "lower it, or ask for a larger GPU"
+                    ) from None
+            self._most = len(chunk) // 2
+            torch.cuda.empty_cache()
+        parts = (chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :])
+        return [result for part in parts for result in self._shrinking(work, part)]
 
     def _train(self, jobs: list[Job]) -> list[Fit]:
         if self.path.batches:  # these networks draw no random numbers

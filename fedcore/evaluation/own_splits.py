@@ -37,7 +37,9 @@ class OwnSplits(Judge):
         self._sizes = {name: np.array(list(map(len, each))) for name, each in exams.items()}
         for name in ("validation", "test"):
             if not self._sizes[name][self._honest].any():
-                raise UserError(f"partition: no participant has a {name} sample; use fewer clients")
+                raise UserError(
+                    f"partition: no participant has a {name} sample; give the clients more"
+                )
         self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
         self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
         self._meter, self._watch = federation.trainer.start_metering(), MemoryWatch()

@@ -1,52 +1,30 @@
 """What `fedcore plan` and `fedcore status` print."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fedcore.errors import UserError
 from fedcore.files import parse_yaml_value, read_yaml, reading_from
 from fedcore.pipeline import paths
 from fedcore.pipeline.plan import Plan
-from fedcore.result import Result
+from fedcore.pipeline.states import STATES, state_of
 from fedcore.spec import Spec
-
-STATES = ("done", "diverged", "running", "failed", "waiting")
 
 
 def status_lines(plan: Plan) -> Iterator[str]:
-    states = {run: _state(run) for run in plan.runs}
+    found = {run: state_of(spec) for run, spec in plan.runs.items()}
+    states = {run: state for run, (state, _) in found.items()}
     counts = {name: Counter(map(states.get, runs)) for name, runs in plan.runs_of.items()}
     counts["all"] = Counter(states.values())
     rows = ([name, *(own[state] for state in STATES)] for name, own in counts.items())
     yield from _aligned([["study", *STATES], *rows])
-    for state, place in (("diverged", paths.result), ("running", paths.log), ("failed", paths.log)):
-        if runs := [run for run in states if states[run] == state]:
-            yield f"\n{state}:"
-            yield from (f"  {place(run)}" for run in runs)
-
-
-def _state(run: str) -> str:
-    """A job that was killed has left its log and no result, and so counts as failed."""
-    if paths.result(run).exists():
-        try:
-            return (
-                "done"
-                if Result.load(paths.result(run).parent).status == "completed"
-                else "diverged"
-            )
-        except UserError:
-            return "failed"
-    if not paths.log(run).exists():
-        return "waiting"
-    try:
-        with FileLock(paths.busy(run), timeout=0):
-            return "failed"
-    except Timeout:
-        return "running"
+    for wanted in ("diverged", "running", "failed"):
+        if files := dict.fromkeys(file for state, file in found.values() if state == wanted):
+            yield f"\n{wanted}:"
+            yield from (f"  {file}" for file in files)
 
 
 def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
@@ -113,7 +91,15 @@ def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]
     for kind in (task, variant):
         for spec in plainest:
             if kind(spec) not in rates and time.monotonic() < end:
-                found = seconds_of(spec, plan.store, plan.settings.threads, plan.settings.trainer)
+                try:
+                    found = seconds_of(
+                        spec, plan.store, plan.settings.threads, plan.settings.trainer
+                    )
+                except Exception as error:  # its job will fail too, and log the details
+                    print(
+                        f"note: {spec.name} fails: {type(error).__name__}: {error}", file=sys.stderr
+                    )
+                    continue
                 rates[variant(spec)] = found / work(spec)
                 rates.setdefault(task(spec), found / work(spec))
     known = (spec for spec in specs if task(spec) in rates)

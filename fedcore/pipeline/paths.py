@@ -21,13 +21,13 @@ def result(run: str) -> Path:
     return RESULTS / "runs" / run / FILE_NAME
 
 
-def log(run: str) -> Path:
-    return RESULTS / "logs" / "train" / f"{run}.log"
+def log(name: str, rule: str = "train") -> Path:
+    return RESULTS / "logs" / rule / f"{name}.log"
 
 
-def busy(run: str) -> Path:
-    """Locked for as long as a job works on the run."""
-    return log(run).with_suffix(".lock")
+def busy(log: Path) -> Path:
+    """Locked for as long as the job that writes this log works."""
+    return log.with_suffix(".lock")
 
 
 def searched(search: str) -> Path:

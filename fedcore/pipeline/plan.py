@@ -13,13 +13,14 @@ from typing import Any
 
 from fedcore.data.store import Store
 from fedcore.errors import UserError, located, suggest
-from fedcore.files import digest, reading_from, to_json, write_text
+from fedcore.files import digest, read_yaml, reading_from, to_json, write_text
 from fedcore.options import validate
 from fedcore.pipeline import paths
 from fedcore.pipeline.axes import label_of
 from fedcore.pipeline.layout import OF_DATA
 from fedcore.pipeline.selection import Selection
 from fedcore.pipeline.settings import Settings, load_preset, named_file, study_files, yaml_files
+from fedcore.pipeline.states import state_of
 from fedcore.pipeline.study import Expanded, expand
 from fedcore.plugin_loader import load
 from fedcore.spec import Spec, load_spec
@@ -31,19 +32,31 @@ class Plan:
     @reading_from()
     def __init__(self, config: Mapping[str, Any], folder: Path, whole: bool = True) -> None:
         """`whole` is false inside a cluster job, which reads its one spec from disk instead."""
+        if whole:
+            read_yaml(folder / "config.yaml")  # Snakemake lets a repeated key pass
         with located(folder / "config.yaml"):
             self.settings = settings = validate(Settings, config)
             preset_file = named_file(folder / "presets", settings.preset, "preset")
             files = study_files(folder / "studies", settings.studies) if whole else {}
             load(settings.plugins if whole else None)
+            if whole and settings.data_dir and not settings.data_dir.expanduser().is_dir():
+                raise UserError(f"data_dir: there is no folder {settings.data_dir}; check the path")
         self.preset = load_preset(preset_file)
+        if settings.runs_per_job:
+            self.preset = dataclasses.replace(self.preset, runs_per_job=settings.runs_per_job)
         self.store = Store.open(paths.RESOURCES, settings.data_dir)
         self.engine = json.dumps({key: getattr(settings, key) for key in _ENGINE})
-        selection = Selection.of(settings)
-        expanded = {
-            name: expand(path, settings.preset, self.preset, settings.seeds, selection)
-            for name, path in files.items()
-        }
+        self._selection = selection = Selection.of(settings)
+        expanded, mistakes = {}, []
+        for name, path in files.items():
+            try:
+                expanded[name] = expand(
+                    path, settings.preset, self.preset, settings.seeds, selection
+                )
+            except UserError as error:
+                mistakes.append(str(error))
+        if mistakes:
+            raise UserError("\nerror: ".join(mistakes))
         self.studies = {name: each for name, each in expanded.items() if each.cells}
         if whole:
             selection.require_used({pair for each in expanded.values() for pair in each.matches})
@@ -108,6 +121,10 @@ class Plan:
 
     def search_inputs(self, search: str) -> list[Path]:
         return [] if paths.searched(search).exists() else self._data_inputs([self._spec(search)])
+
+    def offline_inputs(self) -> list[Path]:
+        """All that the pending runs need from outside."""
+        return self._data_inputs([self.runs[run] for run in sorted(self.pending)])
 
     def _spec(self, run: str) -> Spec:
         return self._specs.get(run) or load_spec(paths.spec(run))
@@ -194,6 +211,7 @@ class Plan:
             "preset": self.settings.preset,
             "preset_description": self.preset.description,
             "seeds": each.seeds,
+            "narrowed": self._selection.in_words(),
             "axes": each.axes,
             "plugins": sorted({entry for spec in runs.values() for entry in spec.plugins}),
             "datasets": {run: spec.dataset.full_title for run, spec in runs.items()},
@@ -209,6 +227,9 @@ class Plan:
                 for cell in each.cells
             ],
             "runs": [run for run in runs if not (self.settings.partial and run in self.pending)],
+            "failed": [
+                r for r in runs if self.settings.partial and state_of(self.runs[r])[0] == "failed"
+            ],
             "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
         }
         return manifest | {"digest": digest(json.dumps(manifest))}

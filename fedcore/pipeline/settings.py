@@ -34,6 +34,7 @@ class Settings(Options):
     trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
     state_mb: Natural = 1024
     tensorboard: bool = False
+    runs_per_job: Count | None = None
     gpus: Natural = 1
     slurm_account: str | int | None = None
     slurm_partition: str | int | None = None

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
-from fedcore.errors import UserError, located
+from fedcore.errors import UserError, in_words, located
 from fedcore.files import write_text
 from fedcore.pipeline import paths
 from fedcore.plugin_loader import load
@@ -63,7 +63,8 @@ def partition(run: str, data_dir: Path | None = None) -> None:
 def tune(run: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
     """Search for a cell's settings, or go on with the search."""
     done = paths.searched(run)
-    winner = _runner(engine, threads, data_dir).tuned(_planned(run), done.with_suffix(""))
+    with FileLock(paths.busy(paths.log(run, "tune"))):
+        winner = _runner(engine, threads, data_dir).tuned(_planned(run), done.with_suffix(""))
     write_text(done, f"{winner.note}\n")
 
 
@@ -83,11 +84,17 @@ def batch(name: str, engine: str, threads: int = 1, data_dir: Path | None = None
             try:
                 _train(run, _runner(engine, threads, data_dir))
             except Exception as error:
-                told = f"error: {error}" if isinstance(error, UserError) else traceback.format_exc()
+                told = _told(error)
                 print(told, file=log)
                 failed.append(f"{paths.log(run)}: {told.strip().splitlines()[-1]}")
     if failed:
         sys.exit("\n".join(failed))
+
+
+def _told(error: Exception) -> str:
+    if isinstance(error, UserError | OSError):
+        return f"error: {in_words(error) if isinstance(error, OSError) else error}"
+    return traceback.format_exc()
 
 
 def _runner(engine: str, threads: int, data_dir: Path | None) -> Runner:
@@ -102,7 +109,7 @@ def _planned(run: str) -> Spec:
 
 
 def _train(run: str, runner: Runner) -> None:
-    with FileLock(paths.busy(run)):
+    with FileLock(paths.busy(paths.log(run))):
         spec = _planned(run)
         search = paths.searched(spec.search.name).with_suffix("") if spec.tune else None
         with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:

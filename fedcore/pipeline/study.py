@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from fedcore.data.datasets import Domains
 from fedcore.errors import NotApplicableError, UserError, located
 from fedcore.evaluation.metrics import LEAVE_ONE_OUT, OVER_CLIENTS
 from fedcore.files import read_yaml, reading_from
+from fedcore.limits import MOST_CELLS
 from fedcore.methods import Method
 from fedcore.options import Options, check, validate
 from fedcore.pipeline.axes import by_label, labels_allowed, plain, spec_at
@@ -75,9 +77,11 @@ def expand(
         grid = study.grid | narrowed.grid
         own_seeds = grid.pop("seed", [base["seed"]] if "seed" in base else budget.seeds)
         seeds = seeds or check(Seeds, own_seeds, "grid.seed")
-        if any(seeds.count(seed) > 1 for seed in seeds):
+        if len(set(seeds)) < len(seeds):
             raise UserError(f"seed: {seeds} names a seed twice; keep one")
         labelled = {axis: by_label(axis, values) for axis, values in grid.items()}
+        if (count := len(seeds) * math.prod(map(len, labelled.values()))) > MOST_CELLS:
+            raise UserError(f"grid: it has {count:,} cells, over {MOST_CELLS:,}; split the study")
         check_layout(path.stem, study.table, study.figures, labelled)
         places = list(_places(base, labelled, selection))
         chosen = [at for at, _, matches in places if selection.admits(matches)]

@@ -93,6 +93,7 @@ class Collected:
         within = domains == domain if domain and not held_out else domains.isna()
         measured = self.metrics[within & (self.metrics["metric"] == stored_as(metric))]
         status = dict(zip(self.metrics["run"], self.metrics["status"], strict=True))
+        status |= dict.fromkeys(self.manifest["failed"], "failed")
         value = dict(zip(measured["run"], measured["value"], strict=True))
         rows = []
         for cell in self.manifest["cells"]:
@@ -107,7 +108,9 @@ class Collected:
             if not runs or (states == {"completed"} and math.isnan(sum(found))):
                 state = "not applicable"
             else:
-                state = next(s for s in ("diverged", "missing", "completed") if s in states)
+                state = next(
+                    s for s in ("diverged", "failed", "missing", "completed") if s in states
+                )
             rows.append(
                 cell["at"]
                 | {"runs": runs, "status": state, "value": sum(found) / len(found)}
@@ -124,6 +127,7 @@ class Collected:
         setting = list(dict.fromkeys([*fixed, *manifest["setting"]]))
         return (
             (f"Setting: {', '.join(setting)}. " if setting else "")
+            + manifest["narrowed"]
             + f"Preset {manifest['preset']}: {manifest['preset_description']}. "
             + f"{'Seeds' if len(seeds) > 1 else 'Seed'} {', '.join(map(str, seeds))}."
         )
@@ -151,7 +155,11 @@ def _setting(results: list[Result], datasets: dict[str, str]) -> list[str]:
         work = (
             (train["steps"], "local step") if train["steps"] else (train["epochs"], "local epoch")
         )
-        counts = [(spec["partition"]["clients"], "client"), (train["rounds"], "round"), work]
+        counts = [
+            (len(result.client_sizes) or spec["partition"]["clients"], "client"),
+            (train["rounds"], "round"),
+            work,
+        ]
         limits = ["", "at most " * bool(train.get("patience")), ""]
         return [
             datasets[result.name],

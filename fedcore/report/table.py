@@ -12,9 +12,10 @@ from fedcore.report.collected import Collected
 from fedcore.report.comparison import Difference, average_ranks, paired
 
 WORST = "Worst case"
-MARKS = {"diverged": "div.", "missing": "–", "not applicable": "n/a"}
+MARKS = {"diverged": "div.", "failed": "failed", "missing": "–", "not applicable": "n/a"}
 _LEGEND = {
     "diverged": "div.: training diverged (in brackets, in how many of the seeds).",
+    "failed": "failed: its jobs ended in an error; `fedcore status` names their logs.",
     "missing": "–: not run yet.",
     "not applicable": "n/a: not applicable.",
 }
@@ -146,13 +147,16 @@ def _columns(study: Collected) -> dict[str, str]:
 def _summarise(seeds: pd.DataFrame, metric: Metric, notes: list[str]) -> Entry:
     """One diverged seed marks the cell: a mean of the survivors would flatter the method."""
     counts, planned = seeds["status"].value_counts(), len(seeds)
-    status = next(s for s in ("diverged", "completed", "missing", "not applicable") if s in counts)
+    status = next(s for s in ("diverged", "completed", *MARKS) if s in counts)
     entry = Entry(metric, status, int(counts[status]), planned, notes=tuple(dict.fromkeys(notes)))
     if status != "completed":
         return entry
     values = seeds.loc[seeds["status"] == status, "value"]
     if entry.seeds < planned:
-        entry = replace(entry, notes=(*entry.notes, f"From {entry.seeds} of {planned} seeds."))
+        failed = f"; {counts['failed']} failed" if "failed" in counts else ""
+        entry = replace(
+            entry, notes=(*entry.notes, f"From {entry.seeds} of {planned} seeds{failed}.")
+        )
     entry = replace(entry, by_seed=tuple(seeds["value"]))
     return replace(entry, mean=values.mean(), sd=values.std() if len(values) > 1 else None)
 
@@ -165,7 +169,7 @@ def _worst_cases(
         group = rivals.setdefault((*at[:place], WORST, *at[place + 1 :]), [])
         if values[at[place]].split()[0] != "none" or len(values) == 1:
             group.append(entry)
-    order = ("diverged", "missing", "completed", "not applicable")
+    order = ("diverged", "failed", "missing", "completed", "not applicable")
 
     def badness(entry: Entry) -> tuple[int, float]:
         return order.index(entry.status), 0 if entry.mean is None else entry.merit()
@@ -207,6 +211,10 @@ def _compared(panel: Panel, baseline: str | None) -> Panel:
 def _caption(study: Collected, fixed: list[str]) -> str:
     manifest = study.manifest
     metrics = [METRICS[name] for name in manifest["table"]["metrics"]]
+    baseline, rows = (
+        manifest["table"]["baseline"],
+        manifest["axes"].get(manifest["table"]["rows"][-1], ()),
+    )
     sentences = [
         manifest["caption"].strip(),
         *(f"{metric.title}: {metric.meaning}." for metric in metrics),
@@ -214,6 +222,8 @@ def _caption(study: Collected, fixed: list[str]) -> str:
         "k, M, G, T and P are powers of 1000." * any(metric.prefixed for metric in metrics),
         "The best of a block is in bold and the second is underlined."
         * any(metric.better for metric in metrics),
+        f"The baseline, {baseline}, is not among these runs."
+        * bool(baseline and baseline not in rows),
         study.origin(fixed),
     ]
     return " ".join(sentence for sentence in sentences if sentence)

@@ -1,6 +1,12 @@
 # These rules run where Snakemake does, as compute nodes often have no internet.
 
 
+rule data:
+    input:
+        lambda wildcards: PLAN.offline_inputs(),
+    localrule: True
+
+
 rule download:
     output:
         "resources/sources/{dataset}.txt",

@@ -108,6 +108,14 @@ class Dataset(Component, Files):
         rows = random.permutation(trained)
         return [rows[trained // 5 :], rows[: trained // 5], np.arange(trained, len(labels))]
 
+    @property
+    def pool_sizes(self) -> list[int]:
+        """What `pools` will give."""
+        trained, tested = self.sizes
+        if not tested:
+            return [len(rows) for rows in self.cut(np.empty(trained, bool))]
+        return [trained - trained // 5, trained // 5, tested]
+
     def cut(self, rows: Array) -> list[Array]:
         """Shuffled rows by `shares`. A few may leave validation or test empty, never training."""
         first, second = (round(len(rows) * sum(self.shares[:k])) for k in (1, 2))

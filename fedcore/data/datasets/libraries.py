@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import io
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from fedcore.data.datasets.own import MOST_CLASSES, Examples, Facts, OwnData
 from fedcore.data.datasets.own_files import Side
 from fedcore.data.formats import Array
 from fedcore.errors import UserError, needing_extra, suggest
+from fedcore.files import digest
 from fedcore.options import Name, Repository
 
 _PLENTY = 10**9
@@ -133,20 +135,24 @@ class HuggingFace(FromLibrary):
     def full_title(self) -> str:
         return " ".join(filter(None, (self.repository, self.subset)))
 
+    def copy_in(self, data_dir: Path) -> list[Path]:
+        return [data_dir / self.repository] * (data_dir / self.repository).is_dir()
+
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
-        local = data_dir and data_dir / self.repository
-        saved = cache / self.repository / (self.subset or "default")
+        local = self.copy_in(data_dir) if data_dir else []
+        saved = cache / self.repository / digest([self.subset, folders.stamp_of(local)])
         if not (saved / ".complete").exists():
             with needing_extra("data"):
                 import datasets
             try:
-                if not (online or (local and local.is_dir())):
+                if not (online or local):
                     raise OSError("mirrors do not serve it")
-                source = str(local) if local and local.is_dir() else self.repository
-                found = datasets.load_dataset(source, self.subset, cache_dir=str(cache / ".work"))
+                source = str(local[0]) if local else self.repository
+                found = datasets.load_dataset(source, self.subset, cache_dir=str(saved / ".work"))
                 found.save_to_disk(saved)
             except Exception as error:  # the library raises kinds of its own
                 raise self._unavailable(error, Path("$FEDCORE_DATA", self.repository)) from None
+            shutil.rmtree(saved / ".work", ignore_errors=True)
             (saved / ".complete").touch()
         return [saved]
 

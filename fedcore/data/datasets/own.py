@@ -33,6 +33,7 @@ UserPath = Annotated[
 MOST_CLASSES = 10_000
 # Shifting may not suit the images, and a small client must still take a step.
 FOR_ANY_DATA = {"augment": False, "drop_last": False}
+WHOLE_DOMAINS = {"name": "domain", "ratio": 1}
 _TEST_EVERY = 5
 
 
@@ -62,7 +63,7 @@ class Facts(NamedTuple):
 
 @dataclass(frozen=True)
 class OwnData(Dataset):
-    """Define `load`. Runs are named by what it returns, not by where that came from."""
+    """Define `load`. Runs are named by what it returns, not by the path that it came from."""
 
     surveyed: ClassVar[bool] = True  # whether planning reads it
 
@@ -89,13 +90,18 @@ class OwnData(Dataset):
         return remembered(self, self._survey)
 
     def knowing(self, facts: Any) -> Self:
+        return self if self.surveyed else self._with(facts)
+
+    def _with(self, facts: Any) -> Self:
         known = copy.copy(self)
         vars(known)["facts"] = Facts(*facts)
         return known
 
     def _survey(self) -> Facts:
         if missing := next((path for path in self.files() if not path.exists()), None):
-            raise UserError(f"dataset: there is no {missing}; check the path")
+            raise UserError(
+                f"dataset: there is no {missing}; check the path and the working folder"
+            )
         if not self.files():
             return self.examined([])[1]
         files = [f for p in self.files() for f in (files_under(p) if p.is_dir() else [str(p)])]
@@ -115,7 +121,8 @@ class OwnData(Dataset):
     def identity(self) -> dict[str, Any]:
         if not self.surveyed:
             return super().identity()
-        return {"name": self.name, "version": self.version, "content": self.facts.fingerprint}
+        kept = {k: v for k, v in super().identity().items() if k in ("name", "version", "code")}
+        return kept | {"content": self.facts.fingerprint}
 
     @property
     def key(self) -> str:
@@ -155,7 +162,7 @@ class OwnData(Dataset):
 
     def defaults(self) -> dict[str, Any]:
         model = {"vectors": "mlp", "text": "bert-tiny"}.get(self.modality)
-        partition = "domain" if self.facts.domains else "natural" if self.owners else None
+        partition = WHOLE_DOMAINS if self.facts.domains else "natural" if self.owners else None
         return {"model": model, "partition": partition, "train": FOR_ANY_DATA}
 
     def check(self, spec: Spec) -> list[str]:
@@ -165,7 +172,7 @@ class OwnData(Dataset):
         if not self.facts.columns:
             return self, None
         encoder = Encoder.fitted(self.facts.columns, training)
-        return self.knowing(self.facts._replace(shape=[encoder.width])), encoder
+        return self._with(self.facts._replace(shape=[encoder.width])), encoder
 
 
 def _examined(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
@@ -188,8 +195,11 @@ def _examined(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
         raise UserError(f"its {len(test)} samples leave none to train or to test on; add more")
     whole = Split(inputs, labels, domains, owners)
     splits = [Split._make(a if a is None else a[rows] for a in whole) for rows in (~test, test)]
+    for k, name in enumerate(places):
+        if not all(np.any(split.domains == k) for split in splits):
+            raise UserError(f"the domain '{name}' lacks training or test samples; add some")
     kinds = [categories is None for _, categories in examples.columns]
-    content = hashlib.sha256(json.dumps([modality, inputs.shape, kinds]).encode())
+    content = hashlib.sha256(json.dumps([modality, inputs.shape, kinds, places]).encode())
     for array in (*whole, test):
         content.update(b"-" if array is None else np.ascontiguousarray(array).data)
     counts = (

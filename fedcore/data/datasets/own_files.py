@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -14,21 +15,35 @@ from fedcore.component import squash
 from fedcore.data import folders, formats
 from fedcore.data.datasets.base import Domain, Domains
 from fedcore.data.datasets.leaf import shards_in
-from fedcore.data.datasets.own import FOR_ANY_DATA, Examples, OwnData, UserPath
+from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, Examples, OwnData, UserPath
 from fedcore.errors import UserError, suggest
 from fedcore.options import Count, Name
 
-_TESTS, _TRAINS = {"test", "testing"}, {"train", "training", "val", "valid", "validation"}
+_ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_ROLES |= dict.fromkeys(("val", "valid", "validation"), "validation")
 Side = Annotated[Count, Field(ge=8)]
 
 
+def _role(name: str) -> str | None:
+    """The split that a name such as `seg_train` stands for."""
+    return next((_ROLES[w] for w in re.findall(r"[a-z]+", name.lower()) if w in _ROLES), None)
+
+
 def _split_by(names: list[str]) -> list[bool] | None:
-    """Which samples are the test, if these names are all of splits. `val` serves if none is."""
-    words = list(map(squash, names))
-    if not (set(words) <= _TESTS | _TRAINS and len(set(words)) > 1):
+    """Which samples are the test, if all these names are of splits; validation, if none is."""
+    roles = {name: _role(name) for name in set(names)}
+    if None in roles.values() or len(set(roles.values())) < 2:
         return None
-    tested = _TESTS if _TESTS & set(words) else _TRAINS - {"train", "training"}
-    return [word in tested for word in words]
+    tested = "test" if "test" in roles.values() else "validation"
+    return [roles[name] == tested for name in names]
+
+
+def _class_labels(paths: list[PurePosixPath]) -> list[Any]:
+    """Case counts only where two folders side by side differ in nothing else."""
+    homes = {path.parent for path in paths}
+    heeded = len({(home.parent, home.name.casefold()) for home in homes}) < len(homes)
+    names = [path.parent.name if heeded else path.parent.name.casefold() for path in paths]
+    return list(map(int, names)) if all(re.fullmatch("0|[1-9][0-9]*", n) for n in names) else names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,14 +69,14 @@ class ImageFolder(AtPath):
         return replace(self, size=self.size or size or 32)
 
     def defaults(self) -> dict[str, Any]:
-        partition = {"client": "natural", "domain": "domain", None: None}[self.by]
+        partition = {"client": "natural", "domain": WHOLE_DOMAINS, None: None}[self.by]
         return {"partition": partition, "train": FOR_ANY_DATA}
 
     def load(self) -> Examples:
         with folders.opened(self.files()) as tree:
             paths = self._listed(tree)
             levels = [list(names) for names in zip(*(p.parts[:-1] for p in paths), strict=True)]
-            *above, classes = levels
+            above = levels[:-1]
             splits = [found for names in above if (found := _split_by(names))]
             groups = [names for names in above if len(set(names)) > 1 and not _split_by(names)]
             if len(groups) != bool(self.by):
@@ -76,7 +91,7 @@ class ImageFolder(AtPath):
                 notes.append(f"Images outside the class folders are left out: {left}.")
             return Examples(
                 tree.images(paths, self.size or 32),
-                [" ".join(name.casefold().split()) for name in classes],
+                _class_labels(paths),
                 clients=groups[0] if self.by == "client" else None,
                 test=splits[0] if splits else None,
                 domains=groups[0] if self.by == "domain" else None,
@@ -123,12 +138,18 @@ class Npz(AtPath):
     client: Name | None = None
 
     def load(self) -> Examples:
-        with formats.reading(Path(self.path)), np.load(self.path) as archive:
+        path = Path(self.path)
+        with formats.reading(path), formats.opened_zip(path), np.load(path) as archive:
             arrays = {squash(name): archive[name] for name in archive}
 
         def joined(key: str, usual: tuple[str, ...]) -> list[Any]:
             for word in map(squash, [getattr(self, key)] if getattr(self, key) else usual):
-                for forms in (["{}"], ["{}train", "{}test"], ["train{}", "test{}"]):
+                for forms in (
+                    ["{}train", "{}test"],
+                    ["train{}", "test{}"],
+                    ["{}", "{}test"],
+                    ["{}"],
+                ):
                     if all(form.format(word) in arrays for form in forms):
                         return [arrays[form.format(word)] for form in forms]
             mend = suggest(getattr(self, key) or "", arrays)
@@ -136,7 +157,7 @@ class Npz(AtPath):
 
         inputs = joined("inputs", ("x", "inputs", "images", "features", "data"))
         labels = joined("label", ("y", "labels", "label", "targets", "target"))
-        with formats.reading(Path(self.path)):
+        with formats.reading(path):
             test = np.repeat([False, True], list(map(len, inputs))) if len(inputs) > 1 else None
             clients = np.concatenate(joined("client", ())).ravel().tolist() if self.client else None
             return Examples(np.concatenate(inputs), np.concatenate(labels), clients, test)
@@ -155,7 +176,12 @@ class OwnLeaf(AtPath):
         root = Path(self.path)
         files = list(map(Path, folders.files_under(root))) if root.is_dir() else [root]
         inputs, labels, clients, places = [], [], [], []
-        for path, name in shards_in([f for f in files if f == root or f.suffix == ".json"]):
+        shards = shards_in([f for f in files if f == root or f.suffix == ".json"])
+        whole = ((path if root.is_dir() else Path(name), (path, name)) for path, name in shards)
+        roles = {shard: _role(file.parent.name) or _role(file.stem) for file, shard in whole}
+        if {"train", "test"} <= set(roles.values()):  # LEAF keeps the unsplit data beside them
+            shards = [shard for shard in shards if roles[shard]]
+        for path, name in shards:
             with formats.reading(path):
                 for user, own in json.loads(formats.member(path, name))["user_data"].items():
                     if len(own["x"]) != len(own["y"]):
@@ -163,7 +189,7 @@ class OwnLeaf(AtPath):
                     inputs += [self._input(x) for x in own["x"]]
                     labels += own["y"]
                     clients += [user] * len(own["y"])
-                    places += [(path.parent / name).parent.name] * len(own["y"])
+                    places += [roles[path, name] or ""] * len(own["y"])
         return Examples(inputs, labels, clients, _split_by(places))
 
     def _input(self, x: Any) -> Any:

@@ -36,6 +36,7 @@ MISSING = {
     "\\n",
 }
 MOST_CATEGORIES = 1000
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s*([^\d\s.,)-]{1,8})")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 Names = Annotated[
@@ -55,6 +56,7 @@ class Table(OwnData):
     ignore: Names = ()
     categorical: Names = ()  # columns of codes that look like numbers
     missing: Names = ()  # more spellings of a missing value
+    not_missing: Names = ()  # usual spellings of one that are values here
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
 
@@ -72,7 +74,9 @@ class Table(OwnData):
             with located(path):
                 sheets.append(self._usable(whole))
             if left := len(whole.lines) - len(sheets[-1].lines):
-                notes.append(f"Rows without a label are left out of {path.name}: {left}.")
+                spelt = sorted(self._absent(whole.columns[plain_name(self.label)]) - {""})
+                meant = f" ({', '.join(spelt)}; see `not_missing`)" * bool(spelt)
+                notes.append(f"Rows without a label{meant} are left out of {path.name}: {left}.")
         first, last = sheets[0], sheets[-1]
         if odd := first.columns.keys() ^ last.columns.keys():
             raise UserError(f"{self.test}: only one table has the column '{min(odd)}'; match them")
@@ -96,6 +100,10 @@ class Table(OwnData):
         rows = [k for k, label in enumerate(labels) if label not in absent]
         if not rows:
             raise UserError(f"no row has a value for '{self.label}'; check the file")
+        if len({labels[k] for k in rows}) == 1 and (spelt := absent - {""}):
+            raise UserError(
+                f"the label '{min(spelt)}' reads as missing; list it in `dataset.not_missing`"
+            )
         for cells in sheet.columns.values():
             if _TOTALS.fullmatch(cells[rows[-1]]) and cells.count(cells[rows[-1]]) == 1:
                 raise UserError(f"line {sheet.lines[rows[-1]]} looks like a total; remove it")
@@ -107,6 +115,7 @@ class Table(OwnData):
 
     def _absent(self, cells: list[str]) -> set[str]:
         spellings = MISSING | {each.casefold() for each in self.missing}
+        spellings -= {each.casefold() for each in self.not_missing}
         return {cell for cell in set(cells) if cell.casefold() in spellings}
 
     def _examples(self, sheet: Sheet) -> Examples:
@@ -129,6 +138,9 @@ class Table(OwnData):
 
         marks = self.decimal or (MARKS if sheet.separator else ".")
         coded = set(map(plain_name, self.categorical))
+        for name in columns.keys() - coded:
+            columns[name] = _without_unit(columns[name], self._absent(columns[name]))
+        sheet = sheet._replace(columns=sheet.columns | columns)
         read = {
             name: {} if name in coded else readings(set(cells) - self._absent(cells), marks)
             for name, cells in columns.items()
@@ -168,6 +180,18 @@ class Table(OwnData):
         places = {category: place for place, category in enumerate(categories)}
         codes: dict[str, Any] = {cell: places[_category(cell)] for cell in present}
         return np.array([codes.get(cell, np.nan) for cell in cells]), categories
+
+
+def _without_unit(cells: list[str], absent: set[str]) -> list[str]:
+    """As in `3.2 mg`, if every value has the same."""
+    units = set()
+    for cell in set(cells) - absent:
+        if not (found := _WITH_UNIT.fullmatch(cell)):
+            return cells
+        units.add(found[1])
+    if len(units) != 1:
+        return cells
+    return [cell if cell in absent else cell.removesuffix(min(units)).strip() for cell in cells]
 
 
 def _category(cell: str) -> str:

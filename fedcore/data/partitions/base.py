@@ -50,9 +50,22 @@ class Partition(Component):
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
         """Each client's rows for training, validation and test."""
         whole, random = self.split(data.train, dataset, seed), np.random.RandomState([seed, 3])
-        cut = (dataset.cut(random.permutation(rows)) for rows in whole.clients)
+        shuffled = [random.permutation(rows) for rows in whole.clients]
+        own, tested = self.group_of(data.train), self.group_of(data.test)
+        if own is None or tested is None:
+            cut = list(map(dataset.cut, shuffled))
+        else:
+            tests = rows_by_owner(tested, int(own.max()) + 1)
+            cut = [
+                [*np.split(rows, [round(0.75 * len(rows))]), len(own) + tests[own[rows[0]]]]
+                for rows in shuffled
+            ]
         train, validation, test = map(list, zip(*cut, strict=True))
         return Assignment(train, whole.repair, validation, (), test)
+
+    def group_of(self, split: Split) -> Array | None:
+        """Whose each sample is, so that a client can keep its part of the dataset's test split."""
+        return None
 
     def check(self, spec: Spec) -> list[str]:
         self.require_enough(spec.dataset.sizes[0])

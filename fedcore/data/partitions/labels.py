@@ -66,6 +66,9 @@ class ByLabel(Partition):
             raise NotApplicableError("partition: ratings go by `user` or by `item`; name one")
         if self.independent and not spec.scores_clients:
             raise UserError("partition.independent: it needs `protocol: pfl`; remove it")
+        if spec.scores_clients:
+            for size in spec.dataset.pool_sizes[: 3 if self.independent else 1]:
+                self.require_enough(size)
         note = "A client's training, validation and test labels are drawn independently."
         return super().check(spec) + [note] * self.independent
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fedcore.data.datasets import Dataset, Domains, Split
+from fedcore.data.formats import Array
 from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
 from fedcore.errors import NotApplicableError, UserError
 from fedcore.options import Natural, PositiveShare, share_of
 
 if TYPE_CHECKING:
-    from fedcore.data.store import Prepared
     from fedcore.spec import Spec
 
 
@@ -49,6 +49,9 @@ class ByDomain(Partition):
                 f"partition.clients: there is one for each of {sources} domains; remove it"
             )
         return replace(self, clients=sources, held_out=target)
+
+    def group_of(self, split: Split) -> Array | None:
+        return split.domains
 
     def check(self, spec: Spec) -> list[str]:
         if self.held_out and spec.scores_clients:
@@ -94,18 +97,11 @@ class ByOwner(Partition):
         assert train.owners is not None
         held = [rows for rows in rows_by_owner(train.owners, 0) if len(rows)]
         chosen = np.sort(np.random.RandomState(seed).permutation(len(held))[: self.clients])
-        note = f"The data has {len(held)} owners, so as many clients, not {self.clients}."
+        note = f"The data has {len(held)} owners, and so only as many clients."
         return Assignment([held[k] for k in chosen], note if len(held) < self.clients else None)
 
-    def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
-        if data.test.owners is None or data.train.owners is None:
-            return super().split_three_ways(data, dataset, seed)
-        whole, random = self.split(data.train, dataset, seed), np.random.RandomState([seed, 3])
-        tests = rows_by_owner(data.test.owners, int(data.train.owners.max()) + 1)
-        own = [len(data.train.labels) + tests[data.train.owners[rows[0]]] for rows in whole.clients]
-        cut = (np.split(random.permutation(r), [round(0.75 * len(r))]) for r in whole.clients)
-        train, validation = map(list, zip(*cut, strict=True))
-        return Assignment(train, whole.repair, validation, (), own)
+    def group_of(self, split: Split) -> Array | None:
+        return split.owners
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,47 @@
+"""`fedcore init`: the workflow's files, laid out in a folder of the user's."""
+
+import json
+from importlib import metadata
+from pathlib import Path
+
+from fedcore.errors import UserError
+from fedcore.files import atomic
+
+PARTS = ("Snakefile", "workflow", "config", "profiles", "slurm", "envs", "reports", "examples")
+_IGNORED = "/.snakemake/\n/results/\n/resources/\n/tables/\n/figures/\n/report.html\n__pycache__/\n"
+_CHECKOUT = "--editable ..[all]"
+
+
+def lay_out(folder: Path) -> list[Path]:
+    """The files written. Nothing is, if one of them is already there with other content."""
+    package = Path(__file__).parent
+    home = package / "_project" if (package / "_project").is_dir() else package.parent
+    found = (path for part in PARTS for path in (home / part, *sorted((home / part).rglob("*"))))
+    files = {
+        folder / path.relative_to(home): path.read_bytes()
+        for path in found
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    environment = folder / "envs/fedcore.yaml"
+    files[environment] = files[environment].replace(_CHECKOUT.encode(), _requirement().encode())
+    if not (folder / ".gitignore").exists():
+        files[folder / ".gitignore"] = _IGNORED.encode()
+    for path, content in files.items():
+        if path.exists() and not (path.is_file() and path.read_bytes() == content):
+            raise UserError(
+                f"{path}: is there already, and differs; move it, or name another folder"
+            )
+    written = [path for path in files if not path.exists()]
+    for path in written:
+        with atomic(path) as file:
+            file.write(files[path])
+    return written
+
+
+def _requirement() -> str:
+    """This very fedcore, from wherever pip took it."""
+    installed = metadata.distribution("fedcore")
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"fedcore[all] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"fedcore[all] @ {origin['url']}" if origin else f"fedcore[all]=={installed.version}"
