@@ -16,7 +16,7 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	touch $@
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal

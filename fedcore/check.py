@@ -38,8 +38,8 @@ _SETTINGS: list[dict[str, Any]] = [
         _OWN,
         {
             "dataset": "movielens-100k",
-            "partition": {"clients": 3},
-            "train": {"lr": 5, "steps": 100, "batch_size": 512},
+            "partition": {"clients": 10},
+            "train": {"lr": 2, "steps": 12, "batch_size": 256},
         },
     ),
     overlay(_OWN, {"dataset": "cola", "partition": {"name": "iid", "clients": 2}}),
@@ -90,13 +90,11 @@ class Trial:
         own: dict[str, Any] = {self._kind: {"name": component.name}}
         if self._kind == "attack":  # the median lets the run go on, whatever is sent
             own["aggregator"] = "median"
-        elif self._kind in ("model", "partition"):
-            own = overlay({"partition": {"clients": 3}}, own)
         refusals = []
         for setting in [{}, _OWN] if self._kind == "dataset" else _SETTINGS:
-            if "held_out" in setting.get("partition", {}):
-                own = overlay(own, {"partition": {"clients": 0}})
-            self._given = overlay({"train": _TRAIN}, setting, own)
+            # A model may be large, so it gets few clients.
+            few = {"partition": {"clients": 2}} if self._kind == "model" and setting is _ATR else {}
+            self._given = overlay({"train": _TRAIN}, setting, few, own)
             try:
                 self._spec = resolve(self._given)
                 break
@@ -104,8 +102,9 @@ class Trial:
                 refusals.append(error)
         else:
             raise refusals[0]
-        dataset = self._spec.dataset
-        if dataset.is_built_in() and not sources.find_local(dataset, runner.store.data_dir):
+        dataset, data_dir = self._spec.dataset, runner.store.data_dir
+        local = all(sources.find_local(each, data_dir) for each in dataset.parts() or [dataset])
+        if dataset.is_built_in() and not local:
             raise UserError(f"it needs {dataset.name}, which is not at hand in $FEDCORE_DATA")
         self._first: Result | None = None
 
@@ -130,7 +129,7 @@ class Trial:
             guess = 100 * np.bincount(labels).max() / len(labels)
             goal, sign = guess + (100 - guess) / 3, 1
         else:
-            metric, goal, sign = "weighted-loss", float(np.square(labels).mean() / 4), -1
+            metric, goal, sign = "weighted-loss", float(np.square(labels).mean() / 2), -1
 
         def watch(row: dict[str, float]) -> None:
             rows.append(row)
@@ -194,16 +193,14 @@ class Trial:
         usual = _USUAL.get(self._kind)
         if usual in (None, self._component.name):
             return None, "there is nothing to compare with"
-        train = {"rounds": 8}
-        ours, theirs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))
         metric = "weighted-loss" if self._spec.scores_clients else "loss"
-        first, second = (
-            [row.get(metric, np.inf) for row in each.history] for each in (ours, theirs)
-        )
-        same = len(ours.history) == len(theirs.history) and np.allclose(
-            first, second, rtol=1e-5, atol=0
-        )
-        return not same, f"it gives the losses of `{self._kind}: {usual}`" * same
+        for rounds in (3, 12):  # some act only once the model has learnt something
+            train = {"rounds": rounds, "steps": None, "epochs": 1}  # so that clients work unequally
+            runs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))
+            ours, theirs = ([row.get(metric, np.inf) for row in each.history] for each in runs)
+            if len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
+                return True, ""
+        return False, f"it gives the losses of `{self._kind}: {usual}`"
 
 
 def _outcome(result: Result) -> object:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
 
@@ -38,7 +39,9 @@ def test_a_terminal_gets_a_progress_bar(spec_file, tmp_path):
     screen, terminal = pty.openpty()
     line = [sys.executable, "-m", "fedcore", "run", spec_file, "--out", tmp_path / "out"]
     subprocess.run(line, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"})
-    shown = os.read(screen, 100_000).decode(errors="replace")
+    shown = ""
+    while select.select([screen], [], [], 0.2)[0]:  # a terminal hands over 4 kB at a time
+        shown += os.read(screen, 4096).decode(errors="replace")
     os.close(screen), os.close(terminal)
     assert "━" in shown and "3/3" in shown
 

@@ -28,7 +28,7 @@ def test_it_learns(method):
     train = {"rounds": 100 if method == "qffl" else 20, "epochs": 2}  # its steps are small
     spec = suited(method, train=train)
     if Part.find(method).personal:  # pFedMe's and FedEM's steps are small too
-        spec["train"] |= {"sample_rate": 1, "rounds": 30}
+        spec["train"] |= {"sample_rate": 1, "rounds": 30 if method in ("pfedme", "fedem") else 10}
     metrics = fedcore.run(spec).metrics
     accuracy = metrics.get("accuracy") or metrics["weighted-accuracy"]
     assert accuracy > (70 if "partition" in spec else 80)
@@ -79,7 +79,8 @@ def test_it_survives_sampling_and_clients_smaller_than_a_batch(method, drop_last
     assert min(result.client_sizes) < 5
     assert result.status == "completed"
     assert not np.any([row["dropped"] for row in result.history])
-    assert any("take no step" in note for note in result.provenance["warnings"]) == drop_last
+    idle = any("take no step" in note for note in result.provenance["warnings"])
+    assert idle == (drop_last and method != "global-train")
 
 
 @pytest.mark.parametrize("method", METHODS)

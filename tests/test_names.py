@@ -10,6 +10,8 @@ import pytest
 from fedcore.report import escaping
 from tests.project import HAS_LATEX, Project, pdflatex, study
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["my_rule", "A&B 50%", "=x", "a|b", "<b>", "Ça va é", "*$(touch hit)`'\""]
 RULES = "from fedcore.plugin import Aggregator\n" + "".join(
     f"class R{k}(Aggregator):\n    name = {name!r}\n"

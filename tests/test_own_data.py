@@ -316,6 +316,7 @@ def test_leaf_keeps_each_users_own_test_samples(tmp_path):
     assert result.spec["model"]["name"] == "cnn"
 
 
+@pytest.mark.slow
 def test_a_torchvision_dataset_by_name(real_data, monkeypatch):
     root = real_data("usps")
     ours = Store.open().prepare(Dataset.parse("usps"))

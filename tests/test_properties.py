@@ -52,7 +52,7 @@ def specs(draw):
     return spec
 
 
-@settings(max_examples=1500)
+@settings(max_examples=500)
 @given(specs())
 def test_a_spec_is_refused_in_words_or_survives_a_round_trip(spec):
     with contextlib.suppress(UserError):

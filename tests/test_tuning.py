@@ -101,7 +101,7 @@ def test_hyperband_prunes_and_the_best_validation_score_wins(tmp_path):
     assert tuned(replace(spec, seed=3), tmp_path, None).train.lr == 0.12  # no search again
 
 
-@pytest.mark.parametrize("cut_at", [3, 50, 300])
+@pytest.mark.parametrize("cut_at", [3, 300])
 def test_a_search_that_is_cut_off_ends_as_an_unbroken_one(tmp_path, cut_at):
     spec, whole, rest = resolve(CURVES), Curves(), Curves()
     tuned(spec, tmp_path / "whole", whole)

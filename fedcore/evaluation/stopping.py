@@ -27,7 +27,7 @@ class Standing(NamedTuple):
         """
         going = ~self.stopped(patience)
         better = going & ~(losses >= self.lowest)
-        worse = (self.worse + 1) * (losses > self.lowest)
+        worse = np.where(losses > self.lowest, self.worse + 1, 0)
         return type(self)(
             np.where(better, losses, self.lowest),
             np.where(going, np.where(np.isinf(losses), np.inf, worse), self.worse),

@@ -34,6 +34,8 @@ class MovieLens(Dataset):
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         with formats.reading(files[0]):
             content = formats.member(files[0], Path(self.ratings).name).replace(b"::", b" ")
+            if not content.partition(b"#")[0].split():
+                raise ValueError("it is empty")
             *ids, stars = np.loadtxt(io.BytesIO(content), usecols=(0, 1, 2), ndmin=2).T
         pairs = np.stack([np.unique(each, return_inverse=True)[1] for each in ids], axis=1)
         split = Split(pairs.astype(np.int32), stars, owners=pairs[:, 0])
