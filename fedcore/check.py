@@ -11,8 +11,10 @@ import numpy as np
 
 from fedcore.component import Component
 from fedcore.data import sources
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
 from fedcore.errors import UserError
+from fedcore.files import default_cache, write_text
 from fedcore.plugin_loader import described
 from fedcore.result import Result
 from fedcore.running import Runner
@@ -27,12 +29,13 @@ _PFL = {
     "train": {"eval_every": 1, "patience": None},
 }
 _OWN = {"protocol": "pfl", "train": {"eval_every": 1, "patience": None, "momentum": 0}}
-# A component is tried in the first of these that gives it a meaning.
-_SETTINGS: list[dict[str, Any]] = [
+_ON_DIGITS: list[dict[str, Any]] = [
     _ATR,
     overlay(_ATR, _PFL),
     overlay(_ATR, _PFL, {"model": {"name": "cnn", "channels": [4, 8], "hidden": 32}}),
     {"protocol": "atr", "dataset": "optdigits-domains", "partition": {"held_out": "bold"}},
+]
+_ON_REAL_DATA = [
     overlay(_OWN, {"dataset": "cora", "train": {"batch_size": 10**5, "lr": 0.2}}),
     overlay(
         _OWN,
@@ -42,7 +45,6 @@ _SETTINGS: list[dict[str, Any]] = [
             "train": {"lr": 2, "steps": 12, "batch_size": 256},
         },
     ),
-    overlay(_OWN, {"dataset": "cola", "partition": {"name": "iid", "clients": 2}}),
 ]
 _USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none"}
 _CLOCKS = ("seconds", "mean-memory-mb", "peak-memory-mb")
@@ -56,6 +58,18 @@ class Finding(NamedTuple):
 
 class _StopError(Exception):
     pass
+
+
+def _settings() -> Iterator[dict[str, Any]]:
+    """A component is tried in the first of these that gives it a meaning."""
+    yield from _ON_DIGITS
+    path, words = default_cache() / "check.csv", ("bad", "good")
+    rows = (f"{k % 3},{k % 2 + k % 7 / 9:.2f},a {words[k % 2]} film,{k % 2}\n" for k in range(120))
+    write_text(path, "site,score,review,liked\n" + "".join(rows))
+    table = {"name": "table", "path": str(path), "label": "liked", "client": "site"}
+    yield {"dataset": table}
+    yield {"dataset": table | {"text": "review"}, "train": {"momentum": 0, "steps": 2}}
+    yield from _ON_REAL_DATA
 
 
 def examine(component: type[Component], store: Store) -> Iterator[Finding]:
@@ -91,7 +105,7 @@ class Trial:
         if self._kind == "attack":  # the median lets the run go on, whatever is sent
             own["aggregator"] = "median"
         refusals = []
-        for setting in [{}, _OWN] if self._kind == "dataset" else _SETTINGS:
+        for setting in [{}, _OWN] if self._kind == "dataset" else _settings():
             # A model may be large, so it gets few clients.
             few = {"partition": {"clients": 2}} if self._kind == "model" and setting is _ATR else {}
             self._given = overlay({"train": _TRAIN}, setting, few, own)
@@ -103,8 +117,8 @@ class Trial:
         else:
             raise refusals[0]
         dataset, data_dir = self._spec.dataset, runner.store.data_dir
-        local = all(sources.find_local(each, data_dir) for each in dataset.parts() or [dataset])
-        if dataset.is_built_in() and not local:
+        parts = [] if isinstance(dataset, OwnData) else dataset.parts() or [dataset]
+        if not all(sources.find_local(each, data_dir) for each in parts):
             raise UserError(f"it needs {dataset.name}, which is not at hand in $FEDCORE_DATA")
         self._first: Result | None = None
 
@@ -119,8 +133,8 @@ class Trial:
         return resolve(overlay(self._given, changes))
 
     def learns(self) -> tuple[bool | None, str]:
-        if self._kind == "attack":
-            return None, "an attack need not let the model learn"
+        if self._kind in ("attack", "privacy"):
+            return None, "an attack or noise need not let the model learn"
         spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
         store = self._runner.store
         labels = store.prepare(spec.dataset).labels

@@ -35,7 +35,7 @@ from tests.test_resume import interrupted, timeless
 
 LONG = personal(method="ditto", train={"rounds": 120, "eval_every": 3, "patience": None})
 RUN = ["run", "run.yaml", "--out", "out", "--threads", "1", "--state-mb", "0"]
-# The command, with a checkpoint after every round. It kills itself inside its n-th `fsync`.
+# The command, with a checkpoint after every round. It kills itself inside its n-th write of one.
 EAGER = """
 import os, signal, sys
 from fedcore import cli
@@ -43,7 +43,7 @@ from fedcore.engine import checkpoint
 checkpoint.MIN_INTERVAL, checkpoint.MAX_COST = 0, float("inf")
 left = [int(sys.argv.pop(1))]
 def fsync(file):
-    left[0] -= 1
+    left[0] -= os.readlink(f"/proc/self/fd/{file}").endswith(".partial")
     if not left[0]:
         os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = fsync
@@ -67,7 +67,7 @@ def test_kills_at_random_moments_and_inside_a_write_change_nothing(tmp_path):
     (tmp_path / "run.yaml").write_text(yaml.safe_dump(LONG))
     unbroken, moments = fedcore.run(LONG), random.Random(0)
     saved, rounds, partial_files = tmp_path / "out/checkpoint.pt", [0], 0
-    for inside_write in (0, 7, 0, 8, 9, 0):
+    for inside_write in (0, 3, 0, 1, 0):
         line, before = [sys.executable, "-c", EAGER, str(inside_write), *RUN], stamp(saved)
         with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
             if not inside_write:
@@ -118,7 +118,7 @@ def snakemake_line(*arguments):
 @pytest.mark.slow
 @pytest.mark.parametrize("jobs_too", [True, False], ids=["with its jobs", "alone"])
 def test_snakemake_is_killed(tmp_path, jobs_too):
-    base = LONG | {"train": LONG["train"] | {"rounds": 300}}
+    base = LONG | {"train": LONG["train"] | {"rounds": 200}}
     project = Project(tmp_path, {"a": study(["ditto"], base=base)})
     line = snakemake_line("--config", "runs_per_job=1")
     with subprocess.Popen(
@@ -286,7 +286,7 @@ def test_nothing_is_trained_again_after_a_pull_a_copy_or_a_truncated_result(tmp_
     for path in [*code.rglob("*.py"), *project.folder.glob("[wc]*/**/*.*")]:
         if path.suffix in (".py", ".smk", ".yaml"):
             path.write_text(path.read_text() + "# pulled\n")
-    assert "train" not in project.snakemake("tables/a.md") and project.results() == before
+    assert "rule train" not in project.snakemake("tables/a.md") and project.results() == before
 
     copied = Project(tmp_path / "second", {"a": study()})
     shutil.copytree(

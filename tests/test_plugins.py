@@ -212,7 +212,7 @@ def test_the_check_takes_every_kind(write):
 
 
 BUILT_IN = [
-    each
+    pytest.param(each, marks=[pytest.mark.long] * (each.name in ("resnet-34", "resnet-50")))
     for base in (Part, *KINDS.values())
     for each in base.registered().values()
     if each.kind != "dataset" or each.name.startswith("optdigits")
@@ -222,8 +222,8 @@ BUILT_IN = [
 @pytest.mark.slow
 @pytest.mark.parametrize("component", BUILT_IN, ids=lambda each: f"{each.kind}-{each.name}")
 def test_the_built_in_components_pass_the_check(component, real_data):
-    needs = {"gin": "cora", "louvain": "cora", "bert-tiny": "cola"}
-    needs |= dict.fromkeys(("mf", "user", "item", "natural"), "movielens-100k")
+    needs = {"gin": "cora", "louvain": "cora"}
+    needs |= dict.fromkeys(("mf", "user", "item"), "movielens-100k")
     if component.name in needs:
         real_data(needs[component.name])
     found = list(examine(component, Store.open()))

@@ -12,7 +12,7 @@ from tests.conftest import REAL_DATA
 from tests.references import COMPONENTS, PATH, complaint, output_of
 
 STORED = json.loads(PATH.read_text())
-HEAVY = ("resnet", "bert", "gin", "mf", "louvain", "natural", "user", "item")
+HEAVY = ("resnet", "bert", "gin", "mf", "louvain", "user", "item")
 
 
 @pytest.mark.parametrize(
