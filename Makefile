@@ -22,7 +22,7 @@ test-slow: $(INSTALLED)
 	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
 
 test-slurm: $(INSTALLED)
-	$(BIN)/pytest -m slurm
+	$(BIN)/pytest -m slurm --numprocesses 2
 
 # pfl's pins conflict with the workflow's, so it and what only it needs go into a folder apart.
 benchmark: $(INSTALLED)

@@ -43,9 +43,10 @@ from fedcore.engine import checkpoint
 checkpoint.MIN_INTERVAL, checkpoint.MAX_COST = 0, float("inf")
 left = [int(sys.argv.pop(1))]
 def fsync(file):
-    left[0] -= os.readlink(f"/proc/self/fd/{file}").endswith(".partial")
-    if not left[0]:
-        os.kill(os.getpid(), signal.SIGKILL)
+    if os.readlink(f"/proc/self/fd/{file}").endswith(".partial"):
+        left[0] -= 1
+        if not left[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = fsync
 cli.main()
 """

@@ -17,6 +17,7 @@ def run(real_data):
     return lambda **spec: fedcore.run({"dataset": "usps", **spec})
 
 
+@pytest.mark.long
 def test_the_published_protocol_reproduces_atr_benchs_fedprox(run):
     assert run(method="fedprox").metrics["accuracy"] == pytest.approx(96.70, abs=1)
 
@@ -51,13 +52,14 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
     ("base", "metric", "low", "high"),
     [
         # The commonest class is 6 % of FEMNIST and 51 % of SST-2's test set.
-        (
+        pytest.param(
             {"dataset": "femnist", "train": {"rounds": 10, "sample_rate": 0.05}},
             "weighted-accuracy",
             40,
             100,
+            marks=pytest.mark.long,
         ),
-        (
+        pytest.param(
             {
                 "dataset": "sst-2",
                 "partition": "iid",
@@ -66,6 +68,7 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
             "weighted-accuracy",
             60,
             100,
+            marks=pytest.mark.long,
         ),
         # Predicting 0, as the untrained model does, costs 13.7.
         ({"dataset": "movielens-100k", "train": {"rounds": 400}}, "weighted-loss", 0, 3),

@@ -106,6 +106,7 @@ class Plan:
             if (
                 _built(study).get("digest") != manifest["digest"]
                 or not self.manifest(study).exists()
+                or not self.pending.isdisjoint(manifest["runs"])  # a result was deleted
             ):
                 write_text(self.manifest(study), to_json(manifest))
 
