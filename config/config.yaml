@@ -20,7 +20,7 @@ data_dir: null
 
 threads: 1 # CPU threads for each training job
 trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
-state_mb: 1024 # RAM for the clients' own state in a job; the rest goes to disk
+state_mb: 512 # RAM for the clients' own state in a job; the rest goes to disk
 tensorboard: false # True logs each run to results/runs/<run>/tensorboard/
 
 # What a training job asks of Slurm.

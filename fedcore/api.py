@@ -25,7 +25,7 @@ def run(
     device: str | None = None,
     threads: int | None = None,
     trainer: str = "auto",
-    state_mb: float = 1024,
+    state_mb: float = 512,
     tensorboard: bool = False,
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""

@@ -52,7 +52,7 @@ def run(
     data_dir: DataDir = None,
     state_mb: Annotated[
         int, typer.Option(min=0, help="RAM for the clients' own state; the rest goes to disk.")
-    ] = 1024,
+    ] = 512,
     cache: Cache = None,
     tensorboard: Annotated[bool, typer.Option(help="Log each round to OUT/tensorboard.")] = False,
 ) -> None:

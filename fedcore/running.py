@@ -26,7 +26,7 @@ class Runner:
     device: str | None = None
     threads: int | None = None
     trainer: str = "auto"
-    state_mb: float = 1024
+    state_mb: float = 512
     tensorboard: bool = False
 
     def run(

@@ -33,7 +33,7 @@ class Storage(NamedTuple):
     """For the clients' memories."""
 
     folder: Path | None = None
-    megabytes: float = 1024  # in RAM; the rest goes to the folder
+    megabytes: float = 512  # in RAM; the rest goes to the folder
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class Settings(Options):
     data_dir: Path | None = None
     threads: Count = 1
     trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
-    state_mb: Natural = 1024
+    state_mb: Natural = 512
     tensorboard: bool = False
     runs_per_job: Count | None = None
     gpus: Natural = 1
