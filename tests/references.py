@@ -28,6 +28,7 @@ COMPONENTS = {
     for each in base.registered().values()
 }
 _DECLARED = ("classes", "mean", "std", "augmentation", "mirrored", "shares", "quota", "validating")
+_STEADY = ("uniform-loss", "unseen-loss", "loss-std", "flops", "communication-bytes")
 _SHORT = {"rounds": 2, "steps": 2, "batch_size": 8}
 
 
@@ -47,14 +48,21 @@ def output_of(component, store):
     except UserError:
         return None
     # Deep networks amplify rounding so fast that only their first step is the same everywhere.
-    deep = component.name.startswith(("resnet", "bert"))
-    train = {"rounds": 1, "steps": 1, "lr": 1e-4} if deep else {"rounds": 3, "lr": 0.03}
-    return _numbers(trial.run(trial.changed(train=train)))
+
+    if component.name.startswith(("resnet", "bert")):
+        return _numbers(trial.run(trial.changed(train={"rounds": 1, "steps": 1, "lr": 1e-4})))
+    # Unequal work, and attackers for a rule, set each component apart from the plain one.
+    train = {"rounds": 8 if component.name == "kd3a" else 3, "steps": None, "epochs": 2}
+    train |= {"lr": 5} if component.name in ("mf", "user", "item") else {}
+    attack = {"attack": "sign-flipping"} if component.kind == "aggregator" else {}
+    return _numbers(trial.run(trial.changed(train=train, **attack)))
 
 
 def _numbers(result):
+    """No accuracy, as rounding on another machine may flip a prediction."""
     rows = (row.get("loss", row.get("weighted-loss")) for row in result.history)
-    return {"name": result.name, "numbers": [*rows, *result.client_sizes[:3]]}
+    metrics = (value for name, value in result.metrics.items() if name in _STEADY)
+    return {"name": result.name, "numbers": [*rows, *metrics, *result.client_sizes[:3]]}
 
 
 def _content(dataset, store):

@@ -128,10 +128,12 @@ def test_snakemake_is_killed(tmp_path, jobs_too):
         wait_for(lambda: list(tmp_path.glob("results/runs/*/checkpoint.pt")))
         os.killpg(process.pid, signal.SIGKILL) if jobs_too else process.kill()
     assert not project.results()
+    begun = torch.load(next(tmp_path.glob("results/runs/*/checkpoint.pt")))["history"]
     project.snakemake("--unlock")
     project.snakemake(*line[3:])
     (run,) = project.results()
     found = Result.load(tmp_path / "results/runs" / run)
+    assert found.history[: len(begun)] == begun  # with their times, so they were not played again
     assert timeless(found) == timeless(fedcore.run(found.spec, threads=1))
 
 
@@ -276,6 +278,19 @@ def test_out_of_memory_the_chunks_shrink(monkeypatch, room):
     assert [size for size in sizes if size > room] == [10, 5]
 
 
+def test_work_lost_to_a_lack_of_memory_is_not_counted(monkeypatch):
+    expected, train_together = fedcore.run(personal()).metrics["flops"], trainer.train_together
+
+    def cramped(jobs, *others):
+        fits = train_together(jobs, *others)
+        if len(jobs) > 2:
+            raise torch.OutOfMemoryError
+        return fits
+
+    monkeypatch.setattr(trainer, "train_together", cramped)
+    assert fedcore.run(personal()).metrics["flops"] == expected
+
+
 @pytest.mark.slow
 def test_nothing_is_trained_again_after_a_pull_a_copy_or_a_truncated_result(tmp_path, monkeypatch):
     code = shutil.copytree(ROOT / "fedcore", tmp_path / "code/fedcore")
@@ -354,7 +369,7 @@ def test_a_job_needs_no_network_once_the_data_rule_has_run(real_data, tmp_path):
         tmp_path, {"a": study(["fedavg"], base=base | {"train": {"rounds": 1, "steps": 1}})}
     )
     project.snakemake("data")
-    assert not project.results() and list(tmp_path.glob("resources/models/**/*.safetensors"))
+    assert not project.results() and list(tmp_path.glob("resources/sources/models/*/*.path"))
     project.snakemake("tables/a.md", prefix=["unshare", "--net"])
     assert len(project.results()) == 1
 

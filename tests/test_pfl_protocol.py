@@ -13,11 +13,12 @@ import fedcore
 from fedcore import UserError
 from fedcore.data.store import Store
 from fedcore.engine import setup
+from fedcore.engine.rounds import play_round
 from fedcore.evaluation.spread import jensen_shannon, macro_f1, over_clients
 from fedcore.evaluation.stopping import Standing
 from fedcore.methods import Method, Part
 from fedcore.spec import resolve
-from tests.helpers import NORMALISED, personal, small
+from tests.helpers import NORMALISED, personal, small, start
 
 PUBLISHED = [
     *("global-train", "isolated", "fedavg-fedopt-ft", "ditto-fedopt-ft", "fedem-fedopt-ft"),
@@ -316,3 +317,14 @@ def test_measuring_a_backdoor_costs_the_method_nothing():
 def test_global_train_needs_only_the_pool_to_fill_a_batch():
     train = {"drop_last": True, "batch_size": 512}
     assert not fedcore.run(personal(method="global-train", train=train)).provenance["warnings"]
+
+
+def test_methods_of_one_seed_start_from_the_same_weights_and_clients():
+    def beginning(method, seed):
+        state = start(personal(method=method, seed=seed))
+        rows = [each.rows.tolist() for each in state.server.federation.everyone]
+        return state.server.weights.tolist(), rows, sorted(play_round(state).downloads)
+
+    fedavg = beginning("fedavg", 1)
+    assert all(beginning(method, 1) == fedavg for method in ("ditto", "fedem", "scaffold"))
+    assert all(ours != theirs for ours, theirs in zip(beginning("fedavg", 2), fedavg, strict=True))

@@ -9,12 +9,21 @@ import torch
 
 import fedcore
 from fedcore import Result, UserError, result, tuning
+from fedcore.component import DEFINED
 from fedcore.data import store
 from fedcore.data.store import Store
 from fedcore.engine import checkpoint
 from fedcore.spec import resolve
 
 FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(autouse=True)
+def first_versions(monkeypatch):
+    """The fixtures' runs keep their names when a component's numbers change."""
+    monkeypatch.setattr("fedcore.spec.ENGINE_VERSION", 1)
+    for component in DEFINED:
+        monkeypatch.setattr(component, "version", 1)
 
 
 @pytest.fixture

@@ -52,13 +52,16 @@ def unpacked(path: Path) -> bytes:
 
 def require_bounded(size: int, packed: int) -> None:
     if size > (most := most_unpacked(packed)):
-        raise ValueError(f"it unpacks to over {most >> 20:,} MB, more than real data would")
+        raise ValueError(f"it unpacks to over {most >> 20:,} MB, too much to trust; unpack it yourself")
 
 
 def opened_zip(path: Path) -> zipfile.ZipFile:
-    """zipfile reads no more of a member than its stated size, so that is what is checked."""
+    """zipfile stops inflating near a member's stated size, so that is what is checked."""
     archive = zipfile.ZipFile(path)
     try:
+        methods = {each.compress_type for each in archive.infolist()}
+        if methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:  # these it unpacks whole
+            raise ValueError("only the usual compression, deflate, is read")
         sizes = [each.file_size for each in archive.infolist()]
         require_bounded(max(sizes, default=0), path.stat().st_size)
         require_bounded(sum(sizes) // 4, path.stat().st_size)

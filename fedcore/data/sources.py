@@ -74,6 +74,8 @@ def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=60)
     for name, checksum in dataset.checksums.items():
         failures, known = [], checksum and f"{algorithm(checksum)}:{checksum}"
+        if name.endswith(".zip") and not (known or zipfile.is_zipfile(folder / name)):
+            (folder / name).unlink(missing_ok=True)  # cut short, and no checksum would show it
         for address in addresses:
             try:
                 path = pooch.retrieve(address + name, known, name, folder, downloader=downloader)

@@ -103,6 +103,8 @@ class Store:
         path, stamp = self.prepared_path(dataset.key), self.local_stamp(dataset)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
+            for leftover in path.parent.glob(f".{path.name}.*.partial"):
+                leftover.unlink()
             about, arrays = _read(path)
             # Without a local copy, downloaded arrays or those equal to upstream's save a download.
             current = about.get("stamp") == stamp or not (stamp or about.get("difference"))

@@ -1,7 +1,8 @@
 """Counts the floating-point operations of the passes that the trainer makes, by client."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,16 @@ class Meter:
         if key not in self._examples:
             self._examples[key] = inputs[:1].clone() if isinstance(inputs, Tensor) else inputs
         self._passes.append((key, clients[: len(rows)], rows))
+
+    @contextmanager
+    def unless_it_fails(self) -> Iterator[None]:
+        """Passes that will be made again are not counted. For one thread, as a GPU has."""
+        before = len(self._passes)
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            del self._passes[before:]
+            raise
 
     def read(self, clients: int) -> Array:
         """What each client, and last the server, has spent since the previous reading."""

@@ -48,6 +48,7 @@ def execute(
             stack.enter_context(claimed(out))
             checkpoints = Checkpoints(out, spec, start.fingerprint)
             if finished := checkpoints.finished():
+                federation.vault.clear()  # a kill may have come between its last two steps
                 return finished
             state, history, judged = checkpoints.resume(state)
             judge.memory.update(judged)

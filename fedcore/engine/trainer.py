@@ -1,6 +1,7 @@
 """Runs the jobs and queries that methods, rules and metrics hand over."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -117,7 +118,8 @@ class Trainer:
         """Out of memory, chunks are halved for the rest of the run. Work changes no input."""
         if len(chunk) <= self._most:
             try:
-                return work(chunk)
+                with self.meter.unless_it_fails() if self.meter else nullcontext():
+                    return work(chunk)
             except torch.OutOfMemoryError:
                 if len(chunk) == 1:
                     raise UserError(

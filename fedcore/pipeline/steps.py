@@ -78,7 +78,10 @@ def train(run: str, engine: str, threads: int = 1, data_dir: Path | None = None)
 def batch(name: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
     """Train several runs in one process. One that fails does not stop the others."""
     failed = []
-    for run in paths.batch(name).read_text().split():
+    # A run that killed the process before goes last, or it would keep the rest from starting.
+    for run in sorted(
+        paths.batch(name).read_text().split(), key=lambda run: paths.log(run).exists()
+    ):
         paths.log(run).parent.mkdir(parents=True, exist_ok=True)
         with paths.log(run).open("w", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
             try:

@@ -20,7 +20,10 @@ FEDCORE = f"{PYTHON} -m fedcore"
 DATA = f"--data-dir {shlex.quote(str(PLAN.store.data_dir))}" if PLAN.store.data_dir else ""
 ENGINE = shlex.quote(PLAN.engine)
 # Inputs of the tables and figures, so that an edit to their code redraws them.
-REPORT_CODE = sorted((Path(fedcore.__file__).parent / "report").glob("*.py"))
+REPORT_CODE = [
+    *sorted((Path(fedcore.__file__).parent / "report").glob("*.py")),
+    Path(fedcore.__file__).parent / "evaluation" / "metrics.py",
+]
 TABLES = expand("tables/{study}.{kind}", study=PLAN.studies, kind=["tex", "md", "csv"])
 FIGURES = expand("figures/{figure}.{kind}", figure=PLAN.figures, kind=["pdf", "png"])
 

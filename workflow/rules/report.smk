@@ -9,6 +9,7 @@ def shown(path, category, name):
 rule collect:
     input:
         lambda wildcards: (PLAN.built_inputs if REPORTING else PLAN.study_inputs)(wildcards.study),
+        REPORT_CODE,
     output:
         manifest="results/tidy/{study}.json",
         metrics="results/tidy/{study}.csv",
