@@ -20,6 +20,7 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEDCORE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FEDCORE_MIRRORS", "offline:")
+        patch.setenv("OMP_NUM_THREADS", "1")  # for subprocesses, as tests already run side by side
         patch.setenv("NO_PROXY", "127.0.0.1")
         patch.delenv("FEDCORE_DATA", raising=False)
         yield

@@ -22,6 +22,7 @@ def test_the_published_protocol_reproduces_atr_benchs_fedprox(run):
     assert run(method="fedprox").metrics["accuracy"] == pytest.approx(96.70, abs=1)
 
 
+@pytest.mark.long
 def test_noise_wrecks_the_mean_and_not_the_median(run):
     attack = {"name": "random-noise", "ratio": 0.4, "std": 1}
     spec = {"attack": attack, "train": {"rounds": 25, "epochs": 2}}
