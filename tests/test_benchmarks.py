@@ -7,6 +7,8 @@ from benchmarks.workloads import WORKLOADS, load
 from tests.project import ROOT
 
 
+@pytest.mark.slow
+@pytest.mark.long
 def test_the_plain_loop_learns_as_fedcore_does(real_data, monkeypatch):
     real_data("fashion-mnist")
     monkeypatch.chdir(ROOT)

@@ -120,7 +120,7 @@ def test_the_published_federations(dataset, clients, unseen, cohort):
         (personal(method="fedbn", model="cnn", aggregator="fltrust"), "has no private layers"),
         (personal(partition="natural"), "no writers or users"),
         (personal(partition="louvain"), "is for graphs"),
-        (personal(model="gin"), "cannot read optdigits; use linear or mlp"),
+        (personal(model="gin"), "cannot read optdigits; use cnn or linear or mlp"),
         ({"dataset": "femnist", "protocol": "atr"}, "use pfl"),
         ({"dataset": "cora", "attack": {"name": "backdoor", "ratio": 0.25}}, "marks images"),
         ({"dataset": "movielens-100k", "attack": "pair-flipping"}, "needs classes"),

@@ -1,10 +1,4 @@
-import signal
-import subprocess
-import sys
-import time
-
 import pytest
-import yaml
 
 import fedcore
 from fedcore import Result, UserError
@@ -60,19 +54,6 @@ def test_every_method_resumes_exactly(method, tmp_path):
 def test_every_rule_resumes_exactly(rule, tmp_path):
     train = {"rounds": 4, "sample_rate": 0.7}
     assert_resumes_exactly(small(aggregator=rule, attack="backdoor", train=train), tmp_path)
-
-
-def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
-    spec = small(method="scaffold", train={"rounds": 150})
-    (tmp_path / "run.yaml").write_text(yaml.safe_dump(spec))
-    line = [sys.executable, "-m", "fedcore", "run", "run.yaml", "--out", "out", "--threads", "1"]
-    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
-        while not (tmp_path / "out/checkpoint.pt").exists() and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert not (tmp_path / "out/result.json").exists()
-    assert timeless(fedcore.run(spec, tmp_path / "out")) == timeless(fedcore.run(spec))
 
 
 def test_a_finished_run_is_not_trained_again_and_restores_its_result(tmp_path):

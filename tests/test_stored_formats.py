@@ -63,7 +63,8 @@ def test_a_checkpoint_resumes(copy, name):
     assert next(losses) == pytest.approx(next(losses), rel=1e-4)  # it was begun on another machine
 
 
-def test_prepared_data_and_a_partition_are_used_as_they_are(copy):
+def test_prepared_data_and_a_partition_are_used_as_they_are(copy, monkeypatch):
+    monkeypatch.setattr("fedcore.data.sources.find_local", lambda *_: None)  # the raw file is gone
     folder = copy("prepared-1")
     spec, old = resolve(spec_of(folder)), Store(folder)
     before = {path: path.read_bytes() for path in folder.rglob("*.npz")}

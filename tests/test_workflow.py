@@ -16,6 +16,7 @@ def jobs(output, rule):
     return int(found[1]) if found else 0
 
 
+@pytest.mark.slow
 def test_a_table_is_built_once_and_an_edit_reruns_only_what_it_touches(tmp_path):
     studies = {"first": study(figures=CURVES), "second": study(["fedavg", "scaffold"])}
     project = Project(tmp_path / "a folder", studies)

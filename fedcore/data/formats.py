@@ -52,7 +52,9 @@ def unpacked(path: Path) -> bytes:
 
 def require_bounded(size: int, packed: int) -> None:
     if size > (most := most_unpacked(packed)):
-        raise ValueError(f"it unpacks to over {most >> 20:,} MB, too much to trust; unpack it yourself")
+        raise ValueError(
+            f"it unpacks to over {most >> 20:,} MB, too much to trust; unpack it yourself"
+        )
 
 
 def opened_zip(path: Path) -> zipfile.ZipFile:

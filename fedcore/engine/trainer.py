@@ -1,5 +1,6 @@
 """Runs the jobs and queries that methods, rules and metrics hand over."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -47,7 +48,7 @@ class Trainer:
         self.path = choose_path(network.to(device), device, path)
         self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
         self.meter: Meter | None = None
-        self._most = MEMORY_BUDGET[device.type]  # models together; less once memory has run out
+        self._most = sys.maxsize  # models together; fewer once memory has run out
 
     def start_metering(self) -> Meter:
         self.meter = Meter(self.path, self.initial_weights, self.initial_statistics)

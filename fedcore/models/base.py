@@ -34,7 +34,7 @@ class Model(Component):
         if (modality := spec.dataset.modality) not in self.reads:
             others = (name for name, each in self.registered().items() if modality in each.reads)
             raise NotApplicableError(
-                f"model: {self.name} cannot read {spec.dataset.name}; use {' or '.join(others)}"
+                f"model: {self.name} cannot read {spec.dataset.name}; use {' or '.join(sorted(others))}"
             )
         return []
 
