@@ -32,9 +32,9 @@ class Model(Component):
 
     def check(self, spec: Spec) -> list[str]:
         if (modality := spec.dataset.modality) not in self.reads:
-            others = (name for name, each in self.registered().items() if modality in each.reads)
+            others = sorted(n for n, each in self.registered().items() if modality in each.reads)
             raise NotApplicableError(
-                f"model: {self.name} cannot read {spec.dataset.name}; use {' or '.join(sorted(others))}"
+                f"model: {self.name} cannot read {spec.dataset.name}; use {' or '.join(others)}"
             )
         return []
 
