@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import json
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -108,7 +109,8 @@ class Plan:
                 or not self.manifest(study).exists()
                 or not self.pending.isdisjoint(manifest["runs"])  # a result was deleted
             ):
-                write_text(self.manifest(study), to_json(manifest))
+                # Snakemake takes a file with the same content for the same file.
+                write_text(self.manifest(study), to_json(manifest | {"planned": time.time()}))
 
     def manifest(self, study: str) -> Path:
         return paths.manifest(study, self._manifests[study]["digest"])
