@@ -72,7 +72,13 @@ def test_fedavg_on_a_graph_is_near_the_published_accuracy(real_data, dataset, pu
             marks=pytest.mark.long,
         ),
         # Predicting 0, as the untrained model does, costs 13.7.
-        ({"dataset": "movielens-100k", "train": {"rounds": 400}}, "weighted-loss", 0, 3),
+        pytest.param(
+            {"dataset": "movielens-100k", "train": {"rounds": 400}},
+            "weighted-loss",
+            0,
+            3,
+            marks=pytest.mark.long,
+        ),
         ({"dataset": "twitter", "train": {"rounds": 20}}, "weighted-accuracy", 0, 100),
     ],
     ids=lambda value: value["dataset"] if isinstance(value, dict) else "",

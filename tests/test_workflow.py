@@ -74,9 +74,9 @@ def test_a_mistake_stops_the_workflow_before_any_job(tmp_path):
 def test_the_shipped_demo(tmp_path):
     project = Project(tmp_path)
     project.snakemake("--report")
-    project.snakemake("tables/byzantine.tex")
-    assert IDLE in project.snakemake("tables/byzantine.tex")
-    project.snakemake("all")
+    one_seed = ("--config", "seeds=1")  # the second would double CI's longest test
+    project.snakemake("all", *one_seed)
+    assert IDLE in project.snakemake("tables/byzantine.tex", *one_seed)
     project.snakemake("--report")
     report = project.read("report.html")
     for path in (tmp_path / "config/studies").iterdir():
