@@ -47,8 +47,7 @@ def output_of(component, store):
         trial = Trial(component, Runner(store, "cpu", 1))
     except UserError:
         return None
-    # Convolutional and deep networks amplify rounding so fast that only one step is the same everywhere.
-
+    # Deep or convolutional networks amplify rounding, so only one step is the same everywhere.
     if component.name.startswith(("resnet", "bert", "cnn", "simple-cnn", "fedbn")):
         return _numbers(trial.run(trial.changed(train={"rounds": 1, "steps": 1, "lr": 1e-4})))
     # Unequal work, and attackers for a rule, set each component apart from the plain one.
