@@ -1,7 +1,7 @@
 # pFL-Bench, Figure 2(g), whose budgets the paper does not state. FedBN is added, as only a method
 # that keeps BatchNorm's statistics at home has an ε at all.
 title: Privacy
-caption: NbAFL's noise by its original formulas. Budgets this large protect nobody; smaller ones leave only noise.
+caption: NbAFL's noise by its original formulas. Budgets this large protect nobody.
 
 base: {protocol: pfl, dataset: femnist}
 
