@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from fedcore.spec import Spec
 
 FORMAT = 1
+REPACKED = "it has as many samples, but its files have other checksums"
 
 
 @dataclass(frozen=True)
@@ -250,11 +251,7 @@ def _difference(
     checksums = {
         hashlib.new(kind, f.read_bytes(), usedforsecurity=False).hexdigest() for f in files
     }
-    return (
-        None
-        if checksums == published
-        else "it has as many samples, but its files have other checksums"
-    )
+    return None if checksums == published else REPACKED
 
 
 def _write(path: Path, about: dict[str, Any], arrays: dict[str, Array]) -> None:

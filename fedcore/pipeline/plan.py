@@ -8,7 +8,7 @@ import json
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,15 @@ from fedcore.data.store import Store
 from fedcore.errors import UserError, located, suggest
 from fedcore.files import digest, read_yaml, reading_from, to_json, write_text
 from fedcore.options import validate
-from fedcore.pipeline import paths
-from fedcore.pipeline.axes import label_of
+from fedcore.pipeline import manifests, paths
 from fedcore.pipeline.layout import OF_DATA
+from fedcore.pipeline.ledgers import PlannedLedger, plan_ledger
 from fedcore.pipeline.selection import Selection
 from fedcore.pipeline.settings import Settings, load_preset, named_file, study_files, yaml_files
 from fedcore.pipeline.states import state_of
 from fedcore.pipeline.study import Expanded, expand
 from fedcore.plugin_loader import load
+from fedcore.reproduction.study import is_reproduction
 from fedcore.spec import Spec, load_spec
 
 _ENGINE = ("trainer", "state_mb", "tensorboard")
@@ -47,35 +48,17 @@ class Plan:
             self.preset = dataclasses.replace(self.preset, runs_per_job=settings.runs_per_job)
         self.store = Store.open(paths.RESOURCES, settings.data_dir)
         self.engine = json.dumps({key: getattr(settings, key) for key in _ENGINE})
-        self._selection = selection = Selection.of(settings)
-        expanded, mistakes = {}, []
-        for name, path in files.items():
-            try:
-                expanded[name] = expand(
-                    path, settings.preset, self.preset, settings.seeds, selection
-                )
-            except UserError as error:
-                mistakes.append(str(error))
-        if mistakes:
-            raise UserError("\nerror: ".join(mistakes))
-        self.studies = {name: each for name, each in expanded.items() if each.cells}
+        self._selection = Selection.of(settings)
+        self.studies: dict[str, Expanded] = {}
+        self.ledgers: dict[str, PlannedLedger] = {}
         if whole:
-            selection.require_used({pair for each in expanded.values() for pair in each.matches})
-        if files and not self.studies:
-            raise UserError(
-                f"no run has all of {', '.join(f'{k}s' for k in selection.wanted)}; name fewer"
-            )
-        presets = yaml_files(folder / "presets")
-        for name, each in self.studies.items():
-            if unknown := next((key for key in each.study.presets if key not in presets), None):
-                mend = suggest(unknown, presets)
-                raise UserError(f"{files[name]}: presets.{unknown}: unknown preset; {mend}")
+            self._read_studies(files, yaml_files(folder / "presets"))
         self.figures = {
             f"{name}_{figure}": (name, figure)
             for name, each in self.studies.items()
             for figure in each.study.figures
         }
-        self.runs_of = {name: _runs(each) for name, each in self.studies.items()}
+        self.runs_of = {name: each.runs for name, each in (self.studies | self.ledgers).items()}
         self.runs = {name: spec for runs in self.runs_of.values() for name, spec in runs.items()}
         self.searches = {s.search.name: s.search for s in self.runs.values() if s.tune}
         self._specs = self.searches | self.runs
@@ -85,7 +68,36 @@ class Plan:
         self._stamp = functools.cache(self.store.local_stamp)
         self.pending = {run for run in self.runs if not paths.result(run).exists()}
         self.batches = self._batches()
-        self._manifests = {name: self._manifest(name) for name in self.studies}
+        self._manifests = {name: self._manifest(name) for name in self.runs_of}
+
+    def _read_studies(self, files: dict[str, Path], presets: Collection[str]) -> None:
+        """Every file's first mistake is reported at once."""
+        settings, selection = self.settings, self._selection
+        chosen = settings.preset, self.preset, settings.seeds, selection
+        matches, mistakes = set[tuple[str, str]](), []
+        for name, path in files.items():
+            try:
+                if is_reproduction(path):
+                    self.ledgers[name] = ledger = plan_ledger(path, *chosen)
+                    named, found = {"trains_under": ledger.study.file.trains_under}, ledger.matches
+                else:
+                    if (grid := expand(path, *chosen)).cells:
+                        self.studies[name] = grid
+                    named, found = {f"presets.{p}": p for p in grid.study.presets}, grid.matches
+                matches |= found
+                for key, preset in named.items():
+                    if preset not in presets:
+                        raise UserError(
+                            f"{path}: {key}: unknown preset; {suggest(preset, presets)}"
+                        )
+            except UserError as error:
+                mistakes.append(str(error))
+        if mistakes:
+            raise UserError("\nerror: ".join(mistakes))
+        selection.require_used(matches)
+        if selection.wanted and not (self.studies or any(e.runs for e in self.ledgers.values())):
+            keys = ", ".join(f"{key}s" for key in selection.wanted)
+            raise UserError(f"no run has all of {keys}; name fewer")
 
     @classmethod
     def or_exit(cls, config: Mapping[str, Any], folder: Path, whole: bool) -> Plan:
@@ -105,7 +117,7 @@ class Plan:
         for study, manifest in self._manifests.items():
             # A manifest newer than the tables rebuilds them, even if no run is.
             if (
-                _built(study).get("digest") != manifest["digest"]
+                manifests.as_built(study).get("digest") != manifest["digest"]
                 or not self.manifest(study).exists()
                 or not self.pending.isdisjoint(manifest["runs"])  # a result was deleted
             ):
@@ -179,7 +191,7 @@ class Plan:
         """For a report's timings: the results behind the study's table that were jobs."""
         if self.preset.runs_per_job > 1:
             return []
-        results = (paths.result(run) for run in _built(study).get("runs", []))
+        results = (paths.result(run) for run in manifests.as_built(study).get("runs", []))
         return [path for path in results if path.exists()]
 
     def _batches(self) -> dict[str, list[str]]:
@@ -195,59 +207,26 @@ class Plan:
             batches += [runs[start::jobs] for start in range(jobs)]
         return {digest(runs): runs for runs in batches}
 
-    def _manifest(self, name: str) -> dict[str, Any]:
-        """All that decides a study's table and figures, apart from the results themselves."""
-        each, runs = self.studies[name], self.runs_of[name]
-        figures = {
-            key: dataclasses.asdict(figure)
-            | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
-            for key, figure in each.study.figures.items()
-        }
-        table, datasets = (
-            each.study.table,
-            {dataset for spec in runs.values() for dataset in spec.datasets},
+    def _manifest(self, name: str) -> manifests.Manifest:
+        runs, partial = self.runs_of[name], self.settings.partial
+        datasets = {dataset for spec in runs.values() for dataset in spec.datasets}
+        own = (
+            {"file": str(self.ledgers[name].study.path)}
+            if name in self.ledgers
+            else manifests.of_grid(self.studies[name])
         )
-        manifest = {
-            "study": name,
-            "title": each.study.title,
-            "caption": each.study.caption,
-            "preset": self.settings.preset,
-            "preset_description": self.preset.description,
-            "seeds": each.seeds,
-            "narrowed": self._selection.in_words(),
-            "axes": each.axes,
-            "plugins": sorted({entry for spec in runs.values() for entry in spec.plugins}),
-            "datasets": {run: spec.dataset.full_title for run, spec in runs.items()},
-            "table": dataclasses.asdict(table)
-            | {"baseline": table.baseline and label_of(table.rows[-1], table.baseline)},
-            "figures": figures,
-            "cells": [
-                vars(cell)
-                | {
-                    key: {d: s.name for d, s in getattr(cell, key).items()}
-                    for key in ("specs", "cleans")
-                }
-                for cell in each.cells
-            ],
-            "runs": [run for run in runs if not (self.settings.partial and run in self.pending)],
-            "failed": [
-                r for r in runs if self.settings.partial and state_of(self.runs[r])[0] == "failed"
-            ],
-            "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
-        }
-        return manifest | {"digest": digest(json.dumps(manifest))}
-
-
-def _runs(study: Expanded) -> dict[str, Spec]:
-    specs = (spec for cell in study.cells for spec in (*cell.specs.values(), *cell.cleans.values()))
-    return {spec.name: spec for spec in specs}
-
-
-def _built(study: str) -> dict[str, Any]:
-    try:
-        return json.loads(paths.collected(study).read_bytes())
-    except (OSError, ValueError):
-        return {}
+        return manifests.sealed(
+            {
+                "study": name,
+                **own,
+                "preset": self.settings.preset,
+                "preset_description": self.preset.description,
+                "narrowed": self._selection.in_words(),
+                "runs": [run for run in runs if not (partial and run in self.pending)],
+                "failed": [r for r in runs if partial and state_of(self.runs[r])[0] == "failed"],
+                "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
+            }
+        )
 
 
 def _write_if_changed(path: Path, text: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -61,6 +62,11 @@ class Expanded:
     seeds: list[int]
     cells: list[Cell]
     matches: set[tuple[str, str]]  # the selection's names that its grid has
+
+    @functools.cached_property
+    def runs(self) -> dict[str, Spec]:
+        specs = (spec for c in self.cells for spec in (*c.specs.values(), *c.cleans.values()))
+        return {spec.name: spec for spec in specs}
 
 
 def expand(

@@ -6,50 +6,13 @@ import unicodedata
 
 import pandas as pd
 
-_GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩµ",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "varepsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "phi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Upsilon",
-            "Phi",
-            "Psi",
-            "Omega",
-            "mu",
-        ],
-        strict=True,
-    )
-)
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+}
+_GREEK = {letter: name.title() if letter.isupper() else name for letter, name in _GREEK.items()}
 _MATHS = _GREEK | {
+    **{"ε": "varepsilon", "µ": "mu"},
     **{"±": "pm", "≥": "geq", "≤": "leq", "↑": "uparrow", "↓": "downarrow", "→": "rightarrow"},
     **{"≈": "approx", "∞": "infty", "≠": "neq", "×": "times", "·": "cdot"},
 }

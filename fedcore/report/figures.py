@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,12 +13,12 @@ from matplotlib.patches import Patch
 
 from fedcore.data.store import Store
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT
-from fedcore.files import atomic
 from fedcore.pipeline import paths
 from fedcore.pipeline.layout import TRENDS
 from fedcore.report import panels
 from fedcore.report.collected import Collected
 from fedcore.report.data_figures import DATA_KINDS
+from fedcore.report.look import save, themed
 from fedcore.report.panels import Layout
 from fedcore.spec import load_spec
 
@@ -55,6 +54,7 @@ _KINDS = {
 }
 
 
+@themed()
 def draw(study: Collected, name: str, outputs: list[Path], store: Store | None = None) -> str:
     """Write the figure to each output, and return its caption."""
     manifest = study.manifest
@@ -77,7 +77,6 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     orders = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
     places = list(itertools.product(*(orders[axis] for axis in splitting)))
 
-    sns.set_theme("paper", "whitegrid", rc={"text.parse_math": False, "pdf.fonttype": 42})
     figure, canvases = _canvas(layout, orders, max(1, len(places)))
     places = places if len(values) else []  # the runs that `where` names were not asked for
     if not places:
@@ -109,9 +108,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     if layout["kind"] in DATA_KINDS:
         fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
     figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
-    for path in outputs:
-        with atomic(path) as file:
-            figure.savefig(file, format=path.suffix[1:], dpi=130, bbox_inches="tight")
+    save(figure, outputs)
     return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
 
 

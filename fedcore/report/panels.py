@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
+from fedcore.report.look import COLOURS
 from fedcore.report.table import MARKS
 
 Layout = dict[str, Any]
@@ -16,9 +17,8 @@ _COORDINATES = {"beta": "Dirichlet concentration (α or β)", "sample_rate": "Sa
 
 
 def styles(labels: list[str]) -> dict[str, dict[str, Any]]:
-    colours = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
     return {
-        label: {"color": colours[i % len(colours)], "linestyle": ("-", "--", "-.", ":")[i % 4]}
+        label: {"color": COLOURS[i % len(COLOURS)], "linestyle": ("-", "--", "-.", ":")[i % 4]}
         for i, label in enumerate(labels)
     }
 

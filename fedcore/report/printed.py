@@ -2,7 +2,8 @@
 
 import itertools
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from fedcore.report.comparison import CONFIDENCE
@@ -27,6 +28,30 @@ class Printed(NamedTuple):
     blocks: list[tuple[Labels, list[Labels]]]
     cells: dict[Labels, list[str]]  # each row's label, then its columns
     notes: list[str]
+
+
+class Sheet(NamedTuple):
+    """Any table, as the formats need it."""
+
+    name: str
+    row_title: str
+    caption: str  # of the whole; a panel may have another
+    preset: str
+    panels: Callable[[Style], Iterable[Printed]]
+
+
+def sheet_of(table: Table | Sheet) -> Sheet:
+    if isinstance(table, Sheet):
+        return table
+    return Sheet(table.name, table.row_title, table.caption, table.preset, partial(printed, table))
+
+
+def lettered(notes: Iterable[str]) -> dict[str, str]:
+    """A footnote mark for each different note."""
+    names = (
+        "".join(p) for n in (1, 2, 3) for p in itertools.product(string.ascii_lowercase, repeat=n)
+    )
+    return dict(zip(dict.fromkeys(notes), names, strict=False))
 
 
 def printed(table: Table, style: Style) -> Iterator[Printed]:
@@ -77,10 +102,7 @@ def _cells(panel: Panel, style: Style) -> tuple[dict[Labels, list[str]], list[st
     notes = list(dict.fromkeys(note for entry in entries for note in entry.notes))
     ran = [entry for entry in entries if entry.status in ("completed", "diverged")]
     general = [note for note in notes if ran and all(note in entry.notes for entry in ran)]
-    names = (
-        "".join(p) for n in (1, 2, 3) for p in itertools.product(string.ascii_lowercase, repeat=n)
-    )
-    letters = dict(zip((note for note in notes if note not in general), names, strict=False))
+    letters = lettered(note for note in notes if note not in general)
 
     def marked(text: str, own: set[str]) -> str:
         marks = ",".join(letter for note, letter in letters.items() if note in own)
@@ -92,8 +114,8 @@ def _cells(panel: Panel, style: Style) -> tuple[dict[Labels, list[str]], list[st
         shared = set(notes).intersection(*(entry.notes for entry in line))
         numbers = (marked(_number(entry, style), set(entry.notes) - shared) for entry in line)
         cells[row] = [marked(style.text(row[-1]), shared), *numbers]
-    lettered = [f"({letter}) {note}" for note, letter in letters.items()]
-    return cells, [style.text(note) for note in (*legend(panel), *general, *lettered)]
+    footnotes = [f"({letter}) {note}" for note, letter in letters.items()]
+    return cells, [style.text(note) for note in (*legend(panel), *general, *footnotes)]
 
 
 def _number(entry: Entry, style: Style) -> str:

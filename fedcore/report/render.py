@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedcore.files import slug
 from fedcore.report import escaping
-from fedcore.report.printed import Printed, Style, printed
+from fedcore.report.printed import Printed, Sheet, Style, sheet_of
 from fedcore.report.table import Table
 
 _TEX = Style(
@@ -42,6 +42,7 @@ _TEX_OPENING = r"""% Compile this file alone, or \input it.
 \fi
 \fedcorebegin
 """
+_MOST_WAITING = 40  # LaTeX holds 52 floats that have no page yet
 _CSS = """<style>
 .fedcore { font: 14px sans-serif; max-width: 80em; overflow-x: auto }
 .fedcore table { border-collapse: collapse; border-block: 2px solid; white-space: nowrap }
@@ -51,13 +52,18 @@ _CSS = """<style>
 </style>"""
 
 
-def latex(table: Table) -> str:
-    floats = [_latex_panel(table, panel, index) for index, panel in enumerate(printed(table, _TEX))]
+def latex(table: Table | Sheet) -> str:
+    sheet, floats = sheet_of(table), []
+    for index, panel in enumerate(sheet.panels(_TEX)):
+        floats += [r"\clearpage"] * (index % _MOST_WAITING == 0 and index > 0)
+        floats.append(_latex_panel(sheet, panel, index))
     return _TEX_OPENING + "\n".join(floats) + "\n\\fedcoreend\n"
 
 
-def _latex_panel(table: Table, panel: Printed, index: int) -> str:
+def _latex_panel(table: Sheet, panel: Printed, index: int) -> str:
     text, cells, notes = _TEX.text, panel.cells, panel.notes
+    repeated = index and panel.caption == table.caption
+    caption = f"As in the first panel. Preset {table.preset}." if repeated else panel.caption
     lines = []
     *groups, last = _header(panel)
     for level in groups:
@@ -81,7 +87,7 @@ def _latex_panel(table: Table, panel: Printed, index: int) -> str:
         [
             r"\begin{table}[htbp]",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{text(panel.heading)}. {text(panel.caption)}}}\label{{{label}}}",
+            rf"\caption{{{text(panel.heading)}. {text(caption)}}}\label{{{label}}}",
             r"\smallskip\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}",
@@ -95,13 +101,15 @@ def _latex_panel(table: Table, panel: Printed, index: int) -> str:
     )
 
 
-def markdown(table: Table) -> str:
-    text, parts = _MARKDOWN.text, []
-    for panel in printed(table, _MARKDOWN):
-        cells, notes = (
-            panel.cells,
-            panel.notes + [text(panel.caption)] * (panel.caption != table.caption),
-        )
+def _notes(sheet: Sheet, panel: Printed, style: Style) -> list[str]:
+    """With the panel's caption, unless it is the one that stands once at the end."""
+    return panel.notes + [style.text(panel.caption)] * (panel.caption != sheet.caption)
+
+
+def markdown(table: Table | Sheet) -> str:
+    table, text, parts = sheet_of(table), _MARKDOWN.text, []
+    for panel in table.panels(_MARKDOWN):
+        cells, notes = panel.cells, _notes(table, panel, _MARKDOWN)
         header = [
             text(table.row_title),
             *("<br>".join(map(text, filter(None, c))) for c in panel.columns),
@@ -116,13 +124,11 @@ def markdown(table: Table) -> str:
     return "\n\n".join([*parts, text(table.caption)]) + "\n"
 
 
-def html(table: Table) -> str:
+def html(table: Table | Sheet) -> str:
+    table = sheet_of(table)
     lines = ['<meta charset="utf-8">', _CSS, '<div class="fedcore">']
-    for panel in printed(table, _HTML):
-        cells, notes = (
-            panel.cells,
-            panel.notes + [escape(panel.caption)] * (panel.caption != table.caption),
-        )
+    for panel in table.panels(_HTML):
+        cells, notes = panel.cells, _notes(table, panel, _HTML)
         lines.append(f"<h3>{escape(panel.heading)}</h3><table><thead>")
         for level in _header(panel):
             spans = "".join(f'<th colspan="{span}">{escape(label)}</th>' for label, span in level)

@@ -19,13 +19,16 @@ PYTHON = shlex.quote(sys.executable)
 FEDCORE = f"{PYTHON} -m fedcore"
 DATA = f"--data-dir {shlex.quote(str(PLAN.store.data_dir))}" if PLAN.store.data_dir else ""
 ENGINE = shlex.quote(PLAN.engine)
+PACKAGE = Path(fedcore.__file__).parent
 # Inputs of the tables and figures, so that an edit to their code redraws them.
 REPORT_CODE = [
-    *sorted((Path(fedcore.__file__).parent / "report").glob("*.py")),
-    Path(fedcore.__file__).parent / "evaluation" / "metrics.py",
+    *sorted((PACKAGE / "report").glob("*.py")),
+    PACKAGE / "evaluation" / "metrics.py",
 ]
 TABLES = expand("tables/{study}.{kind}", study=PLAN.studies, kind=["tex", "md", "csv"])
 FIGURES = expand("figures/{figure}.{kind}", figure=PLAN.figures, kind=["pdf", "png"])
+LEDGERS = expand("tables/{ledger}.tex", ledger=PLAN.ledgers)
+SUMMARY = ["results/results.csv", "results/report/summary.html"] if PLAN.studies else []
 
 
 def one_of(names):
@@ -34,6 +37,7 @@ def one_of(names):
 
 wildcard_constraints:
     study=one_of(PLAN.studies),
+    ledger=one_of(PLAN.ledgers),
     figure=one_of(PLAN.figures),
     run=r"[\w-]+",
     search=r"[\w-]+",
@@ -46,7 +50,11 @@ def built(files):
 
 
 def targets():
-    return built([*TABLES, *FIGURES, "results/results.csv", "results/report/summary.html"])
+    return built([*TABLES, *FIGURES, *LEDGERS, *SUMMARY])
+
+
+def results_for(study):
+    return (PLAN.built_inputs if REPORTING else PLAN.study_inputs)(study)
 
 
 def caption_of(pattern):

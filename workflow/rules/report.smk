@@ -1,14 +1,14 @@
 report: "../report/workflow.rst"
 
 
-def shown(path, category, name):
+def shown(path, category, name, caption="caption"):
     labels = {"name": name, "format": Path(path).suffix[1:]}
-    return report(path, caption="../report/caption.rst", category=category, labels=labels)
+    return report(path, caption=f"../report/{caption}.rst", category=category, labels=labels)
 
 
 rule collect:
     input:
-        lambda wildcards: (PLAN.built_inputs if REPORTING else PLAN.study_inputs)(wildcards.study),
+        lambda wildcards: results_for(wildcards.study),
         REPORT_CODE,
     output:
         manifest="results/tidy/{study}.json",
@@ -77,6 +77,31 @@ rule figure:
         caption=caption_of("figures/{figure}"),
     shell:
         "{FEDCORE} step figure {params.study_and_name:q} {output:q} {DATA} 2> {log:q}"
+
+
+# It also adds rows to reports/measured/, which Snakemake would delete if they were its output.
+rule ledger:
+    input:
+        lambda wildcards: results_for(wildcards.ledger),
+        lambda wildcards: PLAN.ledgers[wildcards.ledger].inputs,
+        REPORT_CODE,
+        sorted((PACKAGE / "reproduction").glob("*.py")),
+    output:
+        shown("tables/{ledger}.tex", "Reproduction", "ledger"),
+        shown("tables/{ledger}.md", "Reproduction", "ledger"),
+        shown("tables/{ledger}.csv", "Reproduction", "ledger"),
+        shown("results/report/tables/{ledger}.html", "Reproduction", "ledger"),
+        shown("figures/{ledger}_scatter.png", "Reproduction", "scatter", "scatter"),
+        shown("figures/{ledger}_scatter.pdf", "Reproduction", "scatter", "scatter"),
+    log:
+        "results/logs/ledger/{ledger}.log",
+    localrule: True
+    params:
+        manifest=lambda wildcards: PLAN.manifest(wildcards.ledger),
+        caption=caption_of("tables/{ledger}"),
+        scatter=caption_of("figures/{ledger}_scatter"),
+    shell:
+        "{FEDCORE} step ledger {params.manifest:q} {output:q} 2> {log:q}"
 
 
 rule notebook:

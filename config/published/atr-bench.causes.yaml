@@ -1,0 +1,112 @@
+# Why a cell of atr-bench.csv may differ from ours. "The code" is the paper's published code.
+# confirmed: read in that code or computed. inferred: its effect on these cells is a hypothesis.
+# `comparable: false` marks cells that hold another quantity, or whose setting is not known.
+causes:
+  - where: {dataset: digits}
+    status: confirmed
+    comparable: false
+    text: The code reads SVHN's channels in the wrong order, so the largest client has other images.
+  - where: {table: 6, dataset: pacs}
+    status: inferred
+    comparable: false
+    text: The code's PACS test lists include training images; ours do not.
+  - where: {metric: contribution-match}
+    status: confirmed
+    comparable: false
+    text: "Mostly noise: two published runs of one algorithm score 0.602 and 0.059 on MNIST."
+  - where: {attack: random-noise}
+    status: confirmed
+    comparable: false
+    text: The paper gives no scale for the noise, and the code sends the initial model in its place.
+  - where: {metric: performance-deviation}
+    status: confirmed
+    text: The published value is the variance over 100, so ours is converted to that.
+
+  - where: {method: fedprox}
+    status: confirmed
+    text: A further factor of 0.01 in the code makes FedProx's μ 0.0001.
+  - where: {method: scaffold}
+    status: confirmed
+    text: The code clips SCAFFOLD's gradients, and has no weight decay.
+  - where: {method: fednova, dataset: cifar-100}
+    status: inferred
+    text: The code's FedNova also rescales BatchNorm statistics.
+  - where: {method: moon}
+    status: confirmed
+    text: In the first round the code contrasts MOON's features with a random network's.
+  - where: {method: fedrs}
+    status: confirmed
+    text: The code uses FedRS's smooth factors, and can apply them to other classes than their own.
+  - where: {method: feddyn}
+    status: confirmed
+    text: No gradient of FedDyn's penalty reaches the client in the code, so this is FedAvg.
+  - where: {method: fedopt}
+    status: confirmed
+    text: The code's FedOpt weights all clients alike; ours weights them by size.
+  - where: {method: fedproto}
+    status: confirmed
+    text: The code averages each prototype down to one number.
+  - where: {method: fedntd, table: [5, 6]}
+    status: confirmed
+    text: The code's FedNTD trains one client only, whose classes or domain bound the accuracy.
+  - where: {method: fedntd, table: 10}
+    status: inferred
+    text: This row resembles FedAvg's, unlike FedNTD in Tables 5 and 6, and may be from other code.
+  - where: {method: fedproc}
+    status: confirmed
+    text: The code's FedProc has no loss in the first round, and a slightly steeper schedule.
+  - where: {method: afl}
+    status: confirmed
+    text: The code resets AFL's weights in each round, which leaves a nearly uniform average.
+  - where: {method: kd3a}
+    status: confirmed
+    text: The code weights KD3A's target model otherwise, and trains it for ten epochs a round.
+  - where: {method: copa-*}
+    status: confirmed
+    text: The code averages COPA's heads and does not use its pseudo-labels. Ours is approximate.
+  - where: {method: fedga}
+    status: confirmed
+    text: The code reverses the sign of FedGA's gaps, and its weights do not stay with a client.
+
+  - where: {method: [multi-krum, bulyan, trim-median]}
+    status: confirmed
+    text: The code adds server momentum of 0.9 to this rule, and applies the step to other weights.
+  - where: {method: [multi-krum, bulyan]}
+    status: confirmed
+    text: The code assumes one attacker, whatever their number, and sums unsquared distances.
+  - where: {method: trim-median}
+    status: confirmed
+    text: The code averages the five values nearest the median; ours is the trimmed mean.
+  - where: {method: foolsgold}
+    status: confirmed
+    text: The code's FoolsGold compares ten coordinates only, and scales updates to unit norm.
+  - where: {method: dnc}
+    status: confirmed
+    text: The code's DnC scales updates to unit norm, and samples 10,000 coordinates, not 1,000.
+  - where: {method: fltrust, table: 7, dataset: [mnist, usps]}
+    status: inferred
+    text: SVHN says little about this task; several cells equal the share of one class.
+  - where: {method: fltrust, table: 8, dataset: mnist}
+    status: inferred
+    text: These runs seem to have had USPS on the server; ours have SVHN.
+  - where: {method: sageflow}
+    status: confirmed
+    text: The code's Sageflow scores the global model for every client, so it is nearly a plain mean.
+  - where: {method: rlr}
+    status: confirmed
+    text: The code's RLR pairs the clients with their weights at random.
+  - where: {method: crfl}
+    status: confirmed
+    text: The code's CRFL starts with a lower bound, and scores one noisy model, where ours votes.
+
+  - where: {attack: min-sum}
+    status: confirmed
+    text: The code sends Min-Sum's vector as a model, not as an update, which is a far larger step.
+  - where: {attack: backdoor}
+    status: confirmed
+    text: The code freezes one augmented copy of the attackers' images; ours augments in each epoch.
+  - where: {table: 8, dataset: usps, method: rfa, beta: 0.5, attack: backdoor}
+    status: inferred
+    text: >
+      Both numbers also stand under the semantic backdoor at β = 0.3, and seem to belong there:
+      9.87 % of the test images are of the target class, so an accurate model cannot score 2.28.

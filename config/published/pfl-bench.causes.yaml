@@ -1,0 +1,69 @@
+# Why a cell of pfl-bench.csv may differ from ours. "The code" is the paper's published code.
+# Each mechanism was read in that code or run. `inferred` says that its effect on these cells is not
+# measured. `comparable: false` marks cells that hold another quantity, or whose setting is not known.
+causes:
+  - where: {metric: communication-bytes}
+    status: confirmed
+    comparable: false
+    text: The published bytes are sizes of Python objects without their tensors, averaged over workers.
+  - where: {metric: flops}
+    status: confirmed
+    comparable: false
+    text: The published FLOPs are forward multiply-adds, averaged over workers; ours are totals.
+  - where: {metric: convergence-round}
+    status: confirmed
+    comparable: false
+    text: The code monitors another loss, and counts a run that never stops as round 0.
+  - where: {table: 21}
+    status: confirmed
+    comparable: false
+    text: Memory and time belong to the machine, and the published ones were shared with other runs.
+  - where: {dataset: twitter}
+    status: confirmed
+    comparable: false
+    text: The settings of the Twitter runs are not published.
+  - where: {method: [fedprox*, hypcluster*, ditto-hetero-device]}
+    status: confirmed
+    comparable: false
+    text: The settings of this method's runs are not published.
+
+  - where: {method: [fedopt, fedopt-ft], dataset: [femnist, cifar-10, cora, citeseer, pubmed]}
+    status: inferred
+    text: The code's FedOpt never updates BatchNorm's running statistics.
+  - where: {method: ditto*, metric: [unseen-*, "*-gap"]}
+    status: inferred
+    text: The code scores Ditto's unseen clients with untrained personal models; ours use the shared one.
+  - where: {method: ditto*}
+    status: inferred
+    text: >
+      With one batch or one epoch, the code's Ditto uploads the personal model and never steps the
+      shared one, so the published rate was not tuned for that step.
+  - where: {method: pfedme*}
+    status: inferred
+    text: The code's pFedMe scores the shared model, and moves it on another schedule; ours scores θ.
+  - where:
+      method: pfedme*
+      dataset: [femnist, cifar-10, cola, sst-2, twitter, movielens-*]
+    status: inferred
+    text: The code's pFedMe reuses batches across splits, so its test scores include training samples.
+  - where: {method: fedem*}
+    status: inferred
+    text: The code's FedEM components start equal and ignore their weights, which makes it FedAvg.
+  - where: {method: "*-ft"}
+    status: inferred
+    text: The code fine-tunes for one to five steps, in place, so private state keeps earlier tuning.
+  - where: {method: fedbn-ft, dataset: [cora, citeseer, pubmed, sst-2]}
+    status: inferred
+    text: The stored run has no private layers.
+  - where: {method: fedbn, dataset: sst-2}
+    status: inferred
+    text: The stored run keeps no LayerNorm layer private, and its scores equal FedAvg's.
+  - where: {method: global-train}
+    status: inferred
+    text: The code's Global-Train leaves out the last client.
+  - where: {dataset: femnist}
+    status: inferred
+    text: The paper's 200 writers are not known, and the code may have made its pixels binary.
+  - where: {metric: ["*accuracy*", "*loss*"]}
+    status: inferred
+    text: The code takes each score from its own best round, and the test loss takes part in the choice.

@@ -1,0 +1,52 @@
+"""A manifest is all that decides a study's table and figures, apart from the results themselves."""
+
+import dataclasses
+import json
+from typing import Any
+
+from fedcore.files import digest
+from fedcore.pipeline import paths
+from fedcore.pipeline.axes import label_of
+from fedcore.pipeline.study import Expanded
+
+Manifest = dict[str, Any]
+
+
+def of_grid(each: Expanded) -> Manifest:
+    table, runs = each.study.table, each.runs
+    figures = {
+        key: dataclasses.asdict(figure)
+        | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
+        for key, figure in each.study.figures.items()
+    }
+    return {
+        "title": each.study.title,
+        "caption": each.study.caption,
+        "seeds": each.seeds,
+        "axes": each.axes,
+        "plugins": sorted({entry for spec in runs.values() for entry in spec.plugins}),
+        "datasets": {run: spec.dataset.full_title for run, spec in runs.items()},
+        "table": dataclasses.asdict(table)
+        | {"baseline": table.baseline and label_of(table.rows[-1], table.baseline)},
+        "figures": figures,
+        "cells": [
+            vars(cell)
+            | {
+                key: {domain: spec.name for domain, spec in getattr(cell, key).items()}
+                for key in ("specs", "cleans")
+            }
+            for cell in each.cells
+        ],
+    }
+
+
+def sealed(manifest: Manifest) -> Manifest:
+    return manifest | {"digest": digest(json.dumps(manifest))}
+
+
+def as_built(study: str) -> Manifest:
+    """That of the table which is there now, if any."""
+    try:
+        return json.loads(paths.collected(study).read_bytes())
+    except (OSError, ValueError):
+        return {}

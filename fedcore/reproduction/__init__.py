@@ -1,0 +1,1 @@
+"""The papers' numbers, ours, and the ledger that joins them."""

@@ -1,0 +1,58 @@
+"""The runs behind a published cell, and the cell's value from their results."""
+
+from statistics import fmean
+from typing import Any
+
+from fedcore.evaluation.metrics import stored_as
+from fedcore.reproduction.cells import Cell
+from fedcore.result import Result
+from fedcore.spec import dataset_of
+
+PROTOCOLS = {"atr-bench": "atr", "pfl-bench": "pfl"}
+_BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
+_BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
+_UNEQUAL = "-hetero-device"
+
+Given = dict[str, Any]
+
+
+def specs_of(cell: Cell) -> list[Given]:
+    """Without a seed. A decline has the attacked run and then the clean one."""
+    given: Given = {"protocol": PROTOCOLS[cell.paper], "dataset": cell.dataset}
+    given["partition"] = {"beta": float(cell.beta)} if cell.beta else {}
+    if cell.paper == "pfl-bench":
+        return [_personalised(cell, given)]
+    if cell.table == _HELD_OUT:
+        domains = [cell.domain] if cell.domain else getattr(dataset_of(given), "names", ())
+        return [given | {"method": cell.method, "partition": {"held_out": d}} for d in domains]
+    if cell.table not in (_BYZANTINE, _BACKDOOR) or cell.attack in ("", "none"):
+        return [given | {"method": cell.method}]
+    clean = given | {"method": "fedprox" if cell.table == _BYZANTINE else "fedavg"}
+    proxy = {"proxy": "svhn", "samples": 5000} if cell.method in ("fltrust", "sageflow") else {}
+    attacked = clean | {
+        "aggregator": {"name": cell.method.replace("trim-median", "trimmed-mean"), **proxy},
+        "attack": {"name": cell.attack, "ratio": float(cell.byzantine_ratio or _BACKDOOR_RATIO)},
+    }
+    return [attacked, clean] if cell.metric == "accuracy-decline" else [attacked]
+
+
+def _personalised(cell: Cell, given: Given) -> Given:
+    given = given | {"method": cell.method.removesuffix(_UNEQUAL)}
+    if cell.method.endswith(_UNEQUAL):
+        given["devices"] = "unequal"
+    if cell.dataset in ("cifar-10", "cola", "sst-2"):
+        given["partition"] = given["partition"] | {"independent": True}
+    return given | ({"train": {"sample_rate": float(cell.sample_rate)}} if cell.sample_rate else {})
+
+
+def value_of(cell: Cell, results: list[Result]) -> float | None:
+    """In the paper's units; None if the runs do not have it."""
+    key = "accuracy" if cell.metric == "accuracy-decline" else stored_as(cell.metric)
+    if cell.domain and cell.table != _HELD_OUT:
+        key += f"/{cell.domain}"
+    if not all(key in result.metrics for result in results):
+        return None
+    values = [result.metrics[key] for result in results]
+    if cell.metric == "accuracy-decline":
+        return values[-1] - values[0]
+    return values[0] ** 2 / 100 if cell.metric == "performance-deviation" else fmean(values)

@@ -1,0 +1,161 @@
+"""A study of published cells: what to run for each, and what counts as reproducing it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from fedcore.errors import NotApplicableError, UserError, located, suggest
+from fedcore.evaluation.metrics import METRICS
+from fedcore.files import read_yaml
+from fedcore.options import Options, Positive, validate
+from fedcore.reproduction.cells import PAPERS, Cell, Where, listed, read_rows
+from fedcore.reproduction.protocol import Given, specs_of
+from fedcore.spec import Spec, overlay, resolve
+
+
+@dataclass(frozen=True)
+class Tolerance(Options):
+    where: dict[str, Any]
+    within: Positive
+    basis: str
+
+
+@dataclass(frozen=True)
+class Cause(Options):
+    where: dict[str, Any]
+    status: Literal["confirmed", "inferred"]
+    text: str
+    comparable: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.status.capitalize()}: {self.text.strip()}"
+
+
+@dataclass(frozen=True)
+class _Causes(Options):
+    causes: list[Cause]
+
+
+@dataclass(frozen=True)
+class Further(Options):
+    paper: Literal["atr-bench", "pfl-bench"]
+    cells: dict[str, Any]
+    variant: str = ""
+    spec: dict[str, Any] = field(default_factory=dict)  # over the published protocol's
+    not_comparable: str = ""
+
+
+@dataclass(frozen=True)
+class _File(Options):
+    title: str
+    published: Path
+    measured: Path
+    trains_under: str
+    tolerances: list[Tolerance]
+    further: list[Further] = field(default_factory=list)
+    scatter: list[str] = field(default_factory=list)
+
+
+class Line(NamedTuple):
+    """A cell, as published or with a change of ours."""
+
+    cell: Cell
+    further: Further | None = None
+
+    @property
+    def variant(self) -> str:
+        return self.further.variant if self.further else ""
+
+    @property
+    def givens(self) -> list[Given]:
+        """Only the first run of a decline is changed, as the second is what it is held against."""
+        givens, change = specs_of(self.cell), self.further.spec if self.further else {}
+        changed = 1 if self.cell.metric == "accuracy-decline" else len(givens)
+        return [overlay(given, change) for given in givens[:changed]] + givens[changed:]
+
+
+def is_reproduction(path: Path) -> bool:
+    return "published" in read_yaml(path)
+
+
+class Reproduction:
+    def __init__(self, path: Path) -> None:
+        given = read_yaml(path)
+        with located(path):
+            self.file = file = validate(_File, given)
+        self.name, self.path = path.stem, path
+        self.measured = (path.parent / file.measured).resolve()
+        folder = (path.parent / file.published).resolve()
+        numbers = [folder / f"{paper}.csv" for paper in PAPERS]
+        causes = {paper: folder / f"{paper}.causes.yaml" for paper in PAPERS}
+        self.sources = [path, *numbers, *causes.values()]
+        self.published = {row.cell: row for each in numbers for row in read_rows(each)}
+        self._specs: dict[str, Spec] = {}
+        with located(path):
+            further = [line for entry in file.further for line in self._lines_of(entry)]
+            self.lines = [*map(Line, self.published), *further]
+            columns = zip(*(line.cell for line in self.lines), strict=True)
+            known = dict(zip(Cell._fields, map(set, columns), strict=True))
+            with located("tolerances"):
+                self._tolerances = [(Where(t.where, known), t) for t in file.tolerances]
+            for metric in (name for name in file.scatter if name not in METRICS):
+                raise UserError(f"scatter: unknown name '{metric}'; {suggest(metric, METRICS)}")
+        self._causes = [pair for each in causes.items() for pair in _read_causes(*each, known)]
+
+    def tolerance(self, cell: Cell) -> Tolerance | None:
+        return next((each for where, each in self._tolerances if cell in where), None)
+
+    def causes(self, cell: Cell) -> list[Cause]:
+        return [each for where, each in self._causes if cell in where]
+
+    def specs(self, line: Line, seed: int) -> list[Spec]:
+        """Raises NotApplicableError for a cell that has no meaning."""
+        return [self._spec(given, seed) for given in line.givens]
+
+    def _spec(self, given: Given, seed: int) -> Spec:
+        """Many cells share a run, and resolving one is what planning spends its time on."""
+        key = repr(given)
+        if key not in self._specs:
+            self._specs[key] = resolve(given)
+        if (seeded := f"{key} {seed}") not in self._specs:
+            self._specs[seeded] = replace(self._specs[key], seed=seed)
+        return self._specs[seeded]
+
+    def _lines_of(self, entry: Further) -> list[Line]:
+        keys = Cell._fields[1:]
+        for key in (key for key in entry.cells if key not in keys):
+            raise UserError(f"further: cells.{key}: unknown key; {suggest(key, keys)}")
+        lines = []
+        for values in itertools.product(*map(listed, entry.cells.values())):
+            with located("further"):
+                cell = Cell.of(entry.paper, dict(zip(entry.cells, values, strict=True)))
+                if cell.metric not in METRICS:
+                    mend = suggest(cell.metric, METRICS)
+                    raise UserError(f"cells.metric: unknown name '{cell.metric}'; {mend}")
+                if (entry.spec or cell in self.published) and not entry.variant:
+                    raise UserError("variant: missing; name what sets these runs apart")
+                lines.append(Line(cell, entry))
+                self.specs(lines[-1], 0)
+        return lines
+
+    def runs(self, seeds: Mapping[str, list[int]], lines: list[Line]) -> dict[str, Spec]:
+        """For each paper's seeds."""
+        runs: dict[str, Spec] = {}
+        for line in lines:
+            try:
+                specs = [s for seed in seeds[line.cell.paper] for s in self.specs(line, seed)]
+            except NotApplicableError:
+                continue
+            runs |= {spec.name: spec for spec in specs}
+        return runs
+
+
+def _read_causes(paper: str, path: Path, known: dict[str, set[str]]) -> list[tuple[Where, Cause]]:
+    given = read_yaml(path)
+    with located(path):
+        causes = validate(_Causes, given).causes
+        return [(Where(each.where | {"paper": paper}, known), each) for each in causes]
