@@ -13,6 +13,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml envs/constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint envs/constraints.txt --editable ".[dev]"
+	@# On all cores, unlike pip. A few of the libraries' files are for other Pythons, and fail.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib fedcore >/dev/null 2>&1 || true
 	touch $@
 
 test: $(INSTALLED)

@@ -25,7 +25,6 @@ presets:
       dataset: [optdigits]
       beta: [0.5]
       aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
-      attack: [none, backdoor, semantic-backdoor, dba]
   laptop:
     base: {train: {rounds: 100, epochs: 10}} # on a shorter budget no backdoor takes hold
     grid:

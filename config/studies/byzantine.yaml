@@ -30,7 +30,7 @@ presets:
       dataset: [optdigits]
       beta: [0.5]
       aggregator: [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow, rfa]
-      attack: [none, pair-flipping, min-sum, ipm]
+      attack: [none, pair-flipping, min-sum]
   # One dataset, with the rules and attacks that the paper lacks.
   laptop:
     grid:

@@ -11,7 +11,10 @@ grid:
 
 presets:
   demo:
-    grid: {dataset: [optdigits], beta: [0.5, 0.1]}
+    grid:
+      method: [fedavg, fedprox, scaffold, fednova, moon, fedrs, feddyn, fedopt, fedproto, fedntd]
+      dataset: [optdigits]
+      beta: [0.5, 0.1]
   laptop:
     grid: {dataset: [cifar-10, fashion-mnist], beta: [0.5, 0.1]}
 

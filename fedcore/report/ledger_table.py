@@ -1,4 +1,4 @@
-"""The reproduction ledger as a table: a count of the verdicts, then the cells that were measured."""
+"""The reproduction ledger as a table: a count of the verdicts, then the measured cells."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

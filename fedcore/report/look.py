@@ -24,3 +24,4 @@ def save(figure: Figure, outputs: list[Path]) -> None:
     for path in outputs:
         with atomic(path) as file:
             figure.savefig(file, format=path.suffix[1:], dpi=130, bbox_inches="tight")
+        figure.set_layout_engine("none")  # the other formats take the same layout
