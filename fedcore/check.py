@@ -9,43 +9,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fedcore.check_settings import setting_for
 from fedcore.component import Component
-from fedcore.data import sources
-from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
 from fedcore.errors import UserError
-from fedcore.files import default_cache, write_text
 from fedcore.plugin_loader import described
 from fedcore.result import Result
 from fedcore.running import Runner
 from fedcore.spec import Spec, overlay, resolve
 
 MOST_ROUNDS = 100
-_TRAIN = {"rounds": 3, "steps": 4, "batch_size": 32, "lr": 0.05, "momentum": 0.9, "sample_rate": 1}
-_ATR = {"protocol": "atr", "dataset": "optdigits", "partition": {"name": "dirichlet", "beta": 1}}
-_PFL = {
-    "protocol": "pfl",
-    "partition": {"clients": 5},
-    "train": {"eval_every": 1, "patience": None},
-}
-_OWN = {"protocol": "pfl", "train": {"eval_every": 1, "patience": None, "momentum": 0}}
-_ON_DIGITS: list[dict[str, Any]] = [
-    _ATR,
-    overlay(_ATR, _PFL),
-    overlay(_ATR, _PFL, {"model": {"name": "cnn", "channels": [4, 8], "hidden": 32}}),
-    {"protocol": "atr", "dataset": "optdigits-domains", "partition": {"held_out": "bold"}},
-]
-_ON_REAL_DATA = [
-    overlay(_OWN, {"dataset": "cora", "train": {"batch_size": 10**5, "lr": 0.2}}),
-    overlay(
-        _OWN,
-        {
-            "dataset": "movielens-100k",
-            "partition": {"clients": 10},
-            "train": {"lr": 2, "steps": 12, "batch_size": 256},
-        },
-    ),
-]
 _USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none"}
 _CLOCKS = ("seconds", "mean-memory-mb", "peak-memory-mb")
 
@@ -58,18 +31,6 @@ class Finding(NamedTuple):
 
 class _StopError(Exception):
     pass
-
-
-def _settings() -> Iterator[dict[str, Any]]:
-    """A component is tried in the first of these that gives it a meaning."""
-    yield from _ON_DIGITS
-    path, words = default_cache() / "check.csv", ("bad", "good")
-    rows = (f"{k % 3},{k % 2 + k % 7 / 9:.2f},a {words[k % 2]} film,{k % 2}\n" for k in range(120))
-    write_text(path, "site,score,review,liked\n" + "".join(rows))
-    table = {"name": "table", "path": str(path), "label": "liked", "client": "site"}
-    yield {"dataset": table}
-    yield {"dataset": table | {"text": "review"}, "train": {"momentum": 0, "steps": 2}}
-    yield from _ON_REAL_DATA
 
 
 def examine(component: type[Component], store: Store) -> Iterator[Finding]:
@@ -91,35 +52,15 @@ def examine(component: type[Component], store: Store) -> Iterator[Finding]:
             passed, detail = ask()
         except Exception as error:
             file = Path(component.origin.file if component.origin else component.name)
-            passed, detail = (
-                False,
-                str(error) if isinstance(error, UserError) else described(error, file),
-            )
+            passed = False
+            detail = str(error) if isinstance(error, UserError) else described(error, file)
         yield Finding(question, "skipped" if passed is None else "yes" if passed else "NO", detail)
 
 
 class Trial:
     def __init__(self, component: type[Component], runner: Runner) -> None:
         self._component, self._runner, self._kind = component, runner, component.kind
-        own: dict[str, Any] = {self._kind: {"name": component.name}}
-        if self._kind == "attack":  # the median lets the run go on, whatever is sent
-            own["aggregator"] = "median"
-        refusals = []
-        for setting in [{}, _OWN] if self._kind == "dataset" else _settings():
-            # A model may be large, so it gets few clients.
-            few = {"partition": {"clients": 2}} if self._kind == "model" and setting is _ATR else {}
-            self._given = overlay({"train": _TRAIN}, setting, few, own)
-            try:
-                self._spec = resolve(self._given)
-                break
-            except UserError as error:
-                refusals.append(error)
-        else:
-            raise refusals[0]
-        dataset, data_dir = self._spec.dataset, runner.store.data_dir
-        parts = [] if isinstance(dataset, OwnData) else dataset.parts() or [dataset]
-        if not all(sources.find_local(each, data_dir) for each in parts):
-            raise UserError(f"it needs {dataset.name}, which is not at hand in $FEDCORE_DATA")
+        self._given, self._spec = setting_for(component, runner.store.data_dir)
         self._first: Result | None = None
 
     def run(self, spec: Spec) -> Result:

@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,12 @@ class UserError(ValueError):
 
 class NotApplicableError(UserError):
     """A combination with no meaning: one run is refused, a study marks the cell."""
+
+    @property
+    def footnote(self) -> str:
+        """Without the key and the mend, which are no use to a table's reader."""
+        reason = re.sub(r"^[\w.]+: ", "", str(self))
+        return f"Not applicable: {reason.rpartition('; ')[0] or reason}."
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """All that a component of your own needs. See docs/extending.md."""
 
-from fedcore.data.datasets.own import Examples, OwnData
+from fedcore.data.datasets.examples import Examples
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment, ByLabel
 from fedcore.data.samples import Samples

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 _LOG_INTERVAL = 10.0
 
 Row = dict[str, float]
+OnRound = Callable[[Row], None]
 
 
 @contextmanager
-def showing_progress(name: str, rounds: int) -> Iterator[Callable[[Row], None]]:
+def showing_progress(name: str, rounds: int) -> Iterator[OnRound]:
     if not sys.stderr.isatty():
         yield _logger(name, rounds)
         return
@@ -24,7 +25,7 @@ def showing_progress(name: str, rounds: int) -> Iterator[Callable[[Row], None]]:
         yield lambda row: bar.update(task, completed=row["round"], note=_note(row))
 
 
-def _logger(name: str, rounds: int) -> Callable[[Row], None]:
+def _logger(name: str, rounds: int) -> OnRound:
     due = 0.0
 
     def log(row: Row) -> None:

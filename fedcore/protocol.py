@@ -20,14 +20,8 @@ from fedcore.methods import Method
 PROTOCOLS = Path(__file__).parent / "protocols"
 SECTIONS = ("train", "measure")  # mappings of options that name no component
 _COMPONENTS = (
-    "dataset",
-    "partition",
-    "model",
-    "method",
-    "aggregator",
-    "attack",
-    "privacy",
-    "devices",
+    *("dataset", "partition", "model", "method"),
+    *("aggregator", "attack", "privacy", "devices"),
 )
 _SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedcore.data.store import Store
 from fedcore.errors import UserError, needing_extra
+from fedcore.progress import OnRound
 from fedcore.result import Result
 from fedcore.spec import Spec
-
-OnRound = Callable[[dict[str, float]], None]
 
 
 def _ignore(row: dict[str, float]) -> None:

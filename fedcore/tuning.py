@@ -16,6 +16,7 @@ from typing import Any
 from fedcore.engine.checkpoint import claimed
 from fedcore.errors import UserError, needing_extra
 from fedcore.files import to_json, write_text
+from fedcore.progress import OnRound
 from fedcore.result import Result
 from fedcore.search_space import Settings, in_words, with_settings
 from fedcore.spec import Spec, resolve
@@ -24,7 +25,7 @@ FORMAT = 1
 FILE_NAME = "search.json"
 FIRST_CUT = 5  # reports
 
-Train = Callable[[Spec, Path, Callable[[dict[str, float]], None]], Result]
+Train = Callable[[Spec, Path, OnRound], Result]
 
 
 class _PrunedError(Exception):

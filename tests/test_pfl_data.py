@@ -19,7 +19,7 @@ from fedcore.data.datasets import Dataset, Split
 from fedcore.data.partitions import Louvain
 from fedcore.data.store import Store
 from fedcore.data.subgraph import Subgraph
-from fedcore.evaluation.spread import jensen_shannon, label_counts
+from fedcore.evaluation.facts import jensen_shannon, label_counts
 from fedcore.models import Model
 from fedcore.spec import resolve
 from tests.helpers import CPU, personal, played, start

@@ -14,7 +14,8 @@ from fedcore import UserError
 from fedcore.data.store import Store
 from fedcore.engine import setup
 from fedcore.engine.rounds import play_round
-from fedcore.evaluation.spread import jensen_shannon, macro_f1, over_clients
+from fedcore.evaluation.facts import jensen_shannon
+from fedcore.evaluation.spread import macro_f1, over_clients
 from fedcore.evaluation.stopping import Standing
 from fedcore.methods import Method, Part
 from fedcore.spec import resolve

@@ -1,10 +1,9 @@
-import csv
 import functools
-from collections import defaultdict
 
 import pytest
 
 from fedcore import UserError
+from fedcore.errors import NotApplicableError
 from fedcore.pipeline.plan import Plan
 from tests.project import ROOT, Project, study
 
@@ -186,38 +185,16 @@ def test_a_mistake_in_the_config_is_named(tmp_path, config, message):
         planned(tmp_path, {"a": study()}, **config)
 
 
-def published(name):
-    return list(csv.DictReader((ROOT / "config/published" / name).read_text().splitlines()))
-
-
-def test_the_paper_preset_has_a_run_for_every_cell_of_atr_bench():
-    def key(spec):
-        rule = spec.aggregator.name.replace("trimmed-mean", "trim-median")
-        attacked = spec.attack.name != "none"
-        beta, ratio = getattr(spec.partition, "beta", None), spec.attack.ratio if attacked else None
-        method = spec.method.name if rule == "mean" else rule
-        return spec.dataset.name, method, beta, spec.attack.name, ratio, spec.partition.target
-
-    planned = {key(spec) for spec in shipped("paper").runs.values() if spec.protocol == "atr"}
-    for row in published("atr-bench.csv"):
-        if row["metric"] != "mean-out-client-accuracy":  # the mean of cells that are checked
-            ratio = float(row["byzantine_ratio"] or 0.2 * (row["table"] == "8")) or None
-            target = row["domain"] if row["table"] == "10" else None
-            cell = float(row["beta"] or 0) or None, row["attack"] or "none", ratio, target
-            assert (row["dataset"], row["method"], *cell) in planned, row
-
-
-def test_the_paper_preset_has_a_run_for_every_cell_of_pfl_bench():
-    planned = defaultdict(set)
-    for name in ("generalization", "devices"):
-        for cell in shipped("paper").studies[name].cells:
-            for spec in cell.specs.values():
-                method = "-".join(part.name for part in spec.method.named)
-                method += "-hetero-device" * (spec.devices.name == "unequal")
-                for beta in (None, getattr(spec.partition, "beta", None)):
-                    for rate in (None, spec.train.sample_rate):
-                        planned[spec.dataset.name, method, beta, rate].add(spec.seed)
-    for row in published("pfl-bench.csv"):
-        if row["value"]:
-            setting = (float(row[key] or 0) or None for key in ("beta", "sample_rate"))
-            assert planned[row["dataset"], row["method"], *setting] == {1, 2, 3}, row
+def test_every_published_cell_is_a_run_of_another_study_or_has_no_meaning():
+    plan = shipped("paper")
+    ledger = plan.ledgers["reproduction"].study
+    of_tables = {run for name in plan.studies for run in plan.runs_of[name]}
+    refused = set()
+    for line in (line for line in ledger.lines if not line.further):
+        seeds = [0] if line.cell.paper == "atr-bench" else [1, 2, 3]
+        try:
+            assert {s.name for seed in seeds for s in ledger.specs(line, seed)} <= of_tables, line
+        except NotApplicableError:
+            refused.add((line.cell.dataset, "fedbn" in line.cell.method))
+            assert ledger.published[line.cell].value is None
+    assert refused == {("twitter", True)}

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from fedcore import Result
 from tests.project import HAS_LATEX, Project, pdflatex, study
 
 IDLE = "Nothing to be done"
@@ -63,6 +64,23 @@ def test_all_builds_everything_with_one_job_a_run(tmp_path):
     assert "FedProx" in notebook and "data:image/png" in notebook and "Preset paper" in notebook
 
 
+@pytest.mark.slow
+def test_the_ledger_trains_a_published_cell_and_keeps_it_without_the_run(tmp_path, real_data):
+    real_data("cora")
+    project = Project(tmp_path)
+    for path in tmp_path.glob("reports/measured/*.csv"):
+        path.unlink()
+    narrowed = ("preset=paper", "studies=reproduction", "datasets=cora", "methods=fedavg")
+    call = ("tables/reproduction.tex", "--config", *narrowed, "seeds=1")
+    assert jobs(project.snakemake(*call), "train") == 1
+    assert IDLE in project.snakemake(*call)
+    (run,) = project.results()
+    accuracy = Result.load(tmp_path / "results/runs" / run).metrics["weighted-accuracy"]
+    shutil.rmtree(tmp_path / "results")
+    assert jobs(project.snakemake("tables/reproduction.md"), "train") == 0
+    assert f"| 5, 18 | 81.30 | {accuracy:.2f} | 1 |" in project.read("tables/reproduction.md")
+
+
 def test_a_mistake_stops_the_workflow_before_any_job(tmp_path):
     project = Project(tmp_path, {"first": study(["fedavg", "fedprx"])})
     output = project.snakemake("tables/first.tex", status=2)
@@ -81,9 +99,10 @@ def test_the_shipped_demo(tmp_path):
     report = project.read("report.html")
     for path in (tmp_path / "config/studies").iterdir():
         assert f"{path.stem}.tex" in report
-        assert "missing" not in project.read(f"tables/{path.stem}.csv")
+        assert ",missing," not in project.read(f"tables/{path.stem}.csv")
         if HAS_LATEX:
             assert re.search(r"Preset\s+demo", pdflatex(tmp_path / f"tables/{path.stem}.tex"))
+    assert len(list(tmp_path.glob("tables/*.tex"))) == 15 and "reproduction_scatter.png" in report
     assert all(path.name in report for path in (tmp_path / "figures").iterdir())
     assert not (tmp_path / "resources/raw").exists()
 

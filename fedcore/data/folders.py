@@ -18,19 +18,8 @@ from fedcore.errors import UserError
 from fedcore.files import digest
 
 SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".gif",
-    ".avif",
-    ".heic",
-    ".ppm",
-    ".pgm",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
+    *(".jpg", ".jpeg", ".jfif", ".gif", ".avif", ".heic", ".ppm", ".pgm", ".png", ".bmp", ".webp"),
+    *(".tif", ".tiff"),
 }
 _DEPTH = 3  # archives wrap the groups in up to two folders of their own
 

@@ -131,10 +131,8 @@ def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Arra
         pixels, labels = records[:, 1 + fine :], records[:, int(fine)]  # after any coarse label
     else:
         batch = unpickled(content)
-        pixels, labels = (
-            np.asarray(batch["data"], np.uint8),
-            np.asarray(batch["fine_labels" if fine else "labels"]),
-        )
+        pixels = np.asarray(batch["data"], np.uint8)
+        labels = np.asarray(batch["fine_labels" if fine else "labels"])
     return pixels.reshape(-1, 3, 32, 32), labels
 
 

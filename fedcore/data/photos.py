@@ -24,10 +24,8 @@ class Photos:
         self, pixels: Array, dataset: Dataset, size: int | None, device: torch.device
     ) -> None:
         self._pixels, self.device = resized(torch.from_numpy(pixels).to(device), size), device
-        self.size, self._jitters = (
-            self._pixels[0].numel(),
-            dataset.augmentation == "resize and jitter",
-        )
+        self.size = self._pixels[0].numel()
+        self._jitters = dataset.augmentation == "resize and jitter"
         self._mean, self._std, self._luma = (
             torch.tensor(values, device=device)[:, None, None]
             for values in (dataset.mean, dataset.std, _LUMA)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 import os
 import zipfile
@@ -16,11 +15,12 @@ import numpy as np
 from filelock import FileLock
 
 from fedcore.data import sources
-from fedcore.data.datasets import Dataset, Domains, Split
+from fedcore.data.datasets import Dataset
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.folders import stamp_of
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment
+from fedcore.data.prepared import Prepared, Stored, decoded, joined
 from fedcore.errors import UserError
 from fedcore.files import atomic, default_cache, digest, remembered, slug
 
@@ -28,26 +28,6 @@ if TYPE_CHECKING:
     from fedcore.spec import Spec
 
 FORMAT = 1
-REPACKED = "it has as many samples, but its files have other checksums"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    train: Split
-    test: Split
-    fingerprint: str  # sha256 of the decoded content, whatever files it came in
-    difference: str | None  # how it differs from upstream's
-    facts: Any = None  # of data that nobody described beforehand
-
-    @functools.cached_property
-    def labels(self) -> Array:
-        """Of both splits, which is what a partition's rows count through."""
-        return np.concatenate([self.train.labels, self.test.labels])
-
-
-def joint_fingerprint(copies: list[Prepared]) -> str:
-    """Of all that a run reads: the task's data, then any proxy's."""
-    return "+".join(copy.fingerprint for copy in copies)
 
 
 @dataclass(frozen=True)
@@ -112,11 +92,7 @@ class Store:
             if not (current and about.get("version") == dataset.version):
                 about, arrays = self._made(dataset)
                 _write(path, about | {"stamp": stamp, "version": dataset.version}, arrays)
-        train, test = (
-            Split._make(arrays.get(f"{split}_{field}") for field in Split._fields)
-            for split in _SPLITS
-        )
-        return Prepared(train, test, about["fingerprint"], about["difference"], about.get("facts"))
+        return Prepared.of(about, arrays)
 
     def partition(self, spec: Spec, data: Prepared) -> Assignment:
         path = self.partition_path(spec.partition_name)
@@ -175,83 +151,10 @@ class Store:
             )
         ]
 
-    def _made(self, dataset: Dataset) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _made(self, dataset: Dataset) -> Stored:
         if parts := {part.title: self.prepare(part) for part in dataset.parts()}:
-            arrays = _arrays(dataset, dataset.join([(p.train, p.test) for p in parts.values()]), "")
-            found = [f"of {title}, {p.difference}" for title, p in parts.items() if p.difference]
-            return {
-                "fingerprint": _fingerprint(arrays),
-                "difference": "; ".join(found) or None,
-            }, arrays
-        files = self.raw_files(dataset)
-        if isinstance(dataset, OwnData):
-            splits, facts = dataset.examined(files)
-            about = {"fingerprint": facts.fingerprint, "difference": None, "facts": facts}
-            return about, _arrays(dataset.knowing(facts), splits, dataset.full_title)
-        arrays = _arrays(dataset, dataset.read(files), files[0].parent)
-        sizes, fingerprint = (
-            tuple(len(arrays[f"{s}_labels"]) for s in _SPLITS),
-            _fingerprint(arrays),
-        )
-        difference = _difference(dataset, files, sizes, fingerprint)
-        return {"fingerprint": fingerprint, "difference": difference}, arrays
-
-
-_SPLITS = ("train", "test")
-
-
-def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> dict[str, Array]:
-    arrays = {}
-    for name, size, split in zip(_SPLITS, dataset.sizes, splits, strict=True):
-        inputs, labels, domains, *_ = split
-        if len(inputs) != len(labels) or (size and not len(labels)) or not dataset.fits(inputs):
-            found = f"{len(labels)} labels for inputs of shape {inputs.shape}"
-        elif dataset.classes and ((labels < 0) | (labels >= dataset.classes)).any():
-            found = f"labels outside 0 to {dataset.classes - 1}"
-        elif isinstance(dataset, Domains) and len(set(() if domains is None else domains)) < len(
-            dataset.names
-        ):
-            found = "no sample of some domain"
-        else:
-            arrays[f"{name}_inputs"] = np.require(inputs, requirements=["C", "W"])
-            arrays[f"{name}_labels"] = labels.astype(np.int64 if dataset.classes else np.float32)
-            for field, numbers in list(split._asdict().items())[2:]:
-                if numbers is not None:
-                    arrays[f"{name}_{field}"] = np.ascontiguousarray(numbers, np.int64)
-            continue
-        raise UserError(
-            f"{origin}: not {dataset.name}, as its {name} split has {found}; replace the files"
-        )
-    return arrays
-
-
-def _fingerprint(arrays: dict[str, Array]) -> str:
-    content = hashlib.sha256()
-    for array in arrays.values():
-        content.update(array.data)
-    return content.hexdigest()
-
-
-def _difference(
-    dataset: Dataset, files: list[Path], sizes: tuple[int, ...], fingerprint: str
-) -> str | None:
-    if dataset.compares and sizes != dataset.sizes:
-        return "it has {} training and {} test samples, not {} and {}".format(
-            *sizes, *dataset.sizes
-        )
-    if dataset.fingerprint:
-        same = fingerprint == dataset.fingerprint
-        return None if same else "it has as many samples, but other inputs or labels"
-    published = set(dataset.checksums.values()) - {None}
-    # Unpacked files cannot be held against their archive's checksum.
-    packed = all(file.name in dataset.checksums and file.is_file() for file in files)
-    if len(files) != len(published) or not packed:
-        return dataset.alteration(files)
-    kind = sources.algorithm(min(published))
-    checksums = {
-        hashlib.new(kind, f.read_bytes(), usedforsecurity=False).hexdigest() for f in files
-    }
-    return None if checksums == published else REPACKED
+            return joined(dataset, parts)
+        return decoded(dataset, self.raw_files(dataset))
 
 
 def _write(path: Path, about: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -259,7 +162,7 @@ def _write(path: Path, about: dict[str, Any], arrays: dict[str, Array]) -> None:
         np.savez(file, allow_pickle=False, about=json.dumps(about | {"format": FORMAT}), **arrays)
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+def _read(path: Path) -> Stored:
     """A cached file's content; nothing if it is absent or damaged, as it can be made again."""
     try:
         with path.open("rb") as file, np.load(file) as stored:

@@ -11,8 +11,9 @@ from fedcore.data.features import Encoder
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
 from fedcore.data.photos import Photos
+from fedcore.data.prepared import Prepared, joint_fingerprint
 from fedcore.data.samples import Samples, Source
-from fedcore.data.store import Prepared, Store, joint_fingerprint
+from fedcore.data.store import Store
 from fedcore.data.tensors import Rows, Tokens
 from fedcore.randomness import stream
 from fedcore.spec import Spec

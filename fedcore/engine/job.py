@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 class Pass(NamedTuple):
     """Another forward pass over each batch, for a loss term to use."""
 
-    frozen: tuple[Tensor, Tensor] | None = (
-        None  # weights and statistics; None for the trained model
-    )
+    frozen: tuple[Tensor, Tensor] | None = None  # weights and statistics, or else the trained ones
     edit: Edit | None = None
 
 

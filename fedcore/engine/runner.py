@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -17,10 +17,9 @@ from fedcore.engine.setup import choose_device, set_up
 from fedcore.engine.state import State, Storage
 from fedcore.evaluation.judge import Judge, SharedTest
 from fedcore.evaluation.own_splits import OwnSplits
+from fedcore.progress import OnRound
 from fedcore.result import Result
 from fedcore.spec import Spec
-
-OnRound = Callable[[dict[str, float]], None]
 
 
 def execute(

@@ -173,10 +173,8 @@ def _gathered(job: Job, fits: dict[Job, Fit]) -> Fit:
 
 
 def _pieces(query: Query) -> list[_Piece]:
-    rows, positions = (
-        max(16, _VALUES_PER_PASS // query.samples.source.size),
-        range(len(query.samples)),
-    )
+    rows = max(16, _VALUES_PER_PASS // query.samples.source.size)
+    positions = range(len(query.samples))
     return [_Piece(query, positions[start : start + rows]) for start in positions[::rows]]
 
 

@@ -103,10 +103,8 @@ def _voted(server: Server, samples: Samples) -> Array | None:
 
 
 def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable[list[Query]]:
-    count, rest = (
-        min(32, 1 + _MODEL_BYTES // federation.trainer.initial_weights.nbytes),
-        iter(queries),
-    )
+    count = min(32, 1 + _MODEL_BYTES // federation.trainer.initial_weights.nbytes)
+    rest = iter(queries)
     return iter(lambda: list(islice(rest, count)), [])
 
 

@@ -3,23 +3,19 @@
 import math
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 import numpy as np
 
 from fedcore.data.formats import Array
-from fedcore.data.samples import Samples
 from fedcore.engine.rounds import Round
 from fedcore.engine.state import Federation, State
 from fedcore.errors import UserError
+from fedcore.evaluation.costs import Costs
+from fedcore.evaluation.facts import task_facts
 from fedcore.evaluation.judge import Judge, Metrics, PerClient
-from fedcore.evaluation.memory_watch import MemoryWatch
-from fedcore.evaluation.personal import Exams, examined
-from fedcore.evaluation.spread import jensen_shannon, label_counts, over_clients, weighted
+from fedcore.evaluation.personal import BAITS, Exams, baits_of, examined
+from fedcore.evaluation.spread import over_clients, weighted
 from fedcore.evaluation.stopping import Standing
-
-_COSTS = ("flops", "training-flops", "upload-bytes", "download-bytes")
-_BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}
 
 
 class OwnSplits(Judge):
@@ -32,7 +28,7 @@ class OwnSplits(Judge):
         self._unseen = ids >= spec.participants
         self._honest = ~self._unseen & ~np.isin(ids, federation.attackers)
         self._exams = {"validation": federation.validation, "test": federation.tests}
-        self._baits = _baits(federation)
+        self._baits = baits_of(federation)
         exams = self._exams | self._baits
         self._sizes = {name: np.array(list(map(len, each))) for name, each in exams.items()}
         for name in ("validation", "test"):
@@ -42,9 +38,8 @@ class OwnSplits(Judge):
                 )
         self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
         self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
-        self._meter, self._watch = federation.trainer.start_metering(), MemoryWatch()
+        self._costs = Costs(federation, self.memory)
         self.memory["standing"] = np.array(Standing.fresh(len(ids) if self._apart else 1))
-        self.memory["costs"] = np.zeros((len(_COSTS), len(ids) + 1))
 
     @property
     def _standing(self) -> Standing:
@@ -60,34 +55,26 @@ class OwnSplits(Judge):
         return np.flatnonzero(self._standing.stopped(self._patience)).tolist()
 
     def watching(self) -> AbstractContextManager[object]:
-        return self._watch.running()
+        return self._costs.watch.running()
 
     def review(self, before: State, played: Round) -> Metrics | None:
-        state, train, count = played.state, self.federation.spec.train, len(self._order)
-        costs, row = np.zeros_like(self.memory["costs"]), Metrics()
-        costs[:2] = self._meter.read(count)
-        for line, moved in zip(costs[2:], (played.uploads, played.downloads), strict=True):
-            line[list(moved)] = list(moved.values())
+        state, train, row = played.state, self.federation.spec.train, Metrics()
+        self._costs.after_training(played)
         if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
             scores = self._examined(state, self._exams)
-            costs[0] += self._meter.read(count)
+            self._costs.after_scoring()
             broken = np.isinf(scores["validation-loss"]) & self._honest
             # A client by itself falls back on its best round, if it has had one.
             if (broken & np.isinf(self._standing.lowest) if self._apart else broken).any():
                 return None
             scores |= self._calibrated(state) | self._examined(state, self._baits)
-            self._meter.read(count)  # these are no cost of the method
+            self._costs.discard()  # these are no cost of the method
             self._record(scores, state.server.round)
             row = self._summary(self._kept("latest"))
-        self.memory["costs"] = self.memory["costs"] + costs
-        return row | dict(zip(_COSTS, costs.sum(1), strict=True)) | self._watch.read()
+        return row | self._costs.end_round()
 
     def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
-        standing, best, costs = self._standing, self._kept("best"), self.memory["costs"]
-        seconds, peaks, means = (
-            np.array([row[key] for row in history])
-            for key in ("seconds", "peak-memory-mb", "mean-memory-mb")
-        )
+        standing, best = self._standing, self._kept("best")
         rounds = {
             "best-round": standing.best_round,
             "convergence-round": standing.last_round,
@@ -96,23 +83,21 @@ class OwnSplits(Judge):
         metrics = (
             self._summary(best)
             | {name: values.mean() for name, values in rounds.items()}
-            | dict(zip(_COSTS, costs.sum(1), strict=True))
-            | {"communication-bytes": costs[2:].sum(), "run-seconds": seconds.sum()}
-            | {"mean-memory-mb": weighted(means, seconds), "peak-memory-mb": peaks.max()}
-            | self._about_the_data()
+            | self._costs.totals(history)
+            | task_facts(self.federation)
         )
         columns = (
             {name.removeprefix("test-"): values for name, values in best.items()}
             | {f"{name}-size": self._sizes[name] for name in ("validation", "test")}
             | {"unseen": self._unseen, "attacker": ~self._unseen & ~self._honest}
-            | dict(zip(_COSTS, costs[:, :-1], strict=True))
+            | self._costs.by_client()
             | (rounds if self._apart else {})
         )
         seats = np.argsort(self._order)
         per_client: PerClient = {
             name: [v if math.isfinite(v) else None for v in values[seats].astype(float).tolist()]
             for name, values in columns.items()
-            if np.isfinite(values).any() and not name.startswith(("validation-macro", *_BAITS))
+            if np.isfinite(values).any() and not name.startswith(("validation-macro", *BAITS))
         }
         return {name: float(value) for name, value in metrics.items()}, per_client
 
@@ -163,34 +148,11 @@ class OwnSplits(Judge):
         if (calibrated := scores.get("calibrated-accuracy")) is not None:
             metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
         for exam in self._baits:
-            metrics[_BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
+            metrics[BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
-
-    def _about_the_data(self) -> Metrics:
-        federation = self.federation
-        sizes = (
-            self._sizes["validation"] + self._sizes["test"] + list(map(len, federation.everyone))
-        )
-        distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
-        facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
-        facts["parameters"] = len(federation.trainer.initial_weights)
-        return facts | ({"label-distance": distances.mean()} if len(distances) else {})
 
 
 def _placed(values: Array, where: Array) -> Array:
     placed = np.full(len(where), np.nan)
     placed[where] = values
     return placed
-
-
-def _baits(federation: Federation) -> dict[str, list[Samples]]:
-    """Triggered test samples, labelled as the backdoor wants: all, and those of other classes."""
-    spec, baits = federation.spec, {name: list[Samples]() for name in _BAITS}
-    for test in federation.tests:
-        if not (whole := spec.attack.bait(test, spec)):
-            return {}
-        others = spec.attack.bait(test.subset(np.flatnonzero(test.labels != whole.target)), spec)
-        assert others
-        for name, (samples, target) in zip(_BAITS, (whole, others), strict=True):
-            baits[name].append(replace(samples, labels=np.full_like(samples.labels, target)))
-    return baits

@@ -1,6 +1,7 @@
 """Each client's own model on the client's own samples."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,11 +11,12 @@ from fedcore.data.formats import Array
 from fedcore.data.samples import Samples
 from fedcore.engine.cohort import in_groups
 from fedcore.engine.job import sample_losses
-from fedcore.engine.state import Held, State
+from fedcore.engine.state import Federation, Held, State
 from fedcore.evaluation.spread import macro_f1
 
 Exams = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
 KINDS = ("loss", "accuracy", "macro-f1")
+BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}  # exam: metric
 
 
 def examined(
@@ -89,3 +91,16 @@ def _scores(logits: Tensor, by_client: list[Array]) -> Array:
         table[1] = 100 * np.bincount(owners, predicted == labels) / sizes
         table[2] = 100 * macro_f1(owners, predicted, labels)
     return table
+
+
+def baits_of(federation: Federation) -> dict[str, list[Samples]]:
+    """Triggered test samples, labelled as the backdoor wants: all, and those of other classes."""
+    spec, baits = federation.spec, {name: list[Samples]() for name in BAITS}
+    for test in federation.tests:
+        if not (whole := spec.attack.bait(test, spec)):
+            return {}
+        others = spec.attack.bait(test.subset(np.flatnonzero(test.labels != whole.target)), spec)
+        assert others
+        for name, (samples, target) in zip(BAITS, (whole, others), strict=True):
+            baits[name].append(replace(samples, labels=np.full_like(samples.labels, target)))
+    return baits

@@ -1,10 +1,8 @@
-"""Statistics over clients: of their scores, and of how their data differs."""
+"""Statistics of the clients' scores."""
 
 import numpy as np
 
 from fedcore.data.formats import Array
-
-MOST_COMPARED = 1000  # clients, as their pairs grow with the square
 
 
 def weighted(values: Array, sizes: Array) -> float:
@@ -36,25 +34,3 @@ def macro_f1(owners: Array, predicted: Array, labels: Array) -> Array:
 
     hits, mentions = tally(labels, predicted == labels), tally(labels) + tally(predicted)
     return (2 * hits / mentions.clip(min=1)).sum(1) / (mentions > 0).sum(1)
-
-
-def label_counts(by_client: list[Array]) -> Array:
-    """(clients, labels). Each distinct rating counts as a label."""
-    known = np.unique(np.concatenate(by_client))
-    places = (np.searchsorted(known, labels) for labels in by_client)
-    return np.array([np.bincount(each, minlength=len(known)) for each in places])
-
-
-def jensen_shannon(counts: Array) -> Array:
-    """The distance, in natural logarithms, of each pair among evenly spaced clients."""
-    kept = counts[:: -(-len(counts) // MOST_COMPARED)]
-    shares = kept / kept.sum(1, keepdims=True)
-
-    def entropy(rows: Array) -> Array:
-        return -(rows * np.log(np.where(rows > 0, rows, 1))).sum(1)
-
-    own = entropy(shares)
-    divergences = (
-        entropy((row + shares[:k]) / 2) - (own[k] + own[:k]) / 2 for k, row in enumerate(shares)
-    )
-    return np.sqrt(np.concatenate(list(divergences)).clip(min=0))

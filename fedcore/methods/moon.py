@@ -38,6 +38,5 @@ class Moon(Part):
         return self.mu * torch.nn.functional.softplus((away - towards) / self.tau).mean()
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        # Copies, since a row would keep its whole cohort's matrix alive.
         model = {"previous weights": fit.weights, "previous statistics": fit.statistics}
-        return update.keeping({name: vector.clone() for name, vector in model.items()})
+        return update.keeping(model)

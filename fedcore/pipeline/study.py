@@ -190,7 +190,7 @@ def _cell(at: dict[str, str], given: dict[str, Any], metrics: set[str]) -> Cell:
         try:
             specs = {domain: resolve(variant) for domain, variant in variants.items()}
         except NotApplicableError as error:
-            return replace(cell, reason=str(error))
+            return replace(cell, reason=error.footnote)
     except UserError as error:
         raise UserError(f"{error} (in the cell {', '.join(at.values())})") from None
     undisturbed = variants.items() if "accuracy-decline" in metrics else ()

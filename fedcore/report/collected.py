@@ -24,15 +24,8 @@ from fedcore.result import Result
 
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
 _TEXTS = (
-    "study",
-    "run",
-    "dataset",
-    "model",
-    "method",
-    "aggregator",
-    "attack",
-    "domain",
-    "held_out",
+    *("study", "run", "dataset", "model", "method"),
+    *("aggregator", "attack", "domain", "held_out"),
 )
 _AS_WRITTEN = {"dtype": dict.fromkeys(_TEXTS, str), "keep_default_na": False, "na_values": [""]}
 _HEADLINE = ("accuracy", "weighted-accuracy")

@@ -45,9 +45,7 @@ def average_ranks(columns: Sequence[Mapping[Labels, Entry]]) -> dict[Labels, flo
             row: -math.inf if column[row].mean is None else column[row].merit() for row in rows
         }
         for row, own in merits.items():
-            better, equal = (
-                sum(m > own for m in merits.values()),
-                sum(m == own for m in merits.values()),
-            )
+            better = sum(m > own for m in merits.values())
+            equal = sum(m == own for m in merits.values())
             ranks[row].append(better + (equal + 1) / 2)
     return {row: fmean(own) for row, own in ranks.items() if own}

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from fedcore.data.datasets import Domains
 from fedcore.data.formats import Array
 from fedcore.data.store import Store
-from fedcore.evaluation.spread import jensen_shannon, label_counts
+from fedcore.evaluation.facts import jensen_shannon, label_counts
 from fedcore.spec import Spec
 
 _CLASSES_SHOWN = 10

@@ -38,7 +38,7 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
         if not groups:
             figure.add_subplot().set(title="Nothing to show yet", xticks=[], yticks=[])
         shown = list(reversed(_MARKS))
-        keys = [Line2D([], [], linestyle="", **_MARKS[verdict]) for verdict in shown]  # type: ignore[arg-type]
+        keys = [Line2D([], [], linestyle="", **_MARKS[verdict]) for verdict in shown]
         figure.legend(keys, shown, loc="outside lower center", ncols=3, frameon=False)
         figure.suptitle(f"{ledger.study.file.title} (published protocols)")
         save(figure, outputs)
@@ -52,7 +52,7 @@ def _points(panel: Axes, entries: list[Entry]) -> None:
     for verdict, mark in _MARKS.items():
         if own := [(e.published, e.ours, e.sd or 0) for e in entries if e.verdict == verdict]:
             x, y, spread = zip(*own, strict=True)
-            panel.errorbar(x, y, spread, linestyle="", elinewidth=0.5, alpha=0.8, **mark)  # type: ignore[arg-type]
+            panel.errorbar(x, y, spread, linestyle="", elinewidth=0.5, alpha=0.8, **mark)
     ends = (*panel.get_xlim(), *panel.get_ylim())
     limits = min(ends), max(ends)
     panel.plot(limits, limits, color="0.3", linewidth=0.7, zorder=1)

@@ -11,6 +11,7 @@ from fedcore.evaluation.metrics import METRICS
 from fedcore.methods import Method
 from fedcore.report import escaping
 from fedcore.report.printed import Printed, Sheet, Style, lettered
+from fedcore.report.table import Labels
 from fedcore.reproduction.cells import PAPERS, Cell
 from fedcore.reproduction.ledger import DIFFERS, NOT_COMPARABLE, REPRODUCED, VERDICTS, Entry, Ledger
 from fedcore.trust import Aggregator, Attack
@@ -69,7 +70,7 @@ def method_title(entry: Entry) -> str:
     return f"{title}, {entry.variant}" if entry.variant else title
 
 
-def _setting(cell: Cell) -> tuple[str, ...]:
+def _setting(cell: Cell) -> Labels:
     attacked, sampled = cell.attack not in ("", "none"), cell.dataset == "femnist"
     words = (
         cell.beta and f"{'β' if cell.paper == 'atr-bench' else 'α'} = {float(cell.beta):g}",
@@ -98,10 +99,10 @@ def _panels(ledger: Ledger, caption: str, style: Style) -> Iterator[Printed]:
 
 
 def _counts(ledger: Ledger, caption: str, style: Style) -> Printed:
-    counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    counts: dict[Labels, Counter[str]] = defaultdict(Counter)
     for entry in ledger.published:
         counts[PAPERS[entry.cell.paper], dataset_title(entry.cell)][entry.verdict] += 1
-    blocks: list[tuple[tuple[str, ...], list[tuple[str, ...]]]] = []
+    blocks: list[tuple[Labels, list[Labels]]] = []
     for paper in PAPERS.values():
         rows = [row for row in counts if row[0] == paper]
         counts[paper, "All"] = sum((counts[row] for row in rows), Counter())
@@ -119,7 +120,7 @@ def _cells(
     heading: str, caption: str, entries: list[tuple[Entry, list[str]]], style: Style
 ) -> Printed:
     letters = lettered(note for entry, _ in entries for note in _notes(entry))
-    blocks, cells = defaultdict(list), {}
+    blocks, cells = defaultdict[Labels, list[Labels]](list), dict[Labels, list[str]]()
     for index, (entry, tables) in enumerate(entries):
         blocks[_setting(entry.cell)].append(row := (str(index),))
         form = f"z.{METRICS[entry.cell.metric].digits}f"
@@ -145,7 +146,7 @@ def _cells(
         ]
     notes = [style.text(f"({letter}) {note}") for note, letter in letters.items()]
     columns = [(title,) for title in _COLUMNS]
-    return Printed(heading, caption, list(columns), list(blocks.items()), dict(cells), notes)
+    return Printed(heading, caption, list(columns), list(blocks.items()), cells, notes)
 
 
 def _notes(entry: Entry) -> list[str]:

@@ -211,10 +211,8 @@ def _compared(panel: Panel, baseline: str | None) -> Panel:
 def _caption(study: Collected, fixed: list[str]) -> str:
     manifest = study.manifest
     metrics = [METRICS[name] for name in manifest["table"]["metrics"]]
-    baseline, rows = (
-        manifest["table"]["baseline"],
-        manifest["axes"].get(manifest["table"]["rows"][-1], ()),
-    )
+    baseline = manifest["table"]["baseline"]
+    rows = manifest["axes"].get(manifest["table"]["rows"][-1], ())
     sentences = [
         manifest["caption"].strip(),
         *(f"{metric.title}: {metric.meaning}." for metric in metrics),

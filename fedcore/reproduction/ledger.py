@@ -9,12 +9,11 @@ from fedcore.reproduction.cells import Cell, Row
 from fedcore.reproduction.measured import read_measured, spec_hash
 from fedcore.reproduction.study import Cause, Line, Reproduction
 
-REPRODUCED, DIFFERS, NOT_COMPARABLE, NOT_RUN = VERDICTS = (
-    "reproduced",
-    "differs",
-    "not comparable",
-    "not run",
-)
+REPRODUCED = "reproduced"
+DIFFERS = "differs"
+NOT_COMPARABLE = "not comparable"
+NOT_RUN = "not run"
+VERDICTS = (REPRODUCED, DIFFERS, NOT_COMPARABLE, NOT_RUN)
 _FIRST_SEED = {"atr-bench": 0, "pfl-bench": 1}
 
 
@@ -94,7 +93,7 @@ def _entry(study: Reproduction, line: Line, measured: list[Row]) -> tuple[Entry,
             if row.text["spec_hash"] == spec_hash(study.specs(line, int(row.text["seed"])))
         ]
     except NotApplicableError as error:
-        refusal = f"It cannot be run ({error})."
+        refusal = error.footnote
     reasons = [
         "The paper has no such cell." * (printed is None),
         "The paper prints no value." * bool(printed and printed.value is None),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fedcore.data.store import REPACKED
+from fedcore.data.prepared import REPACKED
 from fedcore.errors import NotApplicableError, UserError
 from fedcore.files import write_text
 from fedcore.reproduction import cells

@@ -53,10 +53,8 @@ class Backdoor(Targeted):
         return SEGMENTS
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
-        attackers, chosen = (
-            self.attackers(spec.participants),
-            self.chosen(samples, client, spec),
-        )
+        attackers = self.attackers(spec.participants)
+        chosen = self.chosen(samples, client, spec)
         segments = self.segments(attackers.index(client), len(attackers))
         return _stamped(self.relabelled(samples, chosen), chosen, segments, spec)
 

@@ -55,9 +55,7 @@ class Crfl(Mean):
     rho: Bound = 15.0
     sigma: NonNegative = 0.01
     votes: Natural = 100
-    ramp: tuple[Positive, NonNegative] | None = (
-        None  # a lower bound at first, and its growth a round
-    )
+    ramp: tuple[Positive, NonNegative] | None = None  # rho at first, and its growth a round
 
     def check(self, spec: Spec) -> list[str]:
         note = "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."

@@ -36,19 +36,25 @@ def shards_in(files: list[Path]) -> list[Shard]:
     return found
 
 
+def users_in(shard: Shard) -> Iterator[tuple[str, list[Any], list[Any]]]:
+    """Each user that has samples, with the inputs and the labels."""
+    for user, own in json.loads(formats.member(*shard))["user_data"].items():
+        if len(own["x"]) != len(own["y"]):
+            raise ValueError(f"user {user} has unequal numbers of inputs and labels")
+        if own["y"]:
+            yield user, own["x"], own["y"]
+
+
 def read_users(shards: list[Shard], convert: Callable[[list[Any]], Array]) -> Split:
-    """Every user's samples, with `convert` applied to the user's `x`."""
+    """Every user's samples, with `convert` applied to the user's inputs."""
     inputs, labels, owners = [], [], []
     numbers: dict[str, int] = {}  # a user may span several files
-    for path, name in shards:
-        with formats.reading(path):
-            for user, own in json.loads(formats.member(path, name))["user_data"].items():
-                if len(own["x"]) != len(own["y"]):
-                    raise ValueError(f"user {user} has unequal numbers of inputs and labels")
-                if own["y"]:
-                    inputs.append(convert(own["x"]))
-                    labels += own["y"]
-                    owners += [numbers.setdefault(user, len(numbers))] * len(own["y"])
+    for shard in shards:
+        with formats.reading(shard[0]):
+            for user, x, y in users_in(shard):
+                inputs.append(convert(x))
+                labels += y
+                owners += [numbers.setdefault(user, len(numbers))] * len(y)
     return Split(np.concatenate(inputs), np.array(labels), owners=np.array(owners))
 
 

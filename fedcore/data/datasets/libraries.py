@@ -15,7 +15,8 @@ import numpy as np
 
 from fedcore.component import squash
 from fedcore.data import folders
-from fedcore.data.datasets.own import MOST_CLASSES, Examples, Facts, OwnData
+from fedcore.data.datasets.examples import MOST_CLASSES, Examples, Facts
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.datasets.own_files import Side
 from fedcore.data.formats import Array
 from fedcore.errors import UserError, needing_extra, suggest

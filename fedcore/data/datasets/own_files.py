@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -14,8 +13,9 @@ from pydantic import Field
 from fedcore.component import squash
 from fedcore.data import folders, formats
 from fedcore.data.datasets.base import Domain, Domains
-from fedcore.data.datasets.leaf import shards_in
-from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, Examples, OwnData, UserPath
+from fedcore.data.datasets.examples import Examples
+from fedcore.data.datasets.leaf import shards_in, users_in
+from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, OwnData, UserPath
 from fedcore.errors import UserError, suggest
 from fedcore.options import Count, Name
 
@@ -175,21 +175,19 @@ class OwnLeaf(AtPath):
     def load(self) -> Examples:
         root = Path(self.path)
         files = list(map(Path, folders.files_under(root))) if root.is_dir() else [root]
-        inputs, labels, clients, places = [], [], [], []
+        inputs, labels, clients, places = list[Any](), [], [], []
         shards = shards_in([f for f in files if f == root or f.suffix == ".json"])
         whole = ((path if root.is_dir() else Path(name), (path, name)) for path, name in shards)
         roles = {shard: _role(file.parent.name) or _role(file.stem) for file, shard in whole}
         if {"train", "test"} <= set(roles.values()):  # LEAF keeps the unsplit data beside them
             shards = [shard for shard in shards if roles[shard]]
-        for path, name in shards:
-            with formats.reading(path):
-                for user, own in json.loads(formats.member(path, name))["user_data"].items():
-                    if len(own["x"]) != len(own["y"]):
-                        raise ValueError(f"user {user} has unequal numbers of inputs and labels")
-                    inputs += [self._input(x) for x in own["x"]]
-                    labels += own["y"]
-                    clients += [user] * len(own["y"])
-                    places += [roles[path, name] or ""] * len(own["y"])
+        for shard in shards:
+            with formats.reading(shard[0]):
+                for user, x, y in users_in(shard):
+                    inputs += map(self._input, x)
+                    labels += y
+                    clients += [user] * len(y)
+                    places += [roles[shard] or ""] * len(y)
         return Examples(inputs, labels, clients, _split_by(places))
 
     def _input(self, x: Any) -> Any:

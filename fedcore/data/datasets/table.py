@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
-from fedcore.data.datasets.own import Examples, OwnData, UserPath
+from fedcore.data.datasets.examples import Examples
+from fedcore.data.datasets.own import OwnData, UserPath
 from fedcore.data.features import Column
 from fedcore.data.formats import Array
 from fedcore.data.numbers import MARKS, number, readings
@@ -19,21 +20,8 @@ from fedcore.errors import UserError, located, suggest
 from fedcore.options import Name
 
 MISSING = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "null",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-    "\\n",
+    *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"),
+    *("?", "-", "--", "–", "—", ".", "\\n"),
 }
 MOST_CATEGORIES = 1000
 _WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s*([^\d\s.,)-]{1,8})")

@@ -15,7 +15,7 @@ from fedcore.errors import UserError
 from fedcore.options import Count, Seed
 
 if TYPE_CHECKING:
-    from fedcore.data.store import Prepared
+    from fedcore.data.prepared import Prepared
     from fedcore.spec import Spec
 
 

@@ -14,7 +14,7 @@ from fedcore.errors import NotApplicableError, UserError
 from fedcore.options import Count, Positive
 
 if TYPE_CHECKING:
-    from fedcore.data.store import Prepared
+    from fedcore.data.prepared import Prepared
     from fedcore.spec import Spec
 
 MAX_DRAWS = 100

@@ -78,10 +78,8 @@ class _Dense(torch.autograd.Function):
         inputs, weight = inputs.contiguous(), weight.contiguous()
         models, outputs, width = weight.shape
         rows = _rows_each(inputs, weight, inputs.shape[1:] == (width,) and width >= WIDEST)
-        out, lanes = (
-            inputs.new_empty(models * rows, outputs),
-            inputs.new_empty(width + outputs, WIDEST),
-        )
+        out = inputs.new_empty(models * rows, outputs)
+        lanes = inputs.new_empty(width + outputs, WIDEST)
         ctx.sizes = (models, rows, width, outputs)
         _call("dense_forward", ctx.sizes, inputs, weight, bias.contiguous(), out, lanes)
         ctx.save_for_backward(inputs, weight)

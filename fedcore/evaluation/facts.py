@@ -1,0 +1,45 @@
+"""Facts of a task: how large its clients are, and how their labels differ."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.data.formats import Array
+
+if TYPE_CHECKING:
+    from fedcore.engine.state import Federation
+
+MOST_COMPARED = 1000  # clients, as their pairs grow with the square
+
+
+def task_facts(federation: Federation) -> dict[str, float]:
+    splits = (federation.everyone, federation.validation, federation.tests)
+    sizes = np.sum([list(map(len, each)) for each in splits], axis=0)
+    distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
+    facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
+    facts["parameters"] = len(federation.trainer.initial_weights)
+    return facts | ({"label-distance": distances.mean()} if len(distances) else {})
+
+
+def label_counts(by_client: list[Array]) -> Array:
+    """(clients, labels). Each distinct rating counts as a label."""
+    known = np.unique(np.concatenate(by_client))
+    places = (np.searchsorted(known, labels) for labels in by_client)
+    return np.array([np.bincount(each, minlength=len(known)) for each in places])
+
+
+def jensen_shannon(counts: Array) -> Array:
+    """The distance, in natural logarithms, of each pair among evenly spaced clients."""
+    kept = counts[:: -(-len(counts) // MOST_COMPARED)]
+    shares = kept / kept.sum(1, keepdims=True)
+
+    def entropy(rows: Array) -> Array:
+        return -(rows * np.log(np.where(rows > 0, rows, 1))).sum(1)
+
+    own = entropy(shares)
+    divergences = (
+        entropy((row + shares[:k]) / 2) - (own[k] + own[:k]) / 2 for k, row in enumerate(shares)
+    )
+    return np.sqrt(np.concatenate(list(divergences)).clip(min=0))
