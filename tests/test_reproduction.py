@@ -1,0 +1,261 @@
+"""The ledger, from made-up results beside a few of the published cells, and as shipped."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+import yaml
+
+from fedcore import Result, UserError
+from fedcore.data.prepared import REPACKED
+from fedcore.pipeline import paths, report_steps
+from fedcore.pipeline.plan import Plan
+from fedcore.report import render
+from fedcore.report.ledger_table import ledger_sheet
+from fedcore.reproduction.ledger import Ledger
+from fedcore.reproduction.study import Reproduction
+from tests.project import HAS_LATEX, ROOT, Project, pdflatex
+
+HEADER = "table,dataset,method,beta,byzantine_ratio,attack,domain,sample_rate,metric,value,note\n"
+PUBLISHED = {
+    "atr-bench": """\
+5,mnist,fedavg,1.0,,,,,accuracy,99.44,
+5,mnist,moon,1.0,,,,,accuracy,,printed '/': zero or NaN
+6,office-caltech,fedavg,,,,dslr,,accuracy,70,
+6,office-caltech,fedavg,,,,,,performance-deviation,4.35,
+7,usps,rfa,0.5,0.4,min-sum,,,accuracy,71.23,
+7,usps,rfa,0.5,0.4,min-sum,,,accuracy-decline,25.47,
+7,usps,fltrust,0.5,0.4,min-sum,,,accuracy,13.15,
+10,office31,fedavg,,,,dslr,,out-client-accuracy,30,
+10,office31,fedavg,,,,,,mean-out-client-accuracy,25,
+""",
+    "pfl-bench": """\
+5,cora,fedavg,,,,,1.0,weighted-accuracy,81.30,
+18,cora,fedavg,,,,,1.0,weighted-accuracy,81.30,
+18,cora,fedavg,,,,,1.0,flops,3156800963,
+5,cora,ditto,,,,,1.0,weighted-accuracy,83.67,
+4,twitter,fedbn,,,,,0.2,weighted-accuracy,70,
+""",
+}
+CAUSES = {
+    "atr-bench": [{"where": {"attack": "min-*"}, "status": "inferred", "text": "Blatant."}],
+    "pfl-bench": [
+        {"where": {"metric": "flops"}, "status": "confirmed", "text": "Mean.", "comparable": False}
+    ],
+}
+STUDY = {
+    "title": "Ledger",
+    "published": "../published",
+    "measured": "../../reports/measured",
+    "trains_under": "paper",
+    "tolerances": [
+        {"where": {"dataset": "mnist"}, "within": 0.2, "basis": "made up"},
+        {"where": {"metric": ["*accuracy*", "performance-*"]}, "within": 1, "basis": "made up"},
+    ],
+    "further": [
+        {
+            "paper": "atr-bench",
+            "cells": {"table": 7, "dataset": "usps", "method": "fltrust", "beta": 0.5}
+            | {"byzantine_ratio": 0.4, "attack": "min-sum", "metric": "accuracy"},
+            "variant": "in-task",
+            "spec": {"aggregator": {"proxy": None, "samples": 100}},
+            "not_comparable": "Another proxy.",
+        }
+    ],
+    "scatter": ["accuracy", "weighted-accuracy"],
+}
+OUTPUTS = ("ledger.tex", "ledger.md", "ledger.csv", "ledger.html")
+
+
+def made_up(spec):
+    """A run's metrics; none if it diverged, and None if it has not run."""
+    dataset, method, rule = spec.dataset.name, spec.method.name, spec.aggregator
+    if dataset == "cora":
+        diverges = (method, spec.seed) == ("ditto", 2)
+        return {} if diverges else {"weighted-accuracy": 78 + 2 * spec.seed, "flops": 5}
+    if dataset == "usps":
+        with_svhn = getattr(rule, "proxy", None)
+        return (
+            None if with_svhn else {"accuracy": {"mean": 97, "rfa": 90, "fltrust": 13}[rule.name]}
+        )
+    if dataset == "office31":
+        return {"accuracy": {"amazon": 10, "webcam": 20, "dslr": 45}[spec.partition.target]}
+    return {"accuracy": 99.64, "accuracy/dslr": 60, "performance-deviation": 20}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    project = Project(tmp_path, {"ledger": STUDY})
+    for paper, rows in PUBLISHED.items():
+        (tmp_path / f"config/published/{paper}.csv").write_text(HEADER + rows)
+        project.write(f"config/published/{paper}.causes.yaml", {"causes": CAUSES[paper]})
+        (tmp_path / f"reports/measured/{paper}.csv").unlink(missing_ok=True)
+    return project
+
+
+def train(project, metrics_of=made_up, **about):
+    about = {"git_commit": "a" * 40 + "-dirty", "hardware": "CPU", "warnings": []} | about
+    for name, spec in Plan({"preset": "paper"}, project.folder / "config").runs.items():
+        if (metrics := metrics_of(spec)) is not None:
+            status = "completed" if metrics else "diverged"
+            result = Result(name, spec.to_dict(), status, metrics, [], [], "", about)
+            result.save(paths.result(name).parent)
+
+
+def build(project, preset="paper"):
+    plan = Plan({"preset": preset, "partial": True}, project.folder / "config")
+    plan.write()
+    outputs = [project.folder / name for name in OUTPUTS]
+    report_steps.ledger(plan.manifest("ledger"), *outputs, [project.folder / "scatter.png"])
+    return pd.read_csv(project.folder / "ledger.csv")
+
+
+def measured(project, paper):
+    return list(csv.DictReader(io.StringIO(project.read(f"reports/measured/{paper}.csv"))))
+
+
+def test_each_cell_gets_its_value_and_verdict(project):
+    train(project)
+    frame = build(project).fillna({"mean": -1, "reason": ""})
+    assert frame[["mean", "seeds", "verdict"]].to_numpy().tolist() == [
+        [99.64, 1, "reproduced"],  # exactly at the tolerance
+        [99.64, 1, "not comparable"],
+        [60, 1, "differs"],
+        [4, 1, "reproduced"],  # 20² / 100
+        [90, 1, "differs"],
+        [7, 1, "differs"],  # 97 − 90
+        [-1, 0, "not run"],
+        [45, 1, "differs"],
+        [25, 1, "reproduced"],  # (10 + 20 + 45) / 3
+        [82, 3, "reproduced"],
+        [82, 3, "reproduced"],
+        [5, 3, "not comparable"],
+        [-1, 3, "differs"],  # one seed diverged
+        [-1, 0, "not comparable"],
+        [13, 1, "not comparable"],  # though near the published value
+    ]
+    reasons = [reason for reason in frame["reason"] if reason]
+    assert [reason.split(":")[0] for reason in reasons] == [
+        *("The paper prints no value.", "Confirmed", "Not applicable", "Another proxy."),
+    ]
+    assert frame["runs"].isna().tolist() == [row == 13 for row in range(15)]
+    text = project.read("ledger.md")
+    assert "| FedAvg | 5, 18 | 81.30 | 82.00 ± 2.00 | 3 | +0.70 | 1 | reproduced |" in text
+    assert "| RFA<sup>a</sup> | 7 | 71.23 | 90.00 | 1 | +18.77 | 1 | **differs** |" in text
+    assert "(a) Inferred: Blatant." in text and "| 83.67 | div. | 3 | – |" in text
+    assert "| All | 9 | 3 | 4 | 1 | 1 |" in text and "| All | 5 | 2 | 1 | 2 | 0 |" in text
+    assert (project.folder / "scatter.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_measured_rows_are_only_ever_added_and_serve_without_the_runs(project):
+    train(project)
+    whole, rows = build(project), measured(project, "pfl-bench")
+    assert list(rows[0]) == [*HEADER.strip().split(","), "seed", "spec_hash", "commit", "hardware"]
+    assert (rows[0]["value"], rows[0]["seed"], rows[0]["commit"]) == (
+        "80",
+        "1",
+        "a" * 12 + "-dirty",
+    )
+    assert paths.result(f"cora_fedavg_s1_{rows[0]['spec_hash']}").exists()
+    assert build(project, "demo").equals(whole) and build(project).equals(whole)
+    assert measured(project, "pfl-bench") == rows
+
+    train(project, lambda spec: {"weighted-accuracy": 50}, hardware="GPU")
+    assert build(project).query("dataset == 'cora'")[["mean", "seeds"]].iloc[0].tolist() == [50, 3]
+    assert measured(project, "pfl-bench")[: len(rows)] == rows
+
+
+def test_a_row_from_another_spec_is_kept_but_does_not_count(project):
+    train(project)
+    build(project)
+    path = project.folder / "reports/measured/atr-bench.csv"
+    path.write_text(path.read_text().replace(measured(project, "atr-bench")[0]["spec_hash"], "0f"))
+    assert build(project, "demo")["verdict"][0] == "not run"
+    assert "and so ignored: 1." in project.read("ledger.md") and ",0f," in path.read_text()
+
+
+def test_a_file_that_a_spreadsheet_saved_reads_the_same(project):
+    train(project)
+    whole, path = build(project), project.folder / "reports/measured/pfl-bench.csv"
+    text = path.read_text().replace(",1.0,", ",1,").replace("\n", "\r\n")
+    path.write_bytes((text + "," * 14).encode("utf-8-sig"))
+    assert build(project).equals(whole)
+
+
+@pytest.mark.parametrize(
+    ("difference", "counts"),
+    [
+        (REPACKED, True),
+        ("its images were shrunk to 96 pixels", False),
+        (f"of USPS, {REPACKED}; of MNIST, it has 6 training and 1 test samples", False),
+    ],
+)
+def test_a_partial_or_resized_copy_is_kept_out(project, difference, counts):
+    train(project, data_difference=difference)
+    assert build(project)["seeds"].any() == counts
+    assert ("and so left out: " in project.read("ledger.md")) != counts
+
+
+def test_only_the_paper_preset_trains_and_it_can_be_narrowed(project):
+    def runs(**config):
+        return Plan(config, project.folder / "config").runs.values()
+
+    assert not runs(preset="laptop")
+    narrowed = runs(preset="paper", datasets="cora", methods="ditto", seeds=[7])
+    assert [(spec.method.name, spec.seed) for spec in narrowed] == [("ditto", 7)]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("config/studies/ledger.yaml", "t: mnist", "t: mnst", "no cell has 'mnst'; did you mean"),
+        ("config/studies/ledger.yaml", "within: 0.2", "within: 0", "within: should be greater"),
+        ("config/studies/ledger.yaml", "under: paper", "under: papr", "did you mean 'paper'"),
+        ("config/studies/ledger.yaml", "variant: in-task", "variant: ''", "variant: missing"),
+        ("config/studies/ledger.yaml", "method: fltrust", "method: fltrst", "mean 'fltrust'"),
+        ("config/published/atr-bench.causes.yaml", "attack:", "atack:", "did you mean 'attack'"),
+        ("config/published/atr-bench.csv", "99.44", "high", "line 2: value: should be a number"),
+        ("reports/measured/pfl-bench.csv", ",spec_hash", ",hash", "no column 'spec_hash'"),
+        ("reports/measured/pfl-bench.csv", "\n18,", "\n<<<<<<< HEAD\n18,", "other columns"),
+        ("reports/measured/pfl-bench.csv", ",80,,1,", ",80,,one,", "seed: should be a whole"),
+    ],
+)
+def test_a_mistake_is_named_before_any_job(project, file, old, new, message):
+    if "measured" in file:
+        train(project)
+        build(project)
+    (project.folder / file).write_text(project.read(file).replace(old, new))
+    with pytest.raises(UserError, match=f"{re.escape(file.rpartition('/')[2])}: .*{message}"):
+        Plan({}, project.folder / "config")
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Ledger.of(Reproduction(ROOT / "config/studies/reproduction.yaml"))
+
+
+def test_every_shipped_row_counts_and_every_cell_has_a_run_or_a_reason(shipped):
+    assert shipped.ignored == 0, "a component's numbers changed: measure its rows again"
+    assert len(shipped.published) == 1628 + 3103
+    assert all(entry.runs or entry.reason for entry in shipped.entries)
+    assert not any("No tolerance" in entry.reason for entry in shipped.entries)
+
+
+def test_the_studys_file_names_no_tolerance_that_is_never_used(shipped):
+    used = [shipped.study.tolerance(entry.cell) for entry in shipped.entries]
+    listed = yaml.safe_load(shipped.study.path.read_text())["tolerances"]
+    assert len({each.basis for each in used if each}) == len(listed)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not HAS_LATEX, reason="needs pdflatex and pdftotext")
+def test_the_ledger_of_both_whole_papers_compiles(shipped, tmp_path):
+    rows = {entry.cell: [entry.printed._replace(value=1.0)] for entry in shipped.published}
+    full = [replace(entry, rows=rows.get(entry.cell, [])) for entry in shipped.entries]
+    sheet = ledger_sheet(replace(shipped, entries=full), "paper", 0)
+    (tmp_path / "full.tex").write_text(render.latex(sheet))
+    assert "MovieLens-10M" in pdflatex(tmp_path / "full.tex")
