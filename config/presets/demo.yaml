@@ -5,7 +5,7 @@ runtime: 15
 runs_per_job: 80
 base:
   dataset: optdigits
-  train: {rounds: 20, epochs: 2, batch_size: 32, lr: 0.05}
+  train: {rounds: 15, epochs: 2, batch_size: 64, lr: 0.1}
 protocols:
   pfl:
     seeds: [1, 2]

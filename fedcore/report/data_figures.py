@@ -1,7 +1,6 @@
 """Panels that show a run's data instead of its results."""
 
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -74,6 +73,8 @@ def _labels(spec: Spec, store: Store) -> list[Array]:
 
 
 def _violins(panel: Axes, counts: dict[str, Array]) -> None:
+    import seaborn as sns
+
     colour = sns.color_palette("pastel")[0]
     sns.violinplot(counts, ax=panel, cut=0, inner="quart", density_norm="width", color=colour)
     panel.set_ylim(bottom=0)

@@ -1,22 +1,30 @@
-"""What all figures share: their theme, and how they are written."""
+"""What all figures share: their theme, and how they are written.
+
+Importing seaborn takes longer than drawing most figures, so only the kinds that need it do.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import matplotlib
-import seaborn as sns
+from matplotlib import colormaps, style
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from fedcore.files import atomic
 
-COLOURS = [*sns.color_palette("colorblind"), *sns.color_palette("dark")]
+COLOURS = [  # the first ten suit colour-blind readers
+    *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),
+    *("#ca9161", "#fbafe4", "#949494", "#ece133", "#56b4e9"),
+    *(to_hex(colormaps["tab20b"](k)) for k in range(0, 20, 2)),
+]
+_THEME = {"text.parse_math": False, "pdf.fonttype": 42, "axes.prop_cycle": cycler(color=COLOURS)}
 
 
 @contextmanager
 def themed() -> Iterator[None]:
-    with matplotlib.rc_context():
-        sns.set_theme("paper", "whitegrid", rc={"text.parse_math": False, "pdf.fonttype": 42})
+    with style.context(["seaborn-v0_8-whitegrid", "seaborn-v0_8-paper", _THEME]):
         yield
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
@@ -131,6 +130,8 @@ def bars(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> No
 def heatmap(
     panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout, limits: tuple[float, float]
 ) -> None:
+    import seaborn as sns
+
     means, _, _, marks = _summary(cells, layout, orders)
     metric = METRICS[layout["metric"]]
     low, high = (0, 1) if pd.isna(limits[0]) else limits
