@@ -8,7 +8,7 @@ from fedcore.errors import UserError
 from fedcore.files import atomic
 
 PARTS = ("Snakefile", "workflow", "config", "profiles", "slurm", "envs", "reports", "examples")
-_IGNORED = "/.snakemake/\n/results/\n/resources/\n/tables/\n/figures/\n/report.html\n__pycache__/\n"
+_IGNORED = "/.snakemake/ /results/ /runs/ /resources/ /tables/ /figures/ /report.html __pycache__/"
 _CHECKOUT = "--editable ..[all]"
 
 
@@ -25,7 +25,7 @@ def lay_out(folder: Path) -> list[Path]:
     environment = folder / "envs/fedcore.yaml"
     files[environment] = files[environment].replace(_CHECKOUT.encode(), _requirement().encode())
     if not (folder / ".gitignore").exists():
-        files[folder / ".gitignore"] = _IGNORED.encode()
+        files[folder / ".gitignore"] = f"{_IGNORED} ".replace(" ", "\n").encode()
     for path, content in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise UserError(

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import subprocess
 from dataclasses import replace
 
 import pandas as pd
@@ -11,10 +12,12 @@ import yaml
 
 from fedcore import Result, UserError
 from fedcore.data.prepared import REPACKED
+from fedcore.engine.provenance import commit_of
 from fedcore.pipeline import paths, report_steps
 from fedcore.pipeline.plan import Plan
 from fedcore.report import render
 from fedcore.report.ledger_table import ledger_sheet
+from fedcore.reproduction.cells import Row
 from fedcore.reproduction.ledger import Ledger
 from fedcore.reproduction.study import Reproduction
 from tests.project import HAS_LATEX, ROOT, Project, pdflatex
@@ -164,9 +167,32 @@ def test_measured_rows_are_only_ever_added_and_serve_without_the_runs(project):
     assert build(project, "demo").equals(whole) and build(project).equals(whole)
     assert measured(project, "pfl-bench") == rows
 
-    train(project, lambda spec: {"weighted-accuracy": 50}, hardware="GPU")
+    train(project, lambda spec: {"weighted-accuracy": 50})
     assert build(project).query("dataset == 'cora'")[["mean", "seeds"]].iloc[0].tolist() == [50, 3]
     assert measured(project, "pfl-bench")[: len(rows)] == rows
+
+
+def test_a_verdict_on_other_seeds_or_without_a_cause_says_so(project):
+    train(project, lambda spec: {"weighted-accuracy": 50} if spec.seed == 1 else None)
+    build(project)
+    text = project.read("ledger.md")
+    assert "| FedAvg<sup>a,b</sup> | 5, 18 |" in text and "(a) Our seeds: 1. The paper's" in text
+    assert "(b) No cause of its own is known." in text
+
+
+def test_measured_rows_do_not_make_a_checkout_dirty(project):
+    def git(*arguments):
+        identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        return subprocess.check_output(["git", *identity, *arguments], text=True).strip()
+
+    rows = project.folder / "reports/measured/atr-bench.csv"
+    rows.write_text("a")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(*command)
+    rows.write_text("b")
+    assert commit_of(project.folder) == git("rev-parse", "HEAD")
+    (project.folder / "Snakefile").write_text("")
+    assert commit_of(project.folder) == git("rev-parse", "HEAD") + "-dirty"
 
 
 def test_a_row_from_another_spec_is_kept_but_does_not_count(project):
@@ -217,6 +243,12 @@ def test_only_the_paper_preset_trains_and_it_can_be_narrowed(project):
         ("config/studies/ledger.yaml", "under: paper", "under: papr", "did you mean 'paper'"),
         ("config/studies/ledger.yaml", "variant: in-task", "variant: ''", "variant: missing"),
         ("config/studies/ledger.yaml", "method: fltrust", "method: fltrst", "mean 'fltrust'"),
+        ("config/studies/ledger.yaml", "table: 7", "table: 5", "attack: .* has no use for it"),
+        ("config/studies/ledger.yaml", "proxy: null\n      samples: 100", "epochs: 20", "already"),
+        ("config/studies/ledger.yaml", "spec:", "spec:\n    seed: 7", "spec.seed: the preset"),
+        ("config/studies/ledger.yaml", "reports/measured", "Snakefile", "is a file"),
+        ("config/published/pfl-bench.csv", "18,cora,", "5,cora,", "is there twice"),
+        ("config/published/pfl-bench.csv", "flops", "flop", "line 4: .*did you mean 'flops'"),
         ("config/published/atr-bench.causes.yaml", "attack:", "atack:", "did you mean 'attack'"),
         ("config/published/atr-bench.csv", "99.44", "high", "line 2: value: should be a number"),
         ("reports/measured/pfl-bench.csv", ",spec_hash", ",hash", "no column 'spec_hash'"),
@@ -254,7 +286,8 @@ def test_the_studys_file_names_no_tolerance_that_is_never_used(shipped):
 @pytest.mark.slow
 @pytest.mark.skipif(not HAS_LATEX, reason="needs pdflatex and pdftotext")
 def test_the_ledger_of_both_whole_papers_compiles(shipped, tmp_path):
-    rows = {entry.cell: [entry.printed._replace(value=1.0)] for entry in shipped.published}
+    far_off = [Row(shipped.entries[0].cell, -1.0, {"seed": "0"})]
+    rows = {entry.cell: far_off for entry in shipped.published}
     full = [replace(entry, rows=rows.get(entry.cell, [])) for entry in shipped.entries]
     sheet = ledger_sheet(replace(shipped, entries=full), "paper", 0)
     (tmp_path / "full.tex").write_text(render.latex(sheet))

@@ -80,6 +80,10 @@ def test_the_ledger_trains_a_published_cell_and_keeps_it_without_the_run(tmp_pat
     assert jobs(project.snakemake("tables/reproduction.md"), "train") == 0
     assert f"| 5, 18 | 81.30 | {accuracy:.2f} | 1 |" in project.read("tables/reproduction.md")
 
+    (tmp_path / "figures/reproduction_scatter.png").unlink()
+    project.snakemake("--report")
+    assert "reproduction.tex" not in project.read("report.html")
+
 
 def test_a_mistake_stops_the_workflow_before_any_job(tmp_path):
     project = Project(tmp_path, {"first": study(["fedavg", "fedprx"])})

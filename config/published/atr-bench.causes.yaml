@@ -13,21 +13,51 @@ causes:
   - where: {metric: contribution-match}
     status: confirmed
     comparable: false
-    text: "Mostly noise: two published runs of one algorithm score 0.602 and 0.059 on MNIST."
+    text: It varies too much to compare. On MNIST, FedAvg has 0.602 and its repeat as FedDyn 0.059.
   - where: {attack: random-noise}
     status: confirmed
     comparable: false
     text: The paper gives no scale for the noise, and the code sends the initial model in its place.
   - where: {metric: performance-deviation}
     status: confirmed
+    general: true
     text: The published value is the variance over 100, so ours is converted to that.
+  - where: {table: 7}
+    status: confirmed
+    general: true
+    text: The clients run FedProx, whose μ is a hundredth of the stated one in the code.
+  - where: {table: 8}
+    status: inferred
+    general: true
+    text: The paper does not give this table's Υ. We take 0.2, as its launch scripts have.
 
-  - where: {method: fedprox}
+  - where: {table: 5, dataset: fashion-mnist, method: fedavg, beta: [0.3, 0.1], metric: accuracy}
+    status: inferred
+    text: The row has 83.82 at β = 0.3 and 90.15 at β = 0.1, against the trend of the other rows.
+  - where: {table: 5, dataset: mnist, method: fednova, beta: 0.1, metric: accuracy}
+    status: inferred
+    text: At the strongest skew, this is the highest accuracy on MNIST; it may be a misprint.
+  - where: {dataset: office-caltech, method: [scaffold, fedntd], metric: performance-deviation}
+    status: confirmed
+    text: The row's own accuracies give 2.83 for SCAFFOLD and 0.03 for FedNTD.
+  - where: {table: 7, dataset: [mnist, usps], method: bulyan, attack: pair-flipping}
+    status: inferred
+    text: One pair of numbers stands for both MNIST at β = 0.3 and USPS at β = 0.5.
+  - where:
+      {table: 8, dataset: usps, method: [trim-median, foolsgold], beta: 0.3,
+       attack: semantic-backdoor}
+    status: inferred
+    text: One pair of numbers stands for both Trim Median and FoolsGold.
+  - where: {table: 8, dataset: usps, method: fltrust, beta: 0.3}
+    status: inferred
+    text: One pair of numbers stands for both attacks.
+
+  - where: {method: fedprox, table: [5, 6, 10]}
     status: confirmed
     text: A further factor of 0.01 in the code makes FedProx's μ 0.0001.
   - where: {method: scaffold}
     status: confirmed
-    text: The code clips SCAFFOLD's gradients, and has no weight decay.
+    text: The code's SCAFFOLD clips gradients, has no weight decay, and steps BatchNorm statistics too.
   - where: {method: fednova, dataset: cifar-100}
     status: inferred
     text: The code's FedNova also rescales BatchNorm statistics.
@@ -66,7 +96,7 @@ causes:
     text: The code averages COPA's heads and does not use its pseudo-labels. Ours is approximate.
   - where: {method: fedga}
     status: confirmed
-    text: The code reverses the sign of FedGA's gaps, and its weights do not stay with a client.
+    text: The code's FedGA trains FedProx clients, takes its gaps on test data with the other sign, and shuffles its weights.
 
   - where: {method: [multi-krum, bulyan, trim-median]}
     status: confirmed
@@ -74,6 +104,12 @@ causes:
   - where: {method: [multi-krum, bulyan]}
     status: confirmed
     text: The code assumes one attacker, whatever their number, and sums unsquared distances.
+  - where: {method: multi-krum}
+    status: confirmed
+    text: The code exchanges the scores of a round's first two clients.
+  - where: {method: bulyan}
+    status: confirmed
+    text: The code's last step averages five values, where the definition has six.
   - where: {method: trim-median}
     status: confirmed
     text: The code averages the five values nearest the median; ours is the trimmed mean.
@@ -91,7 +127,7 @@ causes:
     text: These runs seem to have had USPS on the server; ours have SVHN.
   - where: {method: sageflow}
     status: confirmed
-    text: The code's Sageflow scores the global model for every client, so it is nearly a plain mean.
+    text: In the code, Sageflow gives all clients one and the same score, which leaves a plain mean.
   - where: {method: rlr}
     status: confirmed
     text: The code's RLR pairs the clients with their weights at random.

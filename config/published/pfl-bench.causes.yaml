@@ -13,7 +13,7 @@ causes:
   - where: {metric: convergence-round}
     status: confirmed
     comparable: false
-    text: The code monitors another loss, and counts a run that never stops as round 0.
+    text: The published means count a run that never stops as round 0.
   - where: {table: 21}
     status: confirmed
     comparable: false
@@ -36,8 +36,8 @@ causes:
   - where: {method: ditto*}
     status: inferred
     text: >
-      With one batch or one epoch, the code's Ditto uploads the personal model and never steps the
-      shared one, so the published rate was not tuned for that step.
+      The code's Ditto gives most steps to the personal model, and with one batch or one epoch all
+      of them, so the published settings were not tuned for the shared model's training.
   - where: {method: pfedme*}
     status: inferred
     text: The code's pFedMe scores the shared model, and moves it on another schedule; ours scores θ.
@@ -54,16 +54,39 @@ causes:
     text: The code fine-tunes for one to five steps, in place, so private state keeps earlier tuning.
   - where: {method: fedbn-ft, dataset: [cora, citeseer, pubmed, sst-2]}
     status: inferred
-    text: The stored run has no private layers.
+    text: This row was run without FedBN's private layers.
   - where: {method: fedbn, dataset: sst-2}
     status: inferred
     text: The stored run keeps no LayerNorm layer private, and its scores equal FedAvg's.
-  - where: {method: global-train}
+  - where: {method: global-train, dataset: [cola, sst-2, cifar-10, movielens-*]}
     status: inferred
-    text: The code's Global-Train leaves out the last client.
+    text: When the code pools the clients' data, one client's is missing.
+  - where: {dataset: cola, metric: weighted-accuracy}
+    status: inferred
+    general: true
+    text: Six published rows have 71.85, which looks like one class predicted for all.
+  - where: {dataset: cifar-10}
+    status: inferred
+    general: true
+    text: The code normalises CIFAR-10 with MNIST's mean and deviation.
+  - where: {dataset: pubmed}
+    status: inferred
+    general: true
+    text: The code's network has five outputs for Pubmed's three classes.
+  - where: {dataset: movielens-*}
+    status: inferred
+    general: true
+    text: Some of the published runs had batches of 64, or no clipping.
+  - where: {dataset: [cora, citeseer, pubmed]}
+    status: inferred
+    general: true
+    text: The paper's draw of the test nodes and of the clients' communities is not known.
   - where: {dataset: femnist}
     status: inferred
     text: The paper's 200 writers are not known, and the code may have made its pixels binary.
   - where: {metric: ["*accuracy*", "*loss*"]}
     status: inferred
-    text: The code takes each score from its own best round, and the test loss takes part in the choice.
+    general: true
+    text: >
+      The code takes each score from its own best round, lets the test loss take part in the choice,
+      and outside MovieLens stops on a loss that is weighted by squared size.

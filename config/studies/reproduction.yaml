@@ -27,8 +27,8 @@ tolerances:
   - where: {metric: [weighted-accuracy, uniform-accuracy, accuracy-std]}
     within: 3.5
     basis: >
-      the published split is not known, and another moves FedAvg by up to 5 points on the graphs;
-      the other datasets have no estimate of their own
+      the published split is not known, and an independent FedAvg gave 82.6 and 87.2 on two splits of
+      Pubmed; the datasets that are no graphs have no estimate of their own
   - where: {metric: [unseen-accuracy, accuracy-gap, bottom-decile-accuracy]}
     within: 7
     basis: twice that, as these rest on a quarter as many test samples or fewer

@@ -37,7 +37,7 @@ def describe(start: Start, threads: int) -> dict[str, Any]:
             "torch": str(torch.__version__),
             "numpy": np.__version__,
         },
-        "git_commit": _commit(),
+        "git_commit": commit_of(Path(__file__).parents[2]),
         "device": str(trainer.device),
         "hardware": torch.cuda.get_device_name(trainer.device) if on_gpu else processor(),
         "threads": threads,
@@ -55,13 +55,19 @@ def processor() -> str:
     return next(names, platform.machine())
 
 
-def _commit() -> str | None:
+def commit_of(root: Path) -> str | None:
     """The checkout's commit, with `-dirty` after edits; None for an installed copy."""
-    root = Path(__file__).parents[2]
     if not (root / ".git").exists():
         return None
-    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--match="]
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(root), *arguments]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
     try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+        commit = git("rev-parse", "--verify", "HEAD")
+        # The workflow itself adds to the measured rows, which change no run.
+        edits = git("status", "--porcelain", "--untracked-files=no", "--", ":!reports/measured")
     except OSError:
         return None
+    return commit + "-dirty" * bool(edits) if commit else None

@@ -54,6 +54,9 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
     yield from _aligned([["study", "runs", "done", "to do", "time"], *rows])
     needed = sorted({name for names in lacking.values() for name in names})
     yield f"\nTo download: {', '.join(needed) or 'nothing'}."
+    for dataset in plan.datasets.values():
+        if dataset.name in needed and dataset.advice:
+            yield f"{dataset.name} must be fetched by hand. {dataset.advice}."
     if seconds:
         yield (
             "Times are for one job after another on this machine, without start-up, and as if no "

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
+from filelock import FileLock
 
 from fedcore.data.store import Store
 from fedcore.files import to_json, write_text
@@ -71,7 +72,8 @@ def ledger(
     study, preset = Reproduction(Path(planned["file"])), planned["preset"]
     results = {run: Result.load(paths.result(run).parent) for run in planned["runs"]}
     whole = {run: result for run, result in results.items() if is_whole(result)}
-    record(study, whole)
+    with FileLock(paths.RESULTS / "measured.lock"):  # two studies may share the folder
+        record(study, whole)
     built = Ledger.of(study)
     write_text(csv, ledger_csv(built))
     _write_sheet(ledger_sheet(built, preset, len(results) - len(whole)), tex, markdown, html)

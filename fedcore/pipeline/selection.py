@@ -43,7 +43,9 @@ class Selection:
             for name in (name for name in names if (key, name) not in matches):
                 with located(f"{key}s"):
                     _spellings(key, name)  # an unknown name gets its suggestion
-                    raise UserError(f"no chosen study has '{name}' under this preset; remove it")
+                    raise UserError(
+                        f"no chosen study has '{name}' under this preset; change either"
+                    )
 
 
 def _spellings(key: str, value: Any) -> set[str]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +14,7 @@ from fedcore.report.look import COLOURS, save, themed
 from fedcore.reproduction.cells import PAPERS
 from fedcore.reproduction.ledger import DIFFERS, NOT_COMPARABLE, REPRODUCED, Entry, Ledger
 
-_MARKS = {
+_MARKS: dict[str, dict[str, Any]] = {
     NOT_COMPARABLE: {"marker": "s", "color": "0.55", "markerfacecolor": "none"},
     DIFFERS: {"marker": "X", "color": COLOURS[3]},
     REPRODUCED: {"marker": "o", "color": COLOURS[0]},

@@ -14,6 +14,7 @@ from fedcore.report.printed import Printed, Sheet, Style, lettered
 from fedcore.report.table import Labels
 from fedcore.reproduction.cells import PAPERS, Cell
 from fedcore.reproduction.ledger import DIFFERS, NOT_COMPARABLE, REPRODUCED, VERDICTS, Entry, Ledger
+from fedcore.reproduction.protocol import SEEDS
 from fedcore.trust import Aggregator, Attack
 
 _MOST_ROWS = 36  # of a panel, so that it fits a page with its notes
@@ -151,13 +152,18 @@ def _cells(
 
 def _notes(entry: Entry) -> list[str]:
     """Causes are shown only where there is a difference to explain."""
-    if entry.verdict == REPRODUCED:
-        return []
     if entry.reason:
         return [entry.reason]
+    notes, theirs = [], SEEDS[entry.cell.paper]
+    if entry.seeds != theirs:
+        ours, published = (", ".join(map(str, each)) for each in (entry.seeds, theirs))
+        notes.append(f"Our seeds: {ours}. The paper's, which the tolerance is for: {published}.")
+    if entry.verdict == REPRODUCED:
+        return notes
     doubt = entry.printed.text["note"] if entry.printed else ""
-    doubts = [f"The published value is {doubt}."] * doubt.startswith("inconsistent")
-    return [*doubts, *map(str, entry.causes)] or ["No cause is known."]
+    notes += [f"The published value is {doubt}."] * doubt.startswith("inconsistent")
+    unexplained = all(cause.general for cause in entry.causes)
+    return [*notes, *map(str, entry.causes), *["No cause of its own is known."] * unexplained]
 
 
 def ledger_csv(ledger: Ledger) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcore.errors import UserError, located, suggest
+from fedcore.evaluation.metrics import METRICS
 
 PAPERS = {"atr-bench": "ATR-Bench", "pfl-bench": "pFL-Bench"}
 _NUMERIC = ("beta", "byzantine_ratio", "sample_rate")
@@ -56,7 +57,7 @@ def listed(value: Any) -> list[Any]:
 class Row(NamedTuple):
     cell: Cell
     value: float | None
-    text: dict[str, str]  # every column as written
+    text: dict[str, str]  # every column
 
 
 def read_rows(path: Path, columns: Collection[str] = COLUMNS) -> list[Row]:
@@ -68,13 +69,20 @@ def read_rows(path: Path, columns: Collection[str] = COLUMNS) -> list[Row]:
         raise UserError(f"{path}: {error.strerror}; check the path") from None
     reader, rows = csv.DictReader(io.StringIO(content, newline=None), strict=True), []
     try:
-        if lacking := [name for name in columns if name not in (reader.fieldnames or ())]:
+        header = reader.fieldnames or ()
+        if lacking := [name for name in columns if name not in header]:
             raise UserError(f"no column '{lacking[0]}'; the header is {','.join(columns)}")
-        for text in reader:
-            if None in text or None in text.values():
+        if len(set(header)) < len(header):
+            raise UserError("two columns have the same heading, or none; name each")
+        for written in reader:
+            if None in written or None in written.values():
                 raise UserError("it has other columns than the header; mend or remove it")
+            text = {name: cell.strip() for name, cell in written.items()}
             if any(text.values()):
-                value = number(text["value"], "value") if text["value"].strip() else None
+                if text["metric"] not in METRICS:
+                    mend = suggest(text["metric"], METRICS)
+                    raise UserError(f"metric: unknown name '{text['metric']}'; {mend}")
+                value = number(text["value"], "value") if text["value"] else None
                 rows.append(Row(Cell.of(path.stem, text), value, text))
     except (UserError, csv.Error) as error:
         raise UserError(f"{path}: line {max(1, reader.line_num)}: {error}") from None

@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from fedcore.errors import NotApplicableError
 from fedcore.reproduction.cells import Cell, Row
 from fedcore.reproduction.measured import read_measured, spec_hash
+from fedcore.reproduction.protocol import SEEDS
 from fedcore.reproduction.study import Cause, Line, Reproduction
 
 REPRODUCED = "reproduced"
@@ -14,7 +15,6 @@ DIFFERS = "differs"
 NOT_COMPARABLE = "not comparable"
 NOT_RUN = "not run"
 VERDICTS = (REPRODUCED, DIFFERS, NOT_COMPARABLE, NOT_RUN)
-_FIRST_SEED = {"atr-bench": 0, "pfl-bench": 1}
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Entry:
     @property
     def difference(self) -> float | None:
         return None if self.ours is None or self.published is None else self.ours - self.published
+
+    @property
+    def seeds(self) -> list[int]:
+        return [int(row.text["seed"]) for row in self.rows]
 
     @property
     def verdict(self) -> str:
@@ -86,7 +90,7 @@ def _entry(study: Reproduction, line: Line, measured: list[Row]) -> tuple[Entry,
     tolerance, causes = study.tolerance(cell), study.causes(cell)
     runs, fitting, refusal = [], [], ""
     try:
-        runs = [spec.name for spec in study.specs(line, _FIRST_SEED[cell.paper])]
+        runs = [spec.name for spec in study.specs(line, SEEDS[cell.paper][0])]
         fitting = [
             row
             for row in measured

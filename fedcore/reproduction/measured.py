@@ -29,7 +29,7 @@ def read_measured(folder: Path) -> list[Row]:
     rows = []
     for path in (folder / f"{paper}.csv" for paper in PAPERS):
         for row in read_rows(path, COLUMNS) if path.exists() else ():
-            if not row.text["seed"].strip().isdecimal():
+            if not row.text["seed"].isdecimal():
                 raise UserError(f"{path}: seed: should be a whole number, not {row.text['seed']!r}")
             rows.append(row)
     return rows
@@ -59,7 +59,11 @@ def record(study: Reproduction, results: dict[str, Result]) -> None:
 
 
 def _identity(row: Row) -> tuple[object, ...]:
-    return row.cell, *(row.text[key] for key in _ORIGIN)
+    return (
+        row.cell,
+        row.text["value"] and float(row.text["value"]),
+        *(row.text[key] for key in _ORIGIN),
+    )
 
 
 def _rows(

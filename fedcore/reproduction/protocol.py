@@ -3,11 +3,13 @@
 from statistics import fmean
 from typing import Any
 
+from fedcore.errors import UserError
 from fedcore.evaluation.metrics import stored_as
 from fedcore.reproduction.cells import Cell
 from fedcore.result import Result
 from fedcore.spec import dataset_of
 
+SEEDS = {"atr-bench": [0], "pfl-bench": [1, 2, 3]}
 PROTOCOLS = {"atr-bench": "atr", "pfl-bench": "pfl"}
 _BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
 _BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
@@ -18,12 +20,15 @@ Given = dict[str, Any]
 
 def specs_of(cell: Cell) -> list[Given]:
     """Without a seed. A decline has the attacked run and then the clean one."""
+    _require_used(cell)
     given: Given = {"protocol": PROTOCOLS[cell.paper], "dataset": cell.dataset}
     given["partition"] = {"beta": float(cell.beta)} if cell.beta else {}
     if cell.paper == "pfl-bench":
         return [_personalised(cell, given)]
     if cell.table == _HELD_OUT:
         domains = [cell.domain] if cell.domain else getattr(dataset_of(given), "names", ())
+        if not domains:
+            raise UserError(f"dataset: {cell.dataset} has no domain to hold out; name another")
         return [given | {"method": cell.method, "partition": {"held_out": d}} for d in domains]
     if cell.table not in (_BYZANTINE, _BACKDOOR) or cell.attack in ("", "none"):
         return [given | {"method": cell.method}]
@@ -34,6 +39,21 @@ def specs_of(cell: Cell) -> list[Given]:
         "attack": {"name": cell.attack, "ratio": float(cell.byzantine_ratio or _BACKDOOR_RATIO)},
     }
     return [attacked, clean] if cell.metric == "accuracy-decline" else [attacked]
+
+
+def _require_used(cell: Cell) -> None:
+    """A column that changed no run would label a result as what it is not."""
+    atr = cell.paper == "atr-bench"
+    attacked = atr and cell.table in (_BYZANTINE, _BACKDOOR)
+    used = {
+        "attack": attacked,
+        "byzantine_ratio": attacked and cell.attack not in ("", "none"),
+        "beta": not (atr and cell.table == _HELD_OUT),
+        "domain": atr and not attacked,
+        "sample_rate": not atr,
+    }
+    for column in (name for name, counts in used.items() if getattr(cell, name) and not counts):
+        raise UserError(f"{column}: {cell.paper}'s Table {cell.table} has no use for it; remove it")
 
 
 def _personalised(cell: Cell, given: Given) -> Given:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from fedcore.errors import NotApplicableError, UserError, located, suggest
 from fedcore.evaluation.metrics import METRICS
 from fedcore.files import read_yaml
 from fedcore.options import Options, Positive, validate
-from fedcore.reproduction.cells import PAPERS, Cell, Where, listed, read_rows
+from fedcore.reproduction.cells import PAPERS, Cell, Row, Where, listed, read_rows
 from fedcore.reproduction.protocol import Given, specs_of
 from fedcore.spec import Spec, overlay, resolve
 
@@ -30,6 +31,7 @@ class Cause(Options):
     status: Literal["confirmed", "inferred"]
     text: str
     comparable: bool = True
+    general: bool = False  # true of a whole table, and so no explanation of one cell
 
     def __str__(self) -> str:
         return f"{self.status.capitalize()}: {self.text.strip()}"
@@ -93,10 +95,14 @@ class Reproduction:
         numbers = [folder / f"{paper}.csv" for paper in PAPERS]
         causes = {paper: folder / f"{paper}.causes.yaml" for paper in PAPERS}
         self.sources = [path, *numbers, *causes.values()]
-        self.published = {row.cell: row for each in numbers for row in read_rows(each)}
+        self.published = {row.cell: row for each in numbers for row in _read_published(each)}
         self._specs: dict[str, Spec] = {}
         with located(path):
-            further = [line for entry in file.further for line in self._lines_of(entry)]
+            if self.measured.is_file():
+                raise UserError(f"measured: {self.measured} is a file; name a folder")
+            with located("further"):
+                further = [line for entry in file.further for line in _lines_of(entry)]
+                self._require_distinct(further)
             self.lines = [*map(Line, self.published), *further]
             columns = zip(*(line.cell for line in self.lines), strict=True)
             known = dict(zip(Cell._fields, map(set, columns), strict=True))
@@ -114,7 +120,13 @@ class Reproduction:
 
     def specs(self, line: Line, seed: int) -> list[Spec]:
         """Raises NotApplicableError for a cell that has no meaning."""
-        return [self._spec(given, seed) for given in line.givens]
+        try:
+            return [self._spec(given, seed) for given in line.givens]
+        except NotApplicableError:
+            raise
+        except UserError as error:
+            cell = line.cell
+            raise UserError(f"{error} (in {cell.paper}'s cell {','.join(cell[1:])})") from None
 
     def _spec(self, given: Given, seed: int) -> Spec:
         """Many cells share a run, and resolving one is what planning spends its time on."""
@@ -125,22 +137,16 @@ class Reproduction:
             self._specs[seeded] = replace(self._specs[key], seed=seed)
         return self._specs[seeded]
 
-    def _lines_of(self, entry: Further) -> list[Line]:
-        keys = Cell._fields[1:]
-        for key in (key for key in entry.cells if key not in keys):
-            raise UserError(f"further: cells.{key}: unknown key; {suggest(key, keys)}")
-        lines = []
-        for values in itertools.product(*map(listed, entry.cells.values())):
-            with located("further"):
-                cell = Cell.of(entry.paper, dict(zip(entry.cells, values, strict=True)))
-                if cell.metric not in METRICS:
-                    mend = suggest(cell.metric, METRICS)
-                    raise UserError(f"cells.metric: unknown name '{cell.metric}'; {mend}")
-                if (entry.spec or cell in self.published) and not entry.variant:
-                    raise UserError("variant: missing; name what sets these runs apart")
-                lines.append(Line(cell, entry))
-                self.specs(lines[-1], 0)
-        return lines
+    def _require_distinct(self, further: list[Line]) -> None:
+        """A measured row names its cell and its runs, which must lead to one line."""
+        cells = {line.cell for line in further if line.cell in self.published}
+        seen = set()
+        for line in (*map(Line, cells), *further):
+            if (key := (line.cell, *(spec.name for spec in self.specs(line, 0)))) in seen:
+                raise UserError(f"the run {key[1]} is there already; change `spec`, or remove it")
+            if line.further and not line.variant and (line.further.spec or line.cell in cells):
+                raise UserError("variant: missing; name what sets these runs apart")
+            seen.add(key)
 
     def runs(self, seeds: Mapping[str, list[int]], lines: list[Line]) -> dict[str, Spec]:
         """For each paper's seeds."""
@@ -152,6 +158,26 @@ class Reproduction:
                 continue
             runs |= {spec.name: spec for spec in specs}
         return runs
+
+
+def _lines_of(entry: Further) -> list[Line]:
+    keys = Cell._fields[1:]
+    for key in (key for key in entry.cells if key not in keys):
+        raise UserError(f"cells.{key}: unknown key; {suggest(key, keys)}")
+    for metric in (name for name in listed(entry.cells.get("metric", "")) if name not in METRICS):
+        raise UserError(f"cells.metric: unknown name '{metric}'; {suggest(metric, METRICS)}")
+    if "seed" in entry.spec:
+        raise UserError("spec.seed: the preset gives the seeds; remove it")
+    rows = itertools.product(*map(listed, entry.cells.values()))
+    return [Line(Cell.of(entry.paper, dict(zip(entry.cells, r, strict=True))), entry) for r in rows]
+
+
+def _read_published(path: Path) -> list[Row]:
+    rows = read_rows(path)
+    for cell, count in Counter(row.cell for row in rows).items():
+        if count > 1:
+            raise UserError(f"{path}: the cell {','.join(cell[1:])} is there twice; keep one")
+    return rows
 
 
 def _read_causes(paper: str, path: Path, known: dict[str, set[str]]) -> list[tuple[Where, Cause]]:

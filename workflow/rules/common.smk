@@ -25,9 +25,6 @@ REPORT_CODE = [
     *sorted((PACKAGE / "report").glob("*.py")),
     PACKAGE / "evaluation" / "metrics.py",
 ]
-TABLES = expand("tables/{study}.{kind}", study=PLAN.studies, kind=["tex", "md", "csv"])
-FIGURES = expand("figures/{figure}.{kind}", figure=PLAN.figures, kind=["pdf", "png"])
-LEDGERS = expand("tables/{ledger}.tex", ledger=PLAN.ledgers)
 SUMMARY = ["results/results.csv", "results/report/summary.html"] if PLAN.studies else []
 
 
@@ -49,8 +46,21 @@ def built(files):
     return [file for file in files if not REPORTING or Path(file).exists()]
 
 
+def whole(rule_name, **names):
+    """A job's outputs. A report can show all of them or none."""
+    files = expand(getattr(rules, rule_name).output, **names)
+    return files if built(files) == files else []
+
+
+def tables_and_figures():
+    tables = (whole("table", study=name) for name in PLAN.studies)
+    figures = (whole("figure", figure=name) for name in PLAN.figures)
+    return [file for files in (*tables, *figures) for file in files]
+
+
 def targets():
-    return built([*TABLES, *FIGURES, *LEDGERS, *SUMMARY])
+    ledgers = [file for name in PLAN.ledgers for file in whole("ledger", ledger=name)]
+    return [*tables_and_figures(), *ledgers, *built(SUMMARY)]
 
 
 def results_for(study):

@@ -106,7 +106,7 @@ rule ledger:
 
 rule notebook:
     input:
-        built([*TABLES, *FIGURES]),
+        tables_and_figures(),
         results=rules.merge.output,
         notebook=ROOT / "reports/summary.ipynb",
     output:
