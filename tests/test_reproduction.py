@@ -148,7 +148,7 @@ def test_each_cell_gets_its_value_and_verdict(project):
     assert frame["runs"].isna().tolist() == [row == 13 for row in range(15)]
     text = project.read("ledger.md")
     assert "| FedAvg | 5, 18 | 81.30 | 82.00 ± 2.00 | 3 | +0.70 | 1 | reproduced |" in text
-    assert "| RFA<sup>a</sup> | 7 | 71.23 | 90.00 | 1 | +18.77 | 1 | **differs** |" in text
+    assert "| RFA | 7 | 71.23 | 90.00 | 1 | +18.77 | 1 | **differs** | a |" in text
     assert "(a) Inferred: Blatant." in text and "| 83.67 | div. | 3 | – |" in text
     assert "| All | 9 | 3 | 4 | 1 | 1 |" in text and "| All | 5 | 2 | 1 | 2 | 0 |" in text
     assert (project.folder / "scatter.png").read_bytes().startswith(b"\x89PNG")
@@ -176,7 +176,7 @@ def test_a_verdict_on_other_seeds_or_without_a_cause_says_so(project):
     train(project, lambda spec: {"weighted-accuracy": 50} if spec.seed == 1 else None)
     build(project)
     text = project.read("ledger.md")
-    assert "| FedAvg<sup>a,b</sup> | 5, 18 |" in text and "(a) Our seeds: 1. The paper's" in text
+    assert "| −31.30 | 1 | **differs** | a,b |" in text and "(a) Our seeds: 1. The paper's" in text
     assert "(b) No cause of its own is known." in text
 
 

@@ -77,6 +77,11 @@ causes:
     status: inferred
     general: true
     text: Some of the published runs had batches of 64, or no clipping.
+  - where: {dataset: cora}
+    status: inferred
+    text: >
+      Our split of Cora is a hard one. At seed 1, Global-Train has 80.79 on it and 84.56 to 88.51 on
+      five others (examples/splits.yaml).
   - where: {dataset: [cora, citeseer, pubmed]}
     status: inferred
     general: true

@@ -29,8 +29,11 @@ presets:
     grid:
       dataset: [optdigits]
       beta: [0.5]
-      aggregator: [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow, rfa]
-      attack: [none, pair-flipping, min-sum]
+      ratio: [0.4]
+      aggregator: # FLTrust's server takes about as many steps as a client
+        [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, {name: fltrust, epochs: 2},
+         sageflow, rfa]
+      attack: [none, pair-flipping, min-sum, ipm]
   # One dataset, with the rules and attacks that the paper lacks.
   laptop:
     grid:

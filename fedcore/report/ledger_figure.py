@@ -2,23 +2,21 @@
 
 import math
 from collections import defaultdict
+from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from fedcore.report.ledger_table import distinct, metric_title, origin
+from fedcore.report.ledger_table import dataset_title, distinct, metric_title, origin
 from fedcore.report.look import COLOURS, save, themed
 from fedcore.reproduction.cells import PAPERS
 from fedcore.reproduction.ledger import DIFFERS, NOT_COMPARABLE, REPRODUCED, Entry, Ledger
 
-_MARKS: dict[str, dict[str, Any]] = {
-    NOT_COMPARABLE: {"marker": "s", "color": "0.55", "markerfacecolor": "none"},
-    DIFFERS: {"marker": "X", "color": COLOURS[3]},
-    REPRODUCED: {"marker": "o", "color": COLOURS[0]},
-}
+_COLOURS = {REPRODUCED: COLOURS[0], DIFFERS: COLOURS[3], NOT_COMPARABLE: "0.55"}
+_MARKERS = "os^DvP*X<>ph"
 
 
 def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
@@ -38,9 +36,8 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
             _points(panel, entries)
         if not groups:
             figure.add_subplot().set(title="Nothing to show yet", xticks=[], yticks=[])
-        shown = list(reversed(_MARKS))
-        keys = [Line2D([], [], linestyle="", **_MARKS[verdict]) for verdict in shown]
-        figure.legend(keys, shown, loc="outside lower center", ncols=3, frameon=False)
+        keys = [Patch(color=colour) for colour in _COLOURS.values()]
+        figure.legend(keys, list(_COLOURS), loc="outside lower center", ncols=3, frameon=False)
         figure.suptitle(f"{ledger.study.file.title} (published protocols)")
         save(figure, outputs)
     return (
@@ -50,10 +47,17 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
 
 
 def _points(panel: Axes, entries: list[Entry]) -> None:
-    for verdict, mark in _MARKS.items():
-        if own := [(e.published, e.ours, e.sd or 0) for e in entries if e.verdict == verdict]:
-            x, y, spread = zip(*own, strict=True)
-            panel.errorbar(x, y, spread, linestyle="", elinewidth=0.5, alpha=0.8, **mark)
+    """A verdict has a colour, and a dataset a marker."""
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[dataset_title(entry.cell), entry.verdict].append(entry)
+    markers = dict(zip(dict.fromkeys(name for name, _ in groups), cycle(_MARKERS)))
+    for (dataset, verdict), own in groups.items():
+        x, y, spread = zip(*((e.published, e.ours, e.sd or 0) for e in own), strict=True)
+        colour = _COLOURS[verdict]
+        panel.errorbar(x, y, spread, fmt=markers[dataset], color=colour, elinewidth=0.4, alpha=0.75)
+    keys = [Line2D([], [], linestyle="", marker=each, color="0.3") for each in markers.values()]
+    panel.legend(keys, list(markers), fontsize="small", handletextpad=0, loc="best")
     ends = (*panel.get_xlim(), *panel.get_ylim())
     limits = min(ends), max(ends)
     panel.plot(limits, limits, color="0.3", linewidth=0.7, zorder=1)

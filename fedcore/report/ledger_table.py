@@ -18,7 +18,7 @@ from fedcore.reproduction.protocol import SEEDS
 from fedcore.trust import Aggregator, Attack
 
 _MOST_ROWS = 36  # of a panel, so that it fits a page with its notes
-_COLUMNS = ("Table", "Published", "Ours", "Seeds", "Difference", "Tolerance", "Verdict")
+_COLUMNS = ("Table", "Published", "Ours", "Seeds", "Difference", "Tolerance", "Verdict", "Notes")
 _TITLES = {"trim-median": "Trimmed mean", "ditto-hetero-device": "Ditto, unequal devices"}
 _METRIC_TITLES = {
     "out-client-accuracy": "Held-out accuracy",
@@ -39,7 +39,8 @@ def ledger_sheet(ledger: Ledger, preset: str, left_out: int) -> Sheet:
         origin(preset),
     ]
     caption = " ".join(filter(None, sentences))
-    return Sheet(ledger.study.name, "Cells", caption, preset, partial(_panels, ledger, caption))
+    panels = partial(_panels, ledger, caption)
+    return Sheet(ledger.study.name, "", caption, "Full-length runs.", panels)
 
 
 def origin(preset: str) -> str:
@@ -135,7 +136,7 @@ def _cells(
         marks = ",".join(sorted(letters[note] for note in _notes(entry)))
         verdict = style.text(entry.verdict)
         cells[row] = [
-            style.text(method_title(entry)) + (style.raised % marks if marks else ""),
+            style.text(method_title(entry)),
             style.text(", ".join(tables) if entry.printed else "–"),
             style.text(published),
             style.text("div." if entry.ours is None else ours)
@@ -144,6 +145,7 @@ def _cells(
             style.text(difference),
             style.text("–" if entry.verdict == NOT_COMPARABLE else f"{entry.tolerance:g}"),
             style.bold % verdict if entry.verdict == DIFFERS else verdict,
+            marks,
         ]
     notes = [style.text(f"({letter}) {note}") for note, letter in letters.items()]
     columns = [(title,) for title in _COLUMNS]

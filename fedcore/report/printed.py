@@ -36,14 +36,15 @@ class Sheet(NamedTuple):
     name: str
     row_title: str
     caption: str  # of the whole; a panel may have another
-    preset: str
+    reminder: str  # what a panel that does not repeat the caption must still say
     panels: Callable[[Style], Iterable[Printed]]
 
 
 def sheet_of(table: Table | Sheet) -> Sheet:
     if isinstance(table, Sheet):
         return table
-    return Sheet(table.name, table.row_title, table.caption, table.preset, partial(printed, table))
+    reminder = f"Preset {table.preset}."
+    return Sheet(table.name, table.row_title, table.caption, reminder, partial(printed, table))
 
 
 def lettered(notes: Iterable[str]) -> dict[str, str]:

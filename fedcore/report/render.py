@@ -63,7 +63,7 @@ def latex(table: Table | Sheet) -> str:
 def _latex_panel(table: Sheet, panel: Printed, index: int) -> str:
     text, cells, notes = _TEX.text, panel.cells, panel.notes
     repeated = index and panel.caption == table.caption
-    caption = f"As in the first panel. Preset {table.preset}." if repeated else panel.caption
+    caption = f"As in the first panel. {table.reminder}" if repeated else panel.caption
     lines = []
     *groups, last = _header(panel)
     for level in groups:
