@@ -34,6 +34,11 @@ causes:
   - where: {table: 5, dataset: fashion-mnist, method: fedavg, beta: [0.3, 0.1], metric: accuracy}
     status: inferred
     text: The row has 83.82 at β = 0.3 and 90.15 at β = 0.1, against the trend of the other rows.
+  - where: {table: 5, dataset: mnist, method: [fedavg, fedprox, feddyn], metric: accuracy}
+    status: inferred
+    text: >
+      Chance. The code makes these three rows nearly one method, and they lie up to 0.33 apart, which
+      is more than the tolerance.
   - where: {table: 5, dataset: mnist, method: fednova, beta: 0.1, metric: accuracy}
     status: inferred
     text: At the strongest skew, this is the highest accuracy on MNIST; it may be a misprint.
