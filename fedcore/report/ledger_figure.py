@@ -57,7 +57,7 @@ def _points(panel: Axes, entries: list[Entry]) -> None:
         colour = _COLOURS[verdict]
         panel.errorbar(x, y, spread, fmt=markers[dataset], color=colour, elinewidth=0.4, alpha=0.75)
     keys = [Line2D([], [], linestyle="", marker=each, color="0.3") for each in markers.values()]
-    panel.legend(keys, list(markers), fontsize="small", handletextpad=0, loc="best")
+    panel.legend(keys, list(markers), fontsize="small", handletextpad=0, frameon=True)
     ends = (*panel.get_xlim(), *panel.get_ylim())
     limits = min(ends), max(ends)
     panel.plot(limits, limits, color="0.3", linewidth=0.7, zorder=1)
