@@ -19,8 +19,10 @@ from fedcore.trust import Aggregator, Attack
 
 _MOST_ROWS = 36  # of a panel, so that it fits a page with its notes
 _COLUMNS = ("Table", "Published", "Ours", "Seeds", "Difference", "Tolerance", "Verdict", "Notes")
-_TITLES = {"trim-median": "Trimmed mean", "ditto-hetero-device": "Ditto, unequal devices"}
+_TITLES = {"ditto-hetero-device": "Ditto, unequal devices"}
 _METRIC_TITLES = {
+    "attack-success-rate": "Backdoor success",
+    "accuracy-decline": "Accuracy decline",
     "out-client-accuracy": "Held-out accuracy",
     "performance-deviation": "Variance/100",
 }

@@ -35,7 +35,7 @@ def specs_of(cell: Cell) -> list[Given]:
     clean = given | {"method": "fedprox" if cell.table == _BYZANTINE else "fedavg"}
     proxy = {"proxy": "svhn", "samples": 5000} if cell.method in ("fltrust", "sageflow") else {}
     attacked = clean | {
-        "aggregator": {"name": cell.method.replace("trim-median", "trimmed-mean"), **proxy},
+        "aggregator": {"name": cell.method, **proxy},
         "attack": {"name": cell.attack, "ratio": float(cell.byzantine_ratio or _BACKDOOR_RATIO)},
     }
     return [attacked, clean] if cell.metric == "accuracy-decline" else [attacked]
