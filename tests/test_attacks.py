@@ -7,9 +7,11 @@ import torch
 import fedcore
 from fedcore.data.samples import Samples
 from fedcore.engine.rounds import play_round
+from fedcore.engine.trainer import Trainer
 from fedcore.spec import resolve
 from fedcore.trust import Aggregator, Attack, Sight
-from tests.helpers import quadratic, small, start
+from fedcore.trust.model_poisoning import Ipm
+from tests.helpers import NORMALISED, played, quadratic, small, start
 
 LABELS = np.arange(20_000) % 10
 
@@ -154,6 +156,48 @@ def test_fang_follows_the_defence():
 def test_a_client_that_sends_nan_is_dropped_and_counted():
     outcome = play_round(quadratic([[1], [2], [3], [4], [9]], attack="nan", train={"lr": 1}))
     assert (outcome.state.server.weights.item(), outcome.dropped, outcome.accepted) == (2.5, 1, 4)
+
+
+def trained_and_outcome(monkeypatch, spec):
+    """How many clients train in a round, and the shared model after two."""
+    jobs, fit = [], Trainer.fit
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "fit", lambda self, given: jobs.extend(given) or fit(self, given))
+        state = played(start(spec, path="plain"), 2)  # models trained together round differently
+    return len(jobs) // 2, [state.server.weights, state.server.statistics]
+
+
+@pytest.mark.parametrize(
+    ("changes", "training"),
+    [
+        *(({"attack": name}, 8) for name in ("random-noise", "nan", "ipm", "lie", "fang")),
+        ({"attack": "min-max", "method": "fedprox", "aggregator": "rfa"}, 8),
+        ({"attack": "min-sum", "method": "fedopt", "aggregator": "foolsgold"}, 8),
+        ({"attack": "sign-flipping"}, 10),
+        ({"attack": "pair-flipping"}, 10),
+        ({"attack": "ipm", "method": "scaffold"}, 10),
+        ({"attack": "ipm", "model": NORMALISED}, 10),
+    ],
+)
+def test_attackers_train_only_where_it_matters(monkeypatch, changes, training):
+    trained, outcome = trained_and_outcome(monkeypatch, small(**changes))
+    monkeypatch.setattr(Attack, "needs_training", lambda self: True)
+    everyone, expected = trained_and_outcome(monkeypatch, small(**changes))
+    assert (trained, everyone) == (training, 10)
+    torch.testing.assert_close(outcome, expected, rtol=0, atol=0)
+
+
+def test_attackers_without_honest_company_train():
+    state = quadratic([[1], [3]], attack={"name": "ipm", "ratio": 0.5}, train={"lr": 1})
+    assert play_round(state, retired=[0]).state.server.weights.item() == -6
+
+
+def test_an_attack_that_overrides_tamper_gets_trained_updates():
+    class Mixed(Ipm):
+        def tamper(self, sight):
+            return super().tamper(sight) + sight.own
+
+    assert Mixed().needs_training() and not Ipm().needs_training()
 
 
 def test_f_follows_the_cohort(monkeypatch):

@@ -57,6 +57,22 @@ def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
     return sorted([client for client in order if client not in away][: spec.cohort_size])
 
 
+def spared_attackers(clients: Sequence[Client], server: Server) -> list[Client]:
+    """Those who need not train, as nothing of their training would reach the result."""
+    federation, spec = server.federation, server.federation.spec
+    attackers = [client for client in clients if client.id in federation.attackers]
+    needed = (
+        spec.attack.needs_training()
+        or len(attackers) == len(clients)  # they then go by their own updates
+        or not spec.method.sends_only_the_model
+        or len(server.statistics)
+        or federation.private
+        or federation.profiles  # the honest clients may all be late
+        or federation.trainer.meter
+    )
+    return [] if needed else attackers
+
+
 def in_groups(items: Sequence[T], state: State) -> Iterator[Sequence[T]]:
     size = max(1, _GROUP_BYTES // (state.server.weights.nbytes * len(state.models)))
     return (items[start : start + size] for start in range(0, len(items), size))

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from fedcore.engine.cohort import call_cohort, download_bytes, in_groups, model_bytes
+from fedcore.engine.cohort import (
+    call_cohort,
+    download_bytes,
+    in_groups,
+    model_bytes,
+    spared_attackers,
+)
 from fedcore.engine.state import Client, Server, State, Step, Update, Vectors
 from fedcore.engine.tally import Tally
 from fedcore.trust import Context, Sight
@@ -109,12 +115,16 @@ def _play(
 
 def _updates(state: State, clients: list[Client], at_once: bool) -> Iterator[list[Update]]:
     """The clients' updates: a group at a time if nobody needs to see them all at once."""
-    spec = state.server.federation.spec
-    groups = (_train(group, state.server) for group in in_groups(clients, state))
+    server, spec = state.server, state.server.federation.spec
+    spared = spared_attackers(clients, server)
+    training = [client for client in clients if client not in spared]
+    groups = (_train(group, server) for group in in_groups(training, state))
     if spec.aggregator.streams and not (at_once or spec.aggregator.nnm or spec.attack.tampers()):
         yield from groups
     else:
-        yield [update for group in groups for update in group]
+        still = torch.zeros_like(server.weights)
+        blanks = [Update(c.id, still, len(c.samples), server.statistics) for c in spared]
+        yield [update for group in (*groups, blanks) for update in group]
 
 
 def _train(clients: Sequence[Client], server: Server) -> list[Update]:

@@ -52,6 +52,11 @@ class Method:
         return any(part.reads_target for part in self.parts)
 
     @property
+    def sends_only_the_model(self) -> bool:
+        """Whether a client neither sends nor keeps anything else of its training."""
+        return all(type(part).report is Part.report for part in self.parts)
+
+    @property
     def ensemble(self) -> Ensemble | None:
         return next((part for part in self.parts if isinstance(part, Ensemble)), None)
 

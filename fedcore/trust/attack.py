@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fedcore.component import Component
 from fedcore.errors import NotApplicableError
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
     from fedcore.randomness import Key
     from fedcore.spec import Spec
     from fedcore.trust.aggregator import Aggregator
+
+Tamper = TypeVar("Tamper", bound=Callable[..., "Tensor"])
+
+
+def untrained(tamper: Tamper) -> Tamper:
+    """Marks a `tamper` that uses only the shape of `sight.own`. An override loses the mark."""
+    vars(tamper)["untrained"] = True
+    return tamper
 
 
 class Bait(NamedTuple):
@@ -72,6 +81,9 @@ class Attack(Component):
 
     def tampers(self) -> bool:
         return type(self).tamper is not Attack.tamper
+
+    def needs_training(self) -> bool:
+        return not hasattr(self.tamper, "untrained")
 
     def attackers(self, clients: int) -> range:
         return self.suspects(clients)

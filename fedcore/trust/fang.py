@@ -12,7 +12,7 @@ from fedcore.lazy import torch
 from fedcore.options import Real
 from fedcore.randomness import stream
 from fedcore.trust.aggregator import Aggregator
-from fedcore.trust.attack import Attack, Sight
+from fedcore.trust.attack import Attack, Sight, untrained
 from fedcore.trust.geometry import norms, products_with, squared_distances
 from fedcore.trust.selection import Bulyan, Krum, krum_scores
 
@@ -35,6 +35,7 @@ class Fang(Attack):
         selects = isinstance(aggregator, Krum | Bulyan)
         return replace(self, target="krum" if selects else "trimmed-mean")
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         return self._past_krum(sight) if self.target == "krum" else self._past_trimming(sight)
 

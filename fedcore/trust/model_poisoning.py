@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from fedcore.lazy import torch
 from fedcore.options import NonNegative, Real, share_of
 from fedcore.randomness import normal_like
-from fedcore.trust.attack import Attack, Sight
+from fedcore.trust.attack import Attack, Sight, untrained
 from fedcore.trust.geometry import distances_to, products_with, squared_distances
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class RandomNoise(Attack):
 
     std: NonNegative = 0.1
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         return self.std * normal_like(sight.own, sight.key)
 
@@ -37,6 +38,7 @@ class SendNan(Attack):
 
     name, title = "nan", "NaN"
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         return torch.full_like(sight.own[0], torch.nan)
 
@@ -61,6 +63,7 @@ class Ipm(Attack):
 
     epsilon: NonNegative = 2.0
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         return -self.epsilon * sight.mean()
 
@@ -79,6 +82,7 @@ class Lie(Attack):
         supporters = max(1, n // 2 + 1 - f)  # honest clients needed for a majority
         return NormalDist().inv_cdf(1 - supporters / (n - f)) if supporters < n - f else 0.0
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         return sight.mean() + self.deviations(sight.cohort, len(sight.own)) * sight.std()
 
@@ -98,6 +102,7 @@ class Camouflaged(Attack):
         """The test on an update's squared distances to the benign ones, given theirs."""
         raise NotImplementedError
 
+    @untrained
     def tamper(self, sight: Sight) -> Tensor:
         mean = sight.mean()
         if self.direction == "std":
