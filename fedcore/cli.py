@@ -1,6 +1,7 @@
 """The `fedcore` command."""
 
 import dataclasses
+import gc
 import json
 import sys
 from pathlib import Path
@@ -178,3 +179,5 @@ def main() -> None:
     except OSError as error:  # a full disk, or a folder that cannot be written
         print(f"error: {in_words(error)}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search all of torch's objects for garbage as it exits

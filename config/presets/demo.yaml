@@ -5,7 +5,7 @@ runtime: 15
 runs_per_job: 80
 base:
   dataset: optdigits
-  train: {rounds: 15, epochs: 2, batch_size: 64, lr: 0.1}
+  train: {rounds: 10, epochs: 2, batch_size: 64, lr: 0.1}
 protocols:
   pfl:
     seeds: [1, 2]

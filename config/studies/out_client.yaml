@@ -11,7 +11,7 @@ grid:
 presets:
   demo:
     grid:
-      method: [fedavg, fedprox, copa-dg, fedga, copa-da, kd3a]
+      method: [fedavg, copa-dg, fedga, kd3a]
       dataset: [optdigits-domains]
   laptop: # a ResNet at 224 pixels needs a GPU
     base: {model: simple-cnn, train: {lr: 0.01}}
