@@ -375,7 +375,7 @@ def test_a_job_needs_no_network_once_the_data_rule_has_run(real_data, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_an_installed_copy_lays_out_a_project_that_works(tmp_path, source, monkeypatch):
     checkout, pip = tmp_path / "checkout", [sys.executable, "-m", "pip", "--quiet"]
     for name in subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines():

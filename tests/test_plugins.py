@@ -212,7 +212,7 @@ def test_the_check_takes_every_kind(write):
 
 
 BUILT_IN = [
-    pytest.param(each, marks=[pytest.mark.long] * (each.name in ("resnet-34", "resnet-50")))
+    pytest.param(each, marks=[pytest.mark.long] * each.name.startswith("resnet"))
     for base in (Part, *KINDS.values())
     for each in base.registered().values()
     if each.kind != "dataset" or each.name.startswith("optdigits")
