@@ -163,6 +163,18 @@ def test_a_pickle_that_would_run_code_is_refused(folder):
     assert not (folder("cora") / "made").exists()
 
 
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("p", [0, 0.3, 0.5])
+def test_gins_dropout_is_torchs(p, training):
+    network = Model.parse({"name": "gin", "dropout": p}).build((9,), 3).train(training)
+    (dropout,) = (layer for layer in network.modules() if isinstance(layer, torch.nn.Dropout))
+    values = torch.arange(640.0).view(10, 64)
+    torch.manual_seed(0)
+    ours = dropout(values)
+    torch.manual_seed(0)
+    assert torch.equal(ours, torch.nn.functional.dropout(values, p, training))
+
+
 def test_gin_is_its_dense_definition_on_the_induced_subgraph():
     random = np.random.default_rng(0)
     features = (random.random((6, 9)) * (random.random((6, 9)) < 0.4)).astype(np.float32)

@@ -28,8 +28,8 @@ class _Counting(TorchDispatchMode):
 
         out = func(*args, **(kwargs or {}))
         if formula := flop_registry.get(func.overloadpacket):
-            if args[0].is_sparse_csr:
-                self.total += 2 * len(args[0].values()) * out.shape[1]
+            if sparse := [matrix for matrix in args[:2] if matrix.is_sparse_csr]:
+                self.total += 2 * len(sparse[0].values()) * out.shape[1]
             else:
                 self.total += formula(*args, **(kwargs or {}), out_val=out)
         return out

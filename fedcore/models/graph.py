@@ -10,6 +10,12 @@ from fedcore.data.subgraph import Nodes
 from fedcore.models.networks import Classifier
 
 
+def _product(matrix: Tensor, dense: Tensor) -> Tensor:
+    """In place, as `torch.mm` would first fill one result with zeros and copy it to another."""
+    out = dense.new_empty(len(matrix), dense.shape[1])
+    return torch.addmm(out, matrix, dense.contiguous(), beta=0, out=out)
+
+
 class _SparseProduct(torch.autograd.Function):
     """Takes the transpose ready-made; torch's own backward pass would build it in every step."""
 
@@ -17,11 +23,21 @@ class _SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, matrix: Tensor, transposed: Tensor, dense: Tensor) -> Tensor:
         ctx.transposed = transposed
         with torch.autocast(dense.device.type, enabled=False):  # sparse products lack bfloat16
-            return torch.mm(matrix, dense.float().contiguous())
+            return _product(matrix, dense.float())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, torch.mm(ctx.transposed, gradient.contiguous())
+        return None, None, _product(ctx.transposed, gradient)
+
+
+class _Dropout(nn.Dropout):
+    """Draws torch's own masks, which take it twice as long on a CPU."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and values.is_cpu and 0 < self.p < 1):
+            return super().forward(values)
+        kept = torch.rand(values.shape, dtype=torch.float64).lt_(1 - self.p)
+        return values * kept.to(values).div_(1 - self.p)
 
 
 class _Body(nn.Module):
@@ -32,7 +48,7 @@ class _Body(nn.Module):
         self.first = nn.Linear(inputs, hidden)
         self.between = nn.Sequential(
             *(nn.BatchNorm1d(hidden), nn.ReLU(), nn.Linear(hidden, hidden)),
-            *(nn.Dropout(dropout), nn.ReLU()),
+            *(_Dropout(dropout), nn.ReLU()),
         )
         self.second = nn.Sequential(nn.Linear(hidden, hidden), nn.BatchNorm1d(hidden))
 
