@@ -180,6 +180,12 @@ def test_a_verdict_on_other_seeds_or_without_a_cause_says_so(project):
     assert "(b) No cause of its own is known." in text
 
 
+def test_a_difference_just_past_its_tolerance_does_not_print_as_the_tolerance(project):
+    train(project, lambda spec: {"accuracy": 99.238} if spec.dataset.name == "mnist" else None)
+    build(project)
+    assert "| 99.44 | 99.24 | 1 | −0.202 | 0.2 | **differs** |" in project.read("ledger.md")
+
+
 def test_measured_rows_do_not_make_a_checkout_dirty(project):
     def git(*arguments):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")

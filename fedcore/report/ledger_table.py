@@ -127,14 +127,11 @@ def _cells(
     blocks, cells = defaultdict[Labels, list[Labels]](list), dict[Labels, list[str]]()
     for index, (entry, tables) in enumerate(entries):
         blocks[_setting(entry.cell)].append(row := (str(index),))
-        form = f"z.{METRICS[entry.cell.metric].digits}f"
-        published, ours, sd, difference = (
-            "–" if value is None else format(value, sign + form).replace("-", "−")
-            for value, sign in (
-                *((each, "") for each in (entry.published, entry.ours, entry.sd)),
-                (entry.difference, "+"),
-            )
+        digits = METRICS[entry.cell.metric].digits
+        published, ours, sd = (
+            _number(value, f"z.{digits}f") for value in (entry.published, entry.ours, entry.sd)
         )
+        difference = _number(entry.difference, f"+z.{_telling_digits(entry, digits)}f")
         marks = ",".join(sorted(letters[note] for note in _notes(entry)))
         verdict = style.text(entry.verdict)
         cells[row] = [
@@ -152,6 +149,18 @@ def _cells(
     notes = [style.text(f"({letter}) {note}") for note, letter in letters.items()]
     columns = [(title,) for title in _COLUMNS]
     return Printed(heading, caption, list(columns), list(blocks.items()), cells, notes)
+
+
+def _number(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form).replace("-", "−")
+
+
+def _telling_digits(entry: Entry, digits: int) -> int:
+    """More than usual where a difference that is too large would print as its tolerance."""
+    if entry.verdict == DIFFERS and entry.difference is not None:
+        while round(abs(entry.difference), digits) == entry.tolerance:
+            digits += 1
+    return digits
 
 
 def _notes(entry: Entry) -> list[str]:
