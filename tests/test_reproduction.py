@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import torch
 import yaml
 
 from fedcore import Result, UserError
@@ -20,6 +21,7 @@ from fedcore.report.ledger_table import ledger_sheet
 from fedcore.reproduction.cells import Row
 from fedcore.reproduction.ledger import Ledger
 from fedcore.reproduction.study import Reproduction
+from tests.helpers import start
 from tests.project import HAS_LATEX, ROOT, Project, pdflatex
 
 HEADER = "table,dataset,method,beta,byzantine_ratio,attack,domain,sample_rate,metric,value,note\n"
@@ -281,6 +283,23 @@ def test_every_shipped_row_counts_and_every_cell_has_a_run_or_a_reason(shipped):
     assert len(shipped.published) == 1628 + 3103
     assert all(entry.runs or entry.reason for entry in shipped.entries)
     assert not any("No tolerance" in entry.reason for entry in shipped.entries)
+
+
+def test_the_example_replays_torchvisions_crops(real_data, tmp_path, monkeypatch):
+    from torchvision.transforms import RandomCrop
+
+    real_data("usps")
+    monkeypatch.chdir(Project(tmp_path).folder)
+    plan = Plan({"preset": "paper", "studies": "examples/atr_draws.yaml"}, tmp_path / "config")
+    spec, _ = plan.runs.values()
+    samples = start(spec.to_dict()).server.federation.clients[8]
+    torch.manual_seed(0)
+    down, across, *_ = RandomCrop.get_params(torch.empty(1, 40, 40), (32, 32))
+    first = torch.tensor([0])
+    padded = torch.nn.functional.pad(samples.source.source.take(first), [4] * 4, value=torch.nan)
+    expected = padded[..., down : down + 32, across : across + 32]
+    inside = expected.isfinite()
+    assert torch.equal(samples.source.take(first)[inside], expected[inside])
 
 
 def test_the_studys_file_names_no_tolerance_that_is_never_used(shipped):

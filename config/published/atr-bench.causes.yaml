@@ -146,6 +146,18 @@ causes:
   - where: {attack: backdoor}
     status: confirmed
     text: The code freezes one augmented copy of the attackers' images; ours augments in each epoch.
+  - where: {table: 8, dataset: usps, method: crfl, beta: 0.5, attack: backdoor,
+            metric: attack-success-rate}
+    status: confirmed
+    text: >
+      Whether the backdoor takes hold depends on the random draws. With the code's initial weights,
+      crops and poisoned images, we get 55.28 (examples/atr_draws.yaml).
+  - where: {table: 7, dataset: usps, method: rfa, beta: 0.5, byzantine_ratio: 0.4,
+            attack: pair-flipping}
+    status: inferred
+    text: >
+      With the code's μ and initial weights, we get an accuracy of 96.53 (examples/atr_draws.yaml).
+      The rest may be chance, as the code does not seed its label flips.
   - where: {table: 8, dataset: usps, method: rfa, beta: 0.5, attack: backdoor}
     status: inferred
     text: >
