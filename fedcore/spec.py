@@ -61,6 +61,8 @@ class Train(Options):
     unseen: ProperShare | None = None  # the share of clients that never train
     eval_every: Count | None = None  # rounds
     patience: Count | None = None  # evaluations worse than the best before the run stops
+    # For a quick trial under any protocol: score a fixed sample of about this many.
+    eval_samples: Count | None = None
 
 
 @dataclasses.dataclass(frozen=True)
