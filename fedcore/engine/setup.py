@@ -9,6 +9,7 @@ import torch
 
 from fedcore.data.features import Encoder
 from fedcore.data.store import Store
+from fedcore.engine.device import choose_device as choose_device
 from fedcore.engine.holdings import hand_out
 from fedcore.engine.paths import flatten
 from fedcore.engine.private import Private
@@ -27,20 +28,6 @@ class Start(NamedTuple):
     fingerprint: str
     difference: str | None  # of the data from upstream's
     warnings: list[str]
-
-
-def choose_device(name: str | None) -> torch.device:
-    if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        device = torch.device(str(name))
-    except RuntimeError:
-        device = None
-    gpus = torch.cuda.device_count()
-    if device and (device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < gpus)):
-        return device
-    choices = ", ".join(["auto", "cpu", *(f"cuda:{index}" for index in range(gpus))])
-    raise UserError(f"device: '{name}' is not available here; choose from {choices}")
 
 
 def set_up(
