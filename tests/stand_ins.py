@@ -214,14 +214,14 @@ def leaf_shard(users):
 
 
 def write_femnist(folder):
-    """Two files of 100 writers. A pixel is a number from 0 to 1."""
+    """Two files of 100 writers. Unlike LEAF's own, FederatedScope's pixels run from 0 to 255."""
     members = {}
     for shard in range(2):
         writers = {}
         for writer in range(100 * shard, 100 * shard + 100):
             labels = np.random.default_rng(writer).integers(62, size=10)
-            pixels = blocky_images(labels, 1, 28, writer).reshape(10, -1) / 255
-            writers[f"f{writer:04}_14"] = pixels.round(2).tolist(), labels.tolist()
+            pixels = blocky_images(labels, 1, 28, writer).reshape(10, -1)
+            writers[f"f{writer:04}_14"] = pixels.tolist(), labels.tolist()
         members[f"all_data/all_data_{shard}.json"] = leaf_shard(writers)
     write_zip(folder / "femnist_all_data.zip", members)
 

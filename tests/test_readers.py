@@ -17,6 +17,7 @@ from fedcore.data.store import Store
 from fedcore.spec import resolve
 from tests.helpers import CPU, start
 from tests.raw_files import pictures, write_mnist, write_usps
+from tests.stand_ins import write_syn
 
 
 def marked(label, position=0, size=32):
@@ -74,9 +75,12 @@ def test_syn(tmp_path, read, groups):
     assert len(read("syn").test.labels) == 20
 
 
-def test_a_dataset_behind_a_login_says_what_to_get_and_where_to_put_it(read):
-    with pytest.raises(UserError, match=r"Kaggle login: get .*synthetic-digits.*FEDCORE_DATA/syn/"):
+def test_a_dataset_behind_a_login_says_what_to_get_and_where_to_put_it(tmp_path, read):
+    folder = tmp_path / "cache/raw/syn"
+    with pytest.raises(UserError, match=f"Kaggle login: get .*synthetic-digits.* in {folder}$"):
         read("syn")
+    write_syn(folder)
+    assert len(read("syn").test.labels) == 50
 
 
 def test_digits_joins_only_the_domains_that_it_is_asked_for(tmp_path, read):
@@ -120,7 +124,7 @@ def test_tiny_imagenet_labels_its_validation_images_by_their_list(tmp_path, read
     assert_marked(data.test)
 
 
-@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("packing", [None, "zip", "gztar"])
 @pytest.mark.parametrize(
     ("name", "folders"),
     [
@@ -129,12 +133,12 @@ def test_tiny_imagenet_labels_its_validation_images_by_their_list(tmp_path, read
         ("office-caltech", ["images/caltech10", "images/amazon", "images/webcam", "images/dslr"]),
     ],
 )
-def test_domain_folders(tmp_path, read, name, folders, zipped):
+def test_domain_folders(tmp_path, read, name, folders, packing):
     classes = Dataset.parse(name).classes
     write_tree(tmp_path / name / "wrapper", folders, classes, 2)
     Image.fromarray(marked(0, 99)).save(tmp_path / name / "wrapper" / folders[1] / "c000/00.png")
-    if zipped:
-        shutil.make_archive(tmp_path / name / "download", "zip", tmp_path / name, "wrapper")
+    if packing:
+        shutil.make_archive(tmp_path / name / "download", packing, tmp_path / name, "wrapper")
         shutil.rmtree(tmp_path / name / "wrapper")
     data = read(name)
     assert_marked(data.train)
@@ -174,11 +178,14 @@ def test_a_damaged_folder_is_named(tmp_path, read, damage, message):
         read("pacs", domains=["photo", "sketch"])
 
 
-def test_a_zip_for_each_domain_and_other_spellings_of_a_class_give_the_same_labels(tmp_path, read):
+@pytest.mark.parametrize("packing", ["zip", "tar", "gztar", "bztar"])
+def test_an_archive_for_each_domain_and_other_spellings_of_a_class_give_the_same_labels(
+    tmp_path, read, packing
+):
     write_tree(tmp_path, ["photo", "sketch"], 7, 2)
     (tmp_path / "sketch/c006").rename(tmp_path / "sketch/C-006")
     for domain in ("photo", "sketch"):
-        shutil.make_archive(tmp_path / "pacs" / domain, "zip", tmp_path, domain)
+        shutil.make_archive(tmp_path / "pacs" / domain, packing, tmp_path, f"./{domain}")
     assert_marked(read("pacs", domains=["photo", "sketch"]).train)
 
 

@@ -1,19 +1,20 @@
-"""Images in `<group>/<class>/` folders, on disk or zipped. A group is a domain or a split."""
+"""Images in `<group>/<class>/` folders, on disk or packed. A group is a domain or a split."""
 
 from __future__ import annotations
 
 import io
 import os
-import zipfile
+import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedcore.component import squash
-from fedcore.data.formats import Array, opened_zip, reading
+from fedcore.data.formats import Array, opened_tar, opened_zip, reading
 from fedcore.errors import UserError
 from fedcore.files import digest
 
@@ -21,7 +22,8 @@ SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".gif", ".avif", ".heic", ".ppm", ".pgm", ".png", ".bmp", ".webp"),
     *(".tif", ".tiff"),
 }
-_DEPTH = 3  # archives wrap the groups in up to two folders of their own
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2")
+_DEPTH = 4  # an archive wraps the groups in up to two folders, and unpacking it may add a third
 
 
 class Listed(NamedTuple):
@@ -34,12 +36,18 @@ class Listed(NamedTuple):
 
 
 def find(folder: Path, group: set[str]) -> list[Path] | None:
-    """The folder that holds this group, or else the zip files that should."""
+    """The folder that holds this group, or else the zip or tar files that should."""
     for depth in range(1, _DEPTH + 1):
         for path in sorted(folder.glob("/".join(["[!._]*"] * depth))):
             if squash(path.name) in group and path.is_dir():
                 return [path.parent]
-    return sorted(folder.glob("[!.]*.[zZ][iI][pP]")) or None
+    files = sorted(folder.glob("[!.]*"))
+    zip_files = [path for path in files if path.suffix.lower() == ".zip"]
+    return zip_files or list(filter(_is_tar, files)) or None
+
+
+def _is_tar(path: Path) -> bool:
+    return path.name.lower().endswith(_TAR_SUFFIXES)
 
 
 def files_under(folder: Path) -> Iterator[str]:
@@ -64,13 +72,35 @@ def opened(roots: list[Path]) -> Iterator[Tree]:
         yield Tree(root, names, lambda path: (root / path).read_bytes())
         return
     with ExitStack() as stack:
-        holders: dict[str, zipfile.ZipFile] = {}
+        readers: dict[PurePosixPath, Callable[[], bytes]] = {}
         for file in roots:
             with reading(file):
-                archive = stack.enter_context(opened_zip(file))
-            holders |= dict.fromkeys(archive.namelist(), archive)
+                if _is_tar(file):
+                    readers |= _tar_readers(stack.enter_context(opened_tar(file)))
+                else:
+                    archive = stack.enter_context(opened_zip(file))
+                    for name in archive.namelist():
+                        if not name.endswith("/"):
+                            readers[PurePosixPath(name)] = partial(archive.read, name)
         place = root if len(roots) == 1 else root.parent
-        yield Tree(place, list(holders), lambda path: holders[str(path)].read(str(path)))
+        yield Tree(place, list(map(str, readers)), lambda path: readers[path]())
+
+
+def _tar_readers(archive: tarfile.TarFile) -> dict[PurePosixPath, Callable[[], bytes]]:
+    """A function that reads each file of the archive. Symbolic links are never followed."""
+
+    def read(member: tarfile.TarInfo) -> bytes:
+        file = archive.extractfile(member)
+        assert file is not None
+        return file.read()
+
+    readers: dict[PurePosixPath, Callable[[], bytes]] = {}
+    for member in archive:
+        if member.isfile():
+            readers[PurePosixPath(member.name)] = partial(read, member)
+        elif member.islnk() and (original := PurePosixPath(member.linkname)) in readers:
+            readers[PurePosixPath(member.name)] = readers[original]
+    return readers
 
 
 class Tree:

@@ -6,12 +6,13 @@ import io
 import pickle
 import struct
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from fedcore.errors import UserError
 from fedcore.limits import most_unpacked
 
 Array = NDArray[Any]
+_COMPRESSED = (b"\x1f\x8b", b"BZh")  # how gzip and bzip2 files start
 _DAMAGE = (
     *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError, AttributeError),
     *(struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError),
@@ -40,14 +42,20 @@ def reading(path: Path) -> Iterator[None]:
 def unpacked(path: Path) -> bytes:
     """The file's bytes, decompressed if need be: browsers often unpack without renaming."""
     content = path.read_bytes()
-    if not content.startswith((b"\x1f\x8b", b"BZh")):
+    if not content.startswith(_COMPRESSED):
         return content
-    with (bz2.open if content.startswith(b"BZh") else gzip.open)(io.BytesIO(content)) as file:
-        pieces, size = [], 0
+    return b"".join(_decompressed_pieces(io.BytesIO(content), len(content)))
+
+
+def _decompressed_pieces(packed: IO[bytes], packed_size: int) -> Iterator[bytes]:
+    """The content of a gzip or bzip2 file, which is refused as soon as it grows too large."""
+    is_bzip2 = packed.read(3) == b"BZh"
+    packed.seek(0)
+    with (bz2.open if is_bzip2 else gzip.open)(packed) as file:
+        size = 0
         while piece := file.read(2**24):
-            pieces.append(piece)
-            require_bounded(size := size + len(piece), len(content))
-    return b"".join(pieces)
+            require_bounded(size := size + len(piece), packed_size)
+            yield piece
 
 
 def require_bounded(size: int, packed: int) -> None:
@@ -71,6 +79,42 @@ def opened_zip(path: Path) -> zipfile.ZipFile:
         archive.close()
         raise
     return archive
+
+
+@contextmanager
+def opened_tar(path: Path) -> Iterator[tarfile.TarFile]:
+    """A tar archive whose members can be read in any order.
+
+    Each step back in a compressed archive would decompress it again from its start, so it is
+    decompressed once, into a temporary file.
+    """
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        packed_size, is_compressed = path.stat().st_size, file.read(3).startswith(_COMPRESSED)
+        file.seek(0)
+        if is_compressed:
+            pieces = _decompressed_pieces(file, packed_size)
+            file = stack.enter_context(tempfile.TemporaryFile())
+            file.writelines(pieces)
+            file.seek(0)
+        archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:"))
+        # A sparse member can claim far more bytes than the archive holds.
+        require_bounded(sum(each.size for each in archive), packed_size)
+        yield archive
+
+
+def whole_pixels(values: Any) -> Array:
+    """Whole numbers from 0 to 255 as bytes. A cast would garble others, so they are refused."""
+    values = np.asarray(values)
+    if values.dtype == np.uint8:
+        return np.asarray(values)
+    rounded = np.rint(values)
+    if not ((rounded >= 0) & (rounded <= 255) & np.isclose(values, rounded, atol=1e-3)).all():
+        raise ValueError(
+            f"its pixels run from {values.min():g} to {values.max():g}, "
+            "and are not whole numbers from 0 to 255"
+        )
+    return np.asarray(rounded, np.uint8)
 
 
 def conformed(images: Array, shape: tuple[int, ...]) -> Array:
@@ -106,8 +150,10 @@ def read_libsvm_digits(path: Path, side: int) -> tuple[Array, Array]:
             numbers = np.array(line.split(), np.float64)
             labels[row] = numbers[0] - 1
             values[row, numbers[1::2].astype(int) - 1] = numbers[2::2]
-        pixels = np.rint((values.clip(-1, 1) + 1) * 127.5).astype(np.uint8)
-        return pixels.reshape(-1, 1, side, side), labels
+        pixels = np.rint((values + 1) * 127.5)
+        if not ((pixels >= 0) & (pixels <= 255)).all():
+            raise ValueError("some of its values lie outside -1 to 1")
+        return pixels.astype(np.uint8).reshape(-1, 1, side, side), labels
 
 
 def read_mat_digits(path: Path) -> tuple[Array, Array]:
@@ -121,7 +167,7 @@ def read_mat_digits(path: Path) -> tuple[Array, Array]:
         except MatReadError as error:
             raise ValueError(error) from None
         labels = content["y"].ravel()
-        return content["X"].transpose(3, 2, 0, 1), np.where(labels == 10, 0, labels)
+        return whole_pixels(content["X"]).transpose(3, 2, 0, 1), np.where(labels == 10, 0, labels)
 
 
 def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Array]:
@@ -131,7 +177,7 @@ def read_cifar_batch(content: bytes, name: str, fine: bool) -> tuple[Array, Arra
         pixels, labels = records[:, 1 + fine :], records[:, int(fine)]  # after any coarse label
     else:
         batch = unpickled(content)
-        pixels = np.asarray(batch["data"], np.uint8)
+        pixels = whole_pixels(batch["data"])
         labels = np.asarray(batch["fine_labels" if fine else "labels"])
     return pixels.reshape(-1, 3, 32, 32), labels
 

@@ -114,8 +114,5 @@ def _difference(
     packed = all(file.name in dataset.checksums and file.is_file() for file in files)
     if len(files) != len(published) or not packed:
         return dataset.alteration(files)
-    kind = sources.algorithm(min(published))
-    checksums = {
-        hashlib.new(kind, f.read_bytes(), usedforsecurity=False).hexdigest() for f in files
-    }
+    checksums = {sources.checksum_of(file, like=min(published)) for file in files}
     return None if checksums == published else REPACKED

@@ -1,28 +1,56 @@
 """A dataset's raw files: from the user's folder, which is never written to, or by download."""
 
+import hashlib
 import sys
+import tempfile
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from fedcore.errors import UserError, needing_extra
+
+# A node without a route to the internet often drops packets, and only the timeout tells.
+CONNECT_SECONDS = 5
+SILENT_SECONDS = 30  # how long a server may then send nothing
+_CAUSES = {  # by the name of the exception, as the two HTTP libraries in use share no classes
+    "ConnectionError": "no connection",
+    "ConnectError": "no connection",
+    "LocalEntryNotFoundError": "no connection",
+    "ProxyError": "the proxy refused",
+    "ConnectTimeout": "no answer",
+    "ReadTimeout": "no answer",
+    "ChunkedEncodingError": "the connection broke",
+    "SSLError": "its certificate is not trusted",
+    "InvalidSchema": "not a web address",
+    "MissingSchema": "not a web address",
+}
 
 
 class Files:
     """Something that a user either has a copy of, or downloads."""
 
     name: ClassVar[str]
-    addresses: ClassVar[tuple[str, ...]] = ()  # tried in order
+    # Tried in order. One that ends with a slash is a folder; any other is of the only file.
+    addresses: ClassVar[tuple[str, ...]] = ()
     checksums: ClassVar[dict[str, Any]] = {}  # digest of each file to download; None if unpublished
     image_folders: ClassVar[bool] = False  # whether it is read from a tree of image files
-    advice: ClassVar[str] = ""  # how to get it by hand
+    advice: ClassVar[str] = ""  # how to get it by hand, if it has no address
+    page: ClassVar[str] = ""  # where a browser gets the only file, if not at the first address
+    mirror_name: ClassVar[str] = ""  # another name under which a user's mirror may serve that file
     torchvision_folder: ClassVar[str] = "."  # where torchvision puts it under its root
 
     def find_in(self, folder: Path) -> list[Path] | None:
         """The files to read, packed or not, if this folder holds them all."""
         found = [first_file(folder / name, folder / Path(name).stem) for name in self.checksums]
         return [path for path in found if path] if all(found) else None
+
+    def places_in(self, folder: Path) -> list[Path]:
+        """The folder itself, and those that a file manager makes when it unpacks the archives."""
+        stems = (Path(name.removesuffix(".gz")).stem for name in self.checksums)
+        return [folder, *(folder / stem for stem in stems)]
 
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path] | None:
         """For files that are neither looked for in `data_dir` nor listed in `checksums`."""
@@ -45,6 +73,13 @@ def algorithm(checksum: str) -> str:
     return "md5" if len(checksum) == 32 else "sha256"
 
 
+def checksum_of(path: Path, like: str) -> str:
+    """The file's checksum, by the algorithm that gave the checksum `like`."""
+    with path.open("rb") as file:
+        hasher = hashlib.new(algorithm(like), usedforsecurity=False)
+        return hashlib.file_digest(file, lambda: hasher).hexdigest()
+
+
 def find_local(dataset: Files, data_dir: Path | None) -> list[Path] | None:
     """The user's copy: in `data_dir/<name>`, or wherever torchvision would have put it."""
     if (embedded := dataset.embedded()) or data_dir is None:
@@ -58,42 +93,82 @@ def find_local(dataset: Files, data_dir: Path | None) -> list[Path] | None:
 
 
 def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[Path]:
-    """Fetch and verify what `folder` lacks. `mirrors`, if given, replace the upstream addresses."""
+    """Fetch and verify what `folder` lacks. `mirrors`, if given, replace the upstream addresses.
+
+    A file with the wrong checksum is fetched again. If that fails it is returned all the same, as
+    the user may have put another edition there; preparing it records how it differs.
+    """
     found = dataset.find_in(folder)
-    if found and found[0].name not in dataset.checksums:  # put there by hand
+    if found and any(path.name not in dataset.checksums for path in found):  # put there by hand
         return found
+    folder.mkdir(parents=True, exist_ok=True)  # so that it is there to put files in
     if not dataset.checksums:
         raise UserError(
-            f"dataset: {dataset.name} cannot be downloaded. {dataset.advice}, and put the zip file "
-            f"or its content in $FEDCORE_DATA/{dataset.name}/ or in {folder}"
+            f"dataset: {dataset.name} cannot be downloaded. {dataset.advice}, "
+            f"and put the zip file in {folder.absolute()}"
         )
+    wanted = {n: each for n, each in dataset.checksums.items() if not _is_whole(folder / n, each)}
+    failures = []
+    for address in [f"{m.rstrip('/')}/{dataset.name}/" for m in mirrors] or dataset.addresses:
+        try:
+            for name in list(wanted):
+                _fetch(_url(address, name), folder / name, wanted[name])
+                del wanted[name]
+        except (OSError, ValueError) as error:
+            failures.append(f"{urlsplit(address).hostname or address}: {_cause(error)}")
+            if mirrors and dataset.mirror_name:
+                with suppress(OSError, ValueError):
+                    _fetch(address + dataset.mirror_name, folder / dataset.mirror_name, None)
+                    return [folder / dataset.mirror_name]
+    if not wanted:
+        return [folder / name for name in dataset.checksums]
+    if found := dataset.find_in(folder):
+        return found
+    missing = [name for name in wanted if not (folder / name).exists()] or list(wanted)
+    raise UserError(
+        f"dataset: could not download {dataset.name} ({'; '.join(failures) or 'no address'}). "
+        + _how_to_get(dataset, missing, folder)
+    )
+
+
+def _url(address: str, name: str) -> str:
+    return address + name if address.endswith("/") else address
+
+
+def _is_whole(path: Path, checksum: str | None) -> bool:
+    """Without a published checksum, at least a login page or half a zip file is noticed."""
+    if not path.is_file():
+        return False
+    if checksum:
+        return checksum_of(path, like=checksum) == checksum.lower()
+    return path.suffix != ".zip" or zipfile.is_zipfile(path)
+
+
+def _fetch(url: str, target: Path, checksum: str | None) -> None:
+    """Download one file. `target` is replaced only by a whole one."""
     import pooch
 
-    pooch.get_logger().setLevel("WARNING")
-    addresses = [f"{m.rstrip('/')}/{dataset.name}/" for m in mirrors] or dataset.addresses
-    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=60)
-    for name, checksum in dataset.checksums.items():
-        failures, known = [], checksum and f"{algorithm(checksum)}:{checksum}"
-        if name.endswith(".zip") and not (known or zipfile.is_zipfile(folder / name)):
-            (folder / name).unlink(missing_ok=True)  # cut short, and no checksum would show it
-        for address in addresses:
-            try:
-                path = pooch.retrieve(address + name, known, name, folder, downloader=downloader)
-                if name.endswith(".zip") and not (known or zipfile.is_zipfile(path)):
-                    # A login page, say.
-                    Path(path).unlink()
-                    raise OSError(0, "not a zip file")
-                break
-            except (OSError, ValueError) as error:
-                failures.append(f"{address}{name}: {_cause(error)}")
-        else:
-            digest = f" ({known.replace(':', ' ')})" if known else ""
-            raise UserError(
-                f"dataset: could not download {dataset.name} ({'; '.join(failures)}). "
-                f"Get {name}{digest} another way and put it in {folder}, "
-                f"or put all of the dataset's files in $FEDCORE_DATA/{dataset.name}/"
-            )
-    return [folder / name for name in dataset.checksums]
+    downloader = pooch.HTTPDownloader(
+        progressbar=sys.stderr.isatty(), timeout=(CONNECT_SECONDS, SILENT_SECONDS)
+    )
+    with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+        path = Path(scratch) / target.name
+        downloader(url, path, None)
+        if not _is_whole(path, checksum):
+            raise OSError(0, "wrong checksum" if checksum else "not a zip file")
+        path.replace(target)
+
+
+def _how_to_get(dataset: Files, names: list[str], folder: Path) -> str:
+    """One sentence that says what to fetch by hand, from where, and where it goes."""
+    files, pronoun = ", ".join(names), "it" if len(names) == 1 else "them"
+    if dataset.page:
+        files += f" from {dataset.page}"
+    elif dataset.addresses and len(names) == 1:
+        files = _url(dataset.addresses[0], names[0])
+    elif dataset.addresses:
+        files += f" from {dataset.addresses[0]}<file>"
+    return f"Get {files} and put {pronoun} in {folder.absolute()}"
 
 
 def download_model(repository: str, folder: Path) -> Path:
@@ -103,6 +178,7 @@ def download_model(repository: str, folder: Path) -> Path:
             from huggingface_hub import snapshot_download, utils
         if not sys.stderr.isatty():
             utils.disable_progress_bars()
+        folder.mkdir(parents=True, exist_ok=True)  # so that it is there to put files in
         try:
             wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
             snapshot_download(repository, local_dir=folder, allow_patterns=wanted)
@@ -110,16 +186,17 @@ def download_model(repository: str, folder: Path) -> Path:
                 raise OSError(0, "it has no safetensors weights")
         except Exception as error:  # the hub's client raises those of its HTTP library too
             raise UserError(
-                f"model: could not download {repository} ({_cause(error)}); "
-                f"put its files in $FEDCORE_DATA/{repository}/"
+                f"model: could not download {repository} ({_cause(error)}). Get its configuration, "
+                f"vocabulary and safetensors files from its page on Hugging Face, "
+                f"and put them in {folder.absolute()}"
             ) from None
         done.touch()
     return folder
 
 
 def _cause(error: Exception) -> str:
+    """Why a download failed, in a few words."""
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
-    if "does not match the known hash" in str(error):
-        return "wrong checksum"
-    return getattr(error, "strerror", None) or type(error).__name__
+    kind = type(error).__name__
+    return getattr(error, "strerror", None) or _CAUSES.get(kind, kind)

@@ -23,7 +23,9 @@ class Syn(Dataset):
     sizes = (10_000, 2000)
     mean, std = IMAGENET
     image_folders = True
-    advice = "It needs a Kaggle login: get kaggle.com/datasets/prasunroy/synthetic-digits"
+    advice = (
+        "It needs a Kaggle login: get https://www.kaggle.com/datasets/prasunroy/synthetic-digits"
+    )
     _splits: ClassVar[tuple[set[str], ...]] = (
         {"train", "imgstrain"},
         {"val", "valid", "imgsvalid", "test"},

@@ -45,6 +45,7 @@ class Planetoid(Dataset):
     modality, protocol = "graph", "pfl"
     addresses = (
         "https://github.com/kimiyoung/planetoid/raw/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/",
+        "https://gitee.com/jiajiewu/planetoid/raw/master/data/",
     )
     quota: ClassVar[int]  # training nodes of each class, at most
     validating: ClassVar[int]

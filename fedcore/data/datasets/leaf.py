@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,18 +22,29 @@ from fedcore.options import Count
 Shard = tuple[Path, str]  # a file, and the JSON's name in it
 _TOKEN = re.compile(r"[\w']+|[.,!?;]")
 _MOST_TOKENS = 140
+_WORD_VECTORS = "embs.json"  # LEAF keeps it with the tweets
 
 
 def shards_in(files: list[Path]) -> list[Shard]:
+    """The JSON files of users, loose or in zip files."""
     found = []
     for path in files:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
+            with formats.reading(path), zipfile.ZipFile(path) as archive:
                 names = sorted(archive.namelist())
             found += [(path, n) for n in names if n.endswith(".json") and Path(n).name[0] != "."]
         else:
             found.append((path, path.name))
-    return found
+    return [(path, name) for path, name in found if PurePosixPath(name).name != _WORD_VECTORS]
+
+
+def upstream_shards_in(files: list[Path]) -> list[Shard]:
+    """Upstream keeps the users in a folder `all_data`, so any JSON beside it is something else."""
+    shards = shards_in(files)
+    if not shards:
+        raise ValueError("it holds no JSON file of users")
+    inside = [shard for shard in shards if PurePosixPath(shard[1]).parent.name == "all_data"]
+    return inside or shards
 
 
 def users_in(shard: Shard) -> Iterator[tuple[str, list[Any], list[Any]]]:
@@ -66,8 +77,11 @@ class Leaf(Dataset):
     def find_in(self, folder: Path) -> list[Path] | None:
         if archive := first_file(*(folder / name for name in self.checksums)):
             return [archive]
-        loose = (sorted(inner.glob("all_data*.json")) for inner in (folder / "all_data", folder))
-        return next(filter(None, loose), None)
+        for place in self.places_in(folder):
+            for inner in (place / "all_data", place):
+                if loose := sorted(inner.glob("all_data*.json")):
+                    return loose
+        return None
 
 
 @dataclass(frozen=True)
@@ -87,17 +101,25 @@ class Femnist(Leaf):
         return 22_000 * self.shards, 0
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        def pixels(rows: list[Any]) -> Array:
-            return np.rint(np.clip(rows, 0, 1) * 255).astype(np.uint8).reshape(-1, *self.shape)
-
-        shards = shards_in(files)
-        chosen = np.sort(np.random.RandomState(0).permutation(len(shards))[: self.shards])
         with formats.reading(files[0]):
-            split = read_users([shards[index] for index in chosen], pixels)
+            shards = upstream_shards_in(files)
+            chosen = np.sort(np.random.RandomState(0).permutation(len(shards))[: self.shards])
+            split = read_users([shards[index] for index in chosen], self._images)
         return split, split.emptied()
 
+    def _images(self, rows: list[Any]) -> Array:
+        """One writer's images, from pixels of 0 to 1 (LEAF) or of 0 to 255 (FederatedScope).
+
+        The paper that they wrote on is white, so the largest pixel tells which scale it is.
+        """
+        values = np.asarray(rows, np.float64)
+        scaled = np.rint(values * 255)
+        if scaled.min() >= 0 and scaled.max() <= 255:
+            values = scaled
+        return formats.whole_pixels(values).reshape(-1, *self.shape)
+
     def alteration(self, files: list[Path]) -> str | None:
-        count, whole = len(shards_in(files)), self.upstream_shards
+        count, whole = len(upstream_shards_in(files)), self.upstream_shards
         return f"its writers come from {count} files, not {whole}" if count != whole else None
 
 
@@ -105,11 +127,15 @@ class Glove(Files):
     """50-dimensional word vectors (Pennington, Socher and Manning, 2014)."""
 
     name, text = "glove", "glove.6B.50d.txt"
-    addresses = ("https://nlp.stanford.edu/data/",)
+    addresses = (
+        "https://nlp.stanford.edu/data/",
+        "https://huggingface.co/stanfordnlp/glove/resolve/main/",
+    )
     checksums: ClassVar[dict[str, Any]] = {"glove.6B.zip": None}
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        found = first_file(folder / self.text, *(folder / name for name in self.checksums))
+        texts = (place / self.text for place in self.places_in(folder))
+        found = first_file(*texts, *(folder / name for name in self.checksums))
         return [found] if found else None
 
     @classmethod
@@ -134,7 +160,8 @@ class Twitter(Leaf):
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         *own, glove = files
         with formats.reading(own[0]):
-            split = read_users(shards_in(own), lambda rows: np.array([r[4] for r in rows], object))
+            shards = upstream_shards_in(own)
+            split = read_users(shards, lambda rows: np.array([r[4] for r in rows], object))
         with formats.reading(glove):
             words, numbers = zip(*Glove.lines(glove), strict=True)
             vectors = np.loadtxt(numbers, np.float32, ndmin=2)

@@ -15,7 +15,12 @@ from fedcore.data.datasets.base import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data.formats import reading
 from fedcore.options import Count
 
-_MIRROR = "https://wjdcloud.blob.core.windows.net/dataset/"
+
+def _on_google_drive(file: str, key: str) -> tuple[tuple[str, ...], str]:
+    """The addresses for a program and the page for a browser, as Drive may refuse a program."""
+    query = f"id={file}&export=download&resourcekey={key}&confirm=t"
+    page = f"https://drive.google.com/file/d/{file}/view?resourcekey={key}"
+    return (f"https://drive.usercontent.google.com/download?{query}",), page
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class TinyImageNet(Dataset):
     sizes = (100_000, 10_000)
     mean, std = IMAGENET
     mirrored = image_folders = True
-    addresses = ("http://cs231n.stanford.edu/",)
+    addresses = ("http://cs231n.stanford.edu/", "https://image-net.org/data/")
     checksums: ClassVar[dict[str, str]] = {
         "tiny-imagenet-200.zip": "90528d7ca1a48142e341f4ef8d21d0de"
     }
@@ -143,8 +148,11 @@ class Office31(DomainFolders):
         "webcam": Domain("Webcam", 637, 158),
         "dslr": Domain("DSLR", 400, 98),
     }
-    addresses = (_MIRROR,)
-    checksums: ClassVar[dict[str, Any]] = {"OFFICE31.zip": None}
+    addresses, page = _on_google_drive("0B4IapRTv9pJ1WGZVd1VDMmhwdlE", "0-gNMHVtZfRAyO_t2_WrOunA")
+    checksums: ClassVar[dict[str, Any]] = {
+        "domain_adaptation_images.tar.gz": "1b536d114869a5a8aa4580b89e9758fb"
+    }
+    mirror_name = "OFFICE31.zip"
 
 
 @dataclass(frozen=True)
@@ -159,5 +167,8 @@ class OfficeHome(DomainFolders):
         "product": Domain("Product", 3553, 886),
         "real-world": Domain("Real world", 3487, 870),
     }
-    addresses = (_MIRROR,)
-    checksums: ClassVar[dict[str, Any]] = {"OfficeHome.zip": None}
+    addresses, page = _on_google_drive("0B81rNlvomiwed0V1YUxQdC1uOTg", "0-2SNWq0CDAuWOBRRBL7ZZsw")
+    checksums: ClassVar[dict[str, Any]] = {
+        "OfficeHomeDataset_10072016.zip": "b1c14819770c4448fd5b6d931031c91c"
+    }
+    mirror_name = "OfficeHome.zip"

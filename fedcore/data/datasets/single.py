@@ -13,6 +13,8 @@ from fedcore.data import formats
 from fedcore.data.datasets.base import IMAGENET, Dataset, Split
 from fedcore.data.sources import first_file
 
+_TORONTO = ("https://www.cs.toronto.edu/~kriz/", "https://cave.cs.toronto.edu/kriz/")
+
 
 @dataclass(frozen=True)
 class OptDigits(Dataset):
@@ -49,6 +51,7 @@ class Mnist(Dataset):
     sizes = (60_000, 10_000)
     addresses: ClassVar[tuple[str, ...]] = (
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
         "http://yann.lecun.com/exdb/mnist/",
     )
     checksums: ClassVar[dict[str, str]] = {
@@ -114,7 +117,10 @@ class Cifar10(Dataset):
     sizes = (50_000, 10_000)
     mean, std = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2615)
     mirrored = True
-    addresses = ("https://www.cs.toronto.edu/~kriz/",)
+    addresses: ClassVar[tuple[str, ...]] = (
+        *_TORONTO,
+        "https://mindspore-website.obs.cn-north-4.myhuaweicloud.com/notebook/datasets/",
+    )
     checksums: ClassVar[dict[str, str]] = {
         "cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"
     }
@@ -125,11 +131,14 @@ class Cifar10(Dataset):
     unpacked: ClassVar[list[str]] = ["cifar-10-batches-bin", "cifar-10-batches-py"]
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        for inner in (folder, *(folder / name for name in self.unpacked)):
+        places = self.places_in(folder)
+        for inner in (folder, *(place / name for place in places for name in self.unpacked)):
             found = [first_file(inner / f"{stem}.bin", inner / stem) for stem in self.batches]
             if all(found):
                 return [path for path in found if path]
-        archive = first_file(*(folder / f"{self.name}-{v}.tar.gz" for v in ("binary", "python")))
+        # Some browsers decompress a .tar.gz as they download it.
+        endings = ("binary.tar.gz", "python.tar.gz", "binary.tar", "python.tar")
+        archive = first_file(*(folder / f"{self.name}-{ending}" for ending in endings))
         return [archive] if archive else None
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
@@ -156,6 +165,7 @@ class Cifar100(Cifar10):
 
     name, title = "cifar-100", "CIFAR-100"
     classes, fingerprint = 100, None
+    addresses = _TORONTO
     mean, std = (0.5071, 0.4865, 0.4409), (0.2673, 0.2564, 0.2762)
     checksums: ClassVar[dict[str, str]] = {
         "cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"

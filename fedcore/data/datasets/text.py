@@ -24,7 +24,7 @@ class Glue(Dataset):
     header: ClassVar[int]  # lines
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        for inner in (folder, folder / self.title):
+        for inner in (folder, *(place / self.title for place in self.places_in(folder))):
             if all((inner / name).is_file() for name in _FILES):
                 return [inner / name for name in _FILES]
         archive = first_file(folder / f"{self.title}.zip")
