@@ -18,11 +18,13 @@ from typing import Any
 from fedcore.component import DEFINED, Component, Origin
 from fedcore.errors import UserError
 from fedcore.files import found, remembered
+from fedcore.plugin_snapshot import Snapshot, file_of, top_level
 
 ENTRY_POINTS = "fedcore.plugins"
 
 _LOADED: dict[Origin, list[type[Component]]] = {}
-_READ: set[Path] = set()
+# For each version of a package, which several entries may name: its code, and the classes so far.
+_PACKAGES: dict[tuple[Path, str], tuple[Snapshot, list[type[Component]]]] = {}
 
 
 def load(given: Any) -> list[type[Component]]:
@@ -56,11 +58,7 @@ def _components(entry: str) -> list[type[Component]]:
         content = hashlib.sha256(b"\0".join(files.values())).hexdigest()[:10]
         origin = Origin(entry, content, str(next(iter(files))))
         if origin not in _LOADED:
-            known = len(DEFINED)
-            module = _executed(files, content) if is_file else importlib.import_module(entry)
-            package = module.__name__.partition(".")[0]
-            earlier = (c for c in DEFINED[:known] if c.__module__.partition(".")[0] == package)
-            new = [*(() if is_file else earlier), *DEFINED[known:]]
+            new = _run_file(files, content) if is_file else _run_module(entry, files, content)
             _LOADED[origin] = [_completed(c, origin) for c in new if not c.is_built_in()]
     if not _LOADED[origin]:
         raise UserError(f"plugins: {entry} defines no component; give its class a `name`")
@@ -75,25 +73,36 @@ def _completed(cls: type[Component], origin: Origin) -> type[Component]:
     return cls
 
 
-def _executed(files: dict[Path, bytes], content: str) -> ModuleType:
-    """From the bytes that were hashed, and with the neighbours that it imports read afresh."""
-    path = next(iter(files))
-    _READ.update(files)  # another plugin's neighbour may have the same name
-    for name, known in list(sys.modules.items()):
-        if Path(vars(known).get("__file__") or "") in _READ and not name.startswith("fedcore"):
-            del sys.modules[name]
-    importlib.invalidate_caches()
+def _run_file(files: dict[Path, bytes], content: str) -> list[type[Component]]:
+    """Run the first file, whose neighbours are the others, and return the classes they define."""
+    path, *neighbours = files
+    names = {file.relative_to(path.parent).parts[0].removesuffix(".py") for file in neighbours}
+    snapshot, known = Snapshot(files, names, path.parent), len(DEFINED)
     module = ModuleType(f"fedcore_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:8]}_{content}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile(files[path], path, "exec"), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-    if str(path.parent) not in sys.path:  # for imports inside its functions
+    with snapshot.importing():
+        snapshot.execute(module)
+    if str(path.parent) not in sys.path:  # for its calls of `importlib.import_module`
         sys.path.append(str(path.parent))
-    return module
+    return DEFINED[known:]
+
+
+def _run_module(name: str, files: dict[Path, bytes], content: str) -> list[type[Component]]:
+    """Import a module by name, and return the classes that its package has defined."""
+    version = next(iter(files)), content
+    if version not in _PACKAGES:
+        _PACKAGES[version] = Snapshot(files, {top_level(name)}, None), []
+    snapshot, classes = _PACKAGES[version]
+    # Components that the caller has already imported from the package count too.
+    homes = (each.__module__ for each in DEFINED if top_level(each.__module__) == top_level(name))
+    earlier = [home for home in homes if file_of(sys.modules.get(home)) in snapshot.files]
+    known = len(DEFINED)
+    with snapshot.importing():
+        for module_name in (*earlier, name):
+            importlib.import_module(module_name)
+    classes.extend(DEFINED[known:])
+    return classes
 
 
 def _with_imports(path: Path) -> dict[Path, bytes]:
@@ -107,14 +116,14 @@ def _with_imports(path: Path) -> dict[Path, bytes]:
         for node in ast.walk(ast.parse(files[file], file)):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-            for top in (path.parent / name.partition(".")[0] for name in names):
+            for top in (path.parent / top_level(name) for name in names):
                 if top.name != "fedcore":
                     waiting += [*path.parent.glob(f"{top.name}.py"), *sorted(top.glob("**/*.py"))]
     return files
 
 
 def _package(name: str) -> dict[Path, bytes]:
-    place = importlib.util.find_spec(name.partition(".")[0])
+    place = importlib.util.find_spec(top_level(name))
     if not (place and place.origin):
         raise UserError("no such module; install it, or name a file that ends in .py")
     first = Path(place.origin)

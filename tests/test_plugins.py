@@ -1,9 +1,13 @@
 """Components in users' own files and packages, and `fedcore check`."""
 
+import importlib
+import os
+import py_compile
 import sys
 import textwrap
 
 import pytest
+import torch
 import yaml
 
 import fedcore
@@ -110,6 +114,102 @@ def test_each_plugin_gets_its_own_neighbours(write):
         code = HALF.replace('"half"', f'"times-{k}"').replace("self.scale", "K")
         plugin_loader.load(write("from utils import K\n" + code, f"p{k}/rule.py"))
     assert [fedcore.aggregate(f"times-{k}", [[1.0]]).item() for k in (1, 2)] == [1, 2]
+
+
+SCALED = """
+{top}
+class Scaled(Aggregator):
+    name = "{name}"
+
+    def combine(self, updates, context):
+        {inside}
+        return FACTOR * updates.mean(0)
+"""
+# The entry in `plugins`, the rule's file, the file that holds its factor, and how it gets there.
+LAYOUTS = {
+    "neighbour": ("mine.py", "mine.py", "helper.py", "from helper import FACTOR"),
+    "folder": ("mine.py", "mine.py", "kit/k.py", "from kit import k; FACTOR = k.FACTOR"),
+    "package": ("lab", "lab/__init__.py", "lab/k.py", "from .k import FACTOR"),
+    "module of a package": ("lab.rule", "lab/rule.py", "lab/k.py", "from lab.k import FACTOR"),
+}
+
+
+def edit_unnoticed(path, old, new):
+    """An edit that Python's cache misses, as the file keeps its size and its time of change."""
+    py_compile.compile(path, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    before = path.stat()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+def scaled_spec(entry, name="scaled"):
+    return resolve(small(plugins=[entry], aggregator=name))
+
+
+def factor_of(spec):
+    return spec.aggregator.combine(torch.ones(1, 1), None).item()
+
+
+@pytest.fixture
+def importable(write, tmp_path):
+    """The test's folder is on the import path, and its modules are forgotten afterwards."""
+    sys.path.insert(0, str(tmp_path))
+    yield
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("lab", "lone")]:
+        del sys.modules[name]
+
+
+@pytest.mark.parametrize("where", ["top", "inside"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_code_that_runs_is_the_code_that_names_the_run(
+    write, tmp_path, importable, layout, where
+):
+    entry, rule, helper, statement = LAYOUTS[layout]
+    write("", "lab/__init__.py")
+    write(SCALED.format(**{"name": "scaled", "top": "", "inside": "", where: statement}), rule)
+    write("FACTOR = 1", helper)
+    first = scaled_spec(entry)
+    edit_unnoticed(tmp_path / helper, "= 1", "= 2")
+    assert factor_of(first) == 1  # it was named before the edit
+    second = scaled_spec(entry)
+    assert second.name != first.name
+    assert [factor_of(spec) for spec in (second, first, second)] == [2, 1, 2]
+
+    edit_unnoticed(tmp_path / helper, "= 2", "= 1")
+    restored = scaled_spec(entry)
+    assert restored.name == first.name and factor_of(restored) == 1
+
+
+@pytest.mark.parametrize("imported_before", [False, True])
+def test_a_module_is_not_taken_from_a_stale_cache(write, tmp_path, importable, imported_before):
+    write(SCALED.format(name="scaled", top="FACTOR = 1", inside=""), "lone.py")
+    if imported_before:
+        importlib.import_module("lone")
+    edit_unnoticed(tmp_path / "lone.py", "= 1", "= 2")
+    assert factor_of(scaled_spec("lone")) == 2
+
+
+def test_components_that_the_caller_imported_from_a_package_belong_to_it(write, importable):
+    write("", "lab/__init__.py")
+    write(HALF, "lab/rule.py")
+    importlib.import_module("lab.rule")
+    assert [each.name for each in plugin_loader.load("lab")] == ["half"]
+
+
+def test_each_plugin_gets_its_own_neighbours_inside_its_functions(write):
+    specs = []
+    for k in (1, 2):
+        write(f"FACTOR = {k}", f"p{k}/utils.py")
+        code = SCALED.format(name=f"times-{k}", top="", inside="from utils import FACTOR")
+        specs.append(scaled_spec(write(code, f"p{k}/rule.py"), f"times-{k}"))
+    assert [factor_of(spec) for spec in specs * 2] == [1, 2, 1, 2]
+
+
+def test_a_library_stays_loaded_though_a_folder_beside_the_plugin_has_its_name(write):
+    write("", "yaml/notes.py")
+    plugin_loader.load(write("import yaml\n" + HALF))
+    assert sys.modules["yaml"] is yaml
 
 
 def test_paths_are_relative_to_the_spec_and_are_no_part_of_a_name(write, tmp_path):
