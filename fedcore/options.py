@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -9,6 +10,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from fedcore.errors import UserError, suggest
+from fedcore.limits import OPTION_LIMITS
 
 
 def _not_bool(value: Any) -> Any:
@@ -61,7 +63,24 @@ def validate(cls: type[T], given: Any, key: str = "") -> T:
         raise UserError(
             "; ".join(f"{prefix}{name}: unknown key; {suggest(name, known)}" for name in unknown)
         )
-    return check(cls, dict(given), key)
+    options = check(cls, dict(given), key)
+    for name in given:
+        limit = OPTION_LIMITS.get(f"{prefix}{name}")
+        if limit and is_built_in_option(cls, name) and _largest(getattr(options, name)) > limit:
+            raise UserError(f"{prefix}{name}: is over the limit of {limit:,}; lower it")
+    return options
+
+
+def is_built_in_option(cls: type[Options], name: str) -> bool:
+    """Whether fedcore declares it. A plugin's option of the same name may mean anything."""
+    owners = (each for each in cls.__mro__ if name in inspect.get_annotations(each))
+    return next(owners).__module__.startswith("fedcore.")
+
+
+def _largest(value: Any) -> int:
+    """The greatest magnitude in an integer or a tuple of them, and 0 for anything else."""
+    values = value if isinstance(value, tuple) else (value,)
+    return max((abs(each) for each in values if isinstance(each, int)), default=0)
 
 
 def check(kind: Any, value: Any, key: str) -> Any:

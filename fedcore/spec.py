@@ -32,6 +32,7 @@ from fedcore.options import (
 from fedcore.plugin_loader import load as load_plugins
 from fedcore.protocol import SECTIONS, Protocol
 from fedcore.protocol import overlay as overlay
+from fedcore.run_size import check_run_size
 from fedcore.search_space import Tune, with_settings
 from fedcore.trust import Aggregator, Attack, Privacy
 from fedcore.trust.proxy import ProxyAggregator
@@ -152,7 +153,9 @@ class Spec:
         self._check_protocol()
         trust = (self.attack, self.aggregator, self.privacy, self.devices)
         components = (self.dataset, self.partition, self.model, *self.method.parts, *trust)
-        return [caveat for component in components for caveat in component.check(self)]
+        caveats = [caveat for component in components for caveat in component.check(self)]
+        check_run_size(self)
+        return caveats
 
     def _check_protocol(self) -> None:
         foreign = (

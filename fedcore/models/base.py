@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from fedcore.component import Component
 from fedcore.errors import NotApplicableError
@@ -19,6 +19,13 @@ if TYPE_CHECKING:
     from fedcore.spec import Spec
 
 Shape = tuple[int, ...]
+
+
+class Footprint(NamedTuple):
+    """How large a network will be, worked out without building it."""
+
+    weights: int
+    outputs: int  # values that training holds for one sample, at least
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,10 @@ class Model(Component):
     @property
     def input_size(self) -> int | None:
         """Images are resized to it; None keeps their own."""
+        return None
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint | None:
+        """For inputs of this shape as the model sees them; None if only building can tell."""
         return None
 
     def learns_features(self) -> bool:

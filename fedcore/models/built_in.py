@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from fedcore.models.base import Model, Shape
+from fedcore.errors import UserError
+from fedcore.limits import MOST_LAYERS
+from fedcore.models.base import Footprint, Model, Shape
 from fedcore.options import Count, ProperShare
 
 if TYPE_CHECKING:
@@ -17,6 +20,11 @@ if TYPE_CHECKING:
 
     from fedcore.models.networks import Classifier
     from fedcore.spec import Spec
+
+
+def _dense_weights(*widths: int) -> int:
+    """The weights and biases of dense layers that lead through these widths."""
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,9 @@ class Linear(Model):
 
     def learns_features(self) -> bool:
         return False
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        return Footprint(_dense_weights(math.prod(shape), classes), classes)
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import Perceptron
@@ -46,6 +57,17 @@ class Mlp(Model):
 
     def learns_features(self) -> bool:
         return bool(self.hidden)
+
+    def check(self, spec: Spec) -> list[str]:
+        if len(self.hidden) > MOST_LAYERS:
+            raise UserError(
+                f"model.hidden: it lists {len(self.hidden):,} layers, over the limit of "
+                f"{MOST_LAYERS:,}; list fewer"
+            )
+        return super().check(spec)
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        return Footprint(_dense_weights(math.prod(shape), *self.hidden, classes), sum(self.hidden))
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import Perceptron
@@ -76,6 +98,14 @@ class Cnn(Model):
     channels: tuple[Count, Count] = (32, 64)
     hidden: Count = 512
 
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        (colours, height, width), (first, second) = shape, self.channels
+        # Each channel has a 5×5 filter on every input, a bias, and BatchNorm's scale and shift.
+        convolutions = first * (25 * colours + 3) + second * (25 * first + 3)
+        dense = _dense_weights(second * (height // 4) * (width // 4), self.hidden, classes)
+        maps = first * height * width + second * (height // 2) * (width // 2)
+        return Footprint(convolutions + dense, 2 * maps + self.hidden)
+
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import normalised_convnet
 
@@ -88,6 +118,8 @@ class ResNet18(Model):
 
     name, title = "resnet-18", "ResNet-18"
     colour, normalisation = True, "batch"
+    _body_weights: ClassVar[int] = 11_166_976  # between the first layer and the head
+    _features: ClassVar[int] = 512
 
     # ATR-Bench's small stem is a 3×3 convolution without stride or pooling: 16 times the work.
     stem: Literal["small", "standard"] = "small"
@@ -96,6 +128,13 @@ class ResNet18(Model):
     @property
     def input_size(self) -> int | None:
         return self.size
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        kernel, stride = (3, 1) if self.stem == "small" else (7, 4)
+        first = 64 * (3 * kernel**2 + 2)
+        weights = first + self._body_weights + _dense_weights(self._features, classes)
+        # The first stage alone keeps eight maps of 64 channels.
+        return Footprint(weights, 8 * 64 * (shape[1] // stride) * (shape[2] // stride))
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import resnet
@@ -106,11 +145,13 @@ class ResNet18(Model):
 @dataclass(frozen=True)
 class ResNet34(ResNet18):
     name, title = "resnet-34", "ResNet-34"
+    _body_weights = 21_275_136
 
 
 @dataclass(frozen=True)
 class ResNet50(ResNet18):
     name, title = "resnet-50", "ResNet-50"
+    _body_weights, _features = 23_498_496, 2048
 
 
 @dataclass(frozen=True)
@@ -122,6 +163,10 @@ class Gin(Model):
 
     hidden: Count = 64
     dropout: ProperShare = 0.5
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        dense = _dense_weights(shape[0], self.hidden, self.hidden, self.hidden, classes)
+        return Footprint(dense + 4 * self.hidden, 5 * self.hidden)  # with two BatchNorm layers
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.graph import gin
@@ -137,6 +182,9 @@ class Factorisation(Model):
     reads = ("ratings",)
 
     rank: Count = 20
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        return Footprint(sum(shape) * self.rank, 2 * self.rank)
 
     def learns_features(self) -> bool:
         return False

@@ -62,6 +62,11 @@ class Dataset(Component, Files):
         raise NotImplementedError
 
     @property
+    def is_measured(self) -> bool:
+        """Whether `sizes` and `classes` describe the data, and are not mere placeholders."""
+        return True
+
+    @property
     def key(self) -> str:
         """Names its prepared arrays, which depend on its options."""
         options = in_use(self.to_dict())

@@ -21,6 +21,7 @@ from fedcore.data.datasets.own_files import Side
 from fedcore.data.formats import Array
 from fedcore.errors import UserError, needing_extra, suggest
 from fedcore.files import digest
+from fedcore.limits import require_images_fit
 from fedcore.options import Name, Repository
 
 _PLENTY = 10**9
@@ -40,11 +41,16 @@ class FromLibrary(OwnData):
         classes = [""] * MOST_CLASSES
         return Facts("text" if text else "images", shape, classes, [_PLENTY] * 2, 200 * owned, "")
 
+    @property
+    def is_measured(self) -> bool:
+        return bool(self.facts.fingerprint)
+
     def settled(self, size: int | None) -> Self:
         return self if self.modality == "text" else replace(self, size=self.size or size or 32)
 
-    def _pixels(self, images: Iterable[Any]) -> Array:
+    def _pixels(self, images: Iterable[Any], count: int) -> Array:
         """One channel if all are grey."""
+        require_images_fit("dataset.size", count, 3, self.size or 32)
         pixels = np.stack([folders.square(image, self.size or 32) for image in images])
         return pixels[:, :1] if (pixels == pixels[:, :1]).all() else pixels
 
@@ -93,7 +99,7 @@ class Torchvision(FromLibrary):
                 labels.append(int(label))
                 yield image
 
-        pixels = self._pixels(images())
+        pixels = self._pixels(images(), sum(map(len, splits)))
         test = np.arange(len(labels)) >= len(splits[0]) if len(splits) > 1 else None
         return Examples(pixels, labels, test=test)
 
@@ -179,7 +185,9 @@ class HuggingFace(FromLibrary):
 
         labels = list(column(self.label))
         return Examples(
-            list(column(self.text)) if self.text else self._pixels(map(opened, column(self.image))),
+            list(column(self.text))
+            if self.text
+            else self._pixels(map(opened, column(self.image)), len(labels)),
             labels,
             list(column(self.client)) if self.client else None,
             np.arange(len(labels)) >= len(train) if len(splits) > 1 else None,

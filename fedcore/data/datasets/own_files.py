@@ -17,6 +17,7 @@ from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.leaf import shards_in, users_in
 from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, OwnData, UserPath
 from fedcore.errors import UserError, suggest
+from fedcore.limits import require_images_fit
 from fedcore.options import Count, Name
 
 _ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -86,6 +87,7 @@ class ImageFolder(AtPath):
                     f"{self.path}: expected {wanted} folders, and found {paths[0].parent}/; "
                     + (mend if len(groups) < 2 else "remove a level")
                 )
+            require_images_fit("dataset.size", len(paths), 3, self.size or 32)
             notes = []
             if left := sum(p.suffix.lower() in folders.SUFFIXES for p in tree.paths) - len(paths):
                 notes.append(f"Images outside the class folders are left out: {left}.")
