@@ -1,6 +1,7 @@
 # Any key can be overridden for one call: snakemake --config preset=paper
 
-# What runs: demo (embedded data, minutes), laptop (real data, smaller budgets) or paper (as published).
+# What runs: demo (embedded data, minutes), laptop (real data, smaller budgets), paper (as published)
+# or rehearsal (each part of paper once, for two steps).
 preset: demo
 
 studies: null # names from config/studies/, or paths of YAML files; null is all of config/studies/
@@ -22,9 +23,21 @@ threads: 1 # CPU threads for each training job
 trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
 state_mb: 512 # RAM for the clients' own state in a job; the rest goes to disk
 tensorboard: false # True logs each run to results/runs/<run>/tensorboard/
+keep_models: true # False drops each run's final model, which no table needs and `fedcore export` does
 
-# What a training job asks of Slurm.
-runs_per_job: null # short runs may share a job and its GPU; null takes the preset's
-gpus: 1 # 0 for a cluster without GPUs
+device: auto # auto trains short runs on the CPU and the others on a GPU; cpu and cuda force one
+runs_per_gpu: 4 # small runs that share one GPU at the same time
+runs_per_job: null # null takes the preset's, or else gathers short runs by their expected time
+
+# What a job asks of Slurm (docs/cluster.md). Time and memory are worked out from its runs.
+gpus: 1 # at most, for each job; 0 for a cluster without GPUs
+max_runtime: null # minutes; null is a day, or the partition's limit if that is lower
 slurm_account: null
 slurm_partition: null
+slurm_gres: null # such as gpu:a100:1, for a site that wants --gres in place of --gpus
+slurm_gpu_model: null # such as a100, for --gpus=a100:1
+slurm_constraint: null
+slurm_qos: null
+slurm_extra: null # further options of sbatch, such as "--mail-type=FAIL --nice=10"
+slurm_cpu_jobs: {} # other values for jobs without a GPU, such as {slurm_partition: cpu}
+prepare_in_jobs: true # False decodes even large datasets where Snakemake runs

@@ -1,6 +1,7 @@
 """`fedcore init`: the workflow's files, laid out in a folder of the user's."""
 
 import json
+import re
 from importlib import metadata
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from fedcore.files import atomic
 
 PARTS = ("Snakefile", "workflow", "config", "profiles", "slurm", "envs", "reports", "examples")
 _IGNORED = "/.snakemake/ /results/ /runs/ /resources/ /tables/ /figures/ /report.html __pycache__/"
-_CHECKOUT = "--editable ..[all]"
+_CHECKOUT = re.compile(rb"--editable .*\[all\].*")  # how an environment installs a clone
 
 
 def lay_out(folder: Path) -> list[Path]:
@@ -22,8 +23,8 @@ def lay_out(folder: Path) -> list[Path]:
         for path in found
         if path.is_file() and "__pycache__" not in path.parts
     }
-    environment = folder / "envs/fedcore.yaml"
-    files[environment] = files[environment].replace(_CHECKOUT.encode(), _requirement().encode())
+    for environment in (folder / "envs/fedcore.yaml", folder / "envs/workflow.yaml"):
+        files[environment] = _CHECKOUT.sub(lambda _: _requirement().encode(), files[environment])
     if not (folder / ".gitignore").exists():
         files[folder / ".gitignore"] = f"{_IGNORED} ".replace(" ", "\n").encode()
     for path, content in files.items():

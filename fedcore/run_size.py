@@ -23,6 +23,7 @@ from fedcore.options import is_built_in_option
 from fedcore.trust.proxy import FlTrust
 
 if TYPE_CHECKING:
+    from fedcore.models.base import Footprint
     from fedcore.spec import Spec
 
 
@@ -51,16 +52,20 @@ def _check_images(spec: Spec) -> None:
         require_images_fit(key, sum(dataset.sizes), dataset.shape[0], stored)
     # Only the images that somebody holds are resized for the model.
     if side and (side, side) != dataset.shape[1:]:
-        count = _held_samples(spec) + dataset.sizes[1]
+        count = held_samples(spec) + dataset.sizes[1]
         require_images_fit("model.size", count, dataset.shape[0], side)
 
 
-def _check_model(spec: Spec) -> None:
-    model, dataset, ensemble = spec.model, spec.dataset, spec.method.ensemble
+def footprint_of(spec: Spec) -> Footprint | None:
+    model, dataset = spec.model, spec.dataset
     if not model.is_built_in():
-        return  # a subclass may build another network than its parent's footprint describes
+        return None  # a subclass may build another network than its parent's footprint describes
     shape = spec.input_shape if dataset.modality == "images" else dataset.shape
-    footprint = model.footprint(shape, dataset.classes or 1)
+    return model.footprint(shape, dataset.classes or 1)
+
+
+def _check_model(spec: Spec) -> None:
+    model, ensemble, footprint = spec.model, spec.method.ensemble, footprint_of(spec)
     if footprint is None:
         return
     keys = _keys_of(model) or ["model"]
@@ -75,7 +80,7 @@ def _check_model(spec: Spec) -> None:
             f"{footprint.weights:,} weights are over the limit of {MOST_WEIGHTS:,} weights; "
             "use fewer or smaller models"
         )
-    batch = _batch_size(spec)
+    batch = average_batch(spec)
     if (needed := 4 * batch * footprint.outputs) > MOST_BATCH_BYTES:
         raise UserError(
             f"{', '.join(keys)}, train.batch_size: a batch of {batch:,} would take at least "
@@ -86,8 +91,8 @@ def _check_model(spec: Spec) -> None:
 
 def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
     """Each option that sets the length of some training, and the samples that it leads to."""
-    per_epoch = _held_samples(spec) * spec.cohort_size // spec.participants
-    per_step = _batch_size(spec) * spec.cohort_size
+    per_epoch = held_samples(spec) * spec.cohort_size // spec.participants
+    per_step = average_batch(spec) * spec.cohort_size
     if spec.train.steps:
         yield "train.steps", spec.train.steps * per_step
     else:
@@ -101,7 +106,7 @@ def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
         yield "aggregator.epochs", spec.aggregator.epochs * spec.aggregator.samples
 
 
-def _held_samples(spec: Spec) -> int:
+def held_samples(spec: Spec) -> int:
     """About how many of the training split's samples the clients hold."""
     partition, samples = spec.partition, spec.dataset.sizes[0]
     if isinstance(partition, ByDomain):
@@ -111,9 +116,9 @@ def _held_samples(spec: Spec) -> int:
     return samples
 
 
-def _batch_size(spec: Spec) -> int:
+def average_batch(spec: Spec) -> int:
     """The batch of an average client, which cannot be larger than its data."""
-    return min(spec.train.batch_size, math.ceil(_held_samples(spec) / spec.partition.clients))
+    return min(spec.train.batch_size, math.ceil(held_samples(spec) / spec.partition.clients))
 
 
 def _built_in_options(component: Component) -> dict[str, int]:

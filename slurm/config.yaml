@@ -1,5 +1,5 @@
 # snakemake --profile slurm all
-# The account, partition and GPUs are in config/config.yaml; memory and time are in the preset.
+# The site's account, partition, GPUs and time limit go into config/config.yaml.
 executor: slurm
 jobs: 50
 retries: 2

@@ -1,7 +1,5 @@
 description: a short budget on embedded data, not the published protocol
 seeds: [0, 1]
-mem_mb: 2000
-runtime: 15
 runs_per_job: 80
 base:
   dataset: optdigits

@@ -1,7 +1,5 @@
 description: the real datasets on a reduced budget, not the published protocol
 seeds: [0, 1, 2]
-mem_mb: 3000
-runtime: 60
 base:
   train: {rounds: 25, epochs: 2}
 protocols:

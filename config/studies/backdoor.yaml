@@ -33,6 +33,8 @@ presets:
       beta: [0.5]
       aggregator: [mean, bulyan, trimmed-mean, foolsgold, dnc, fltrust, sageflow, rfa, rlr, crfl]
       attack: [none, backdoor, semantic-backdoor, dba]
+  rehearsal:
+    grid: {dataset: [usps], beta: [0.5], aggregator: [mean, rlr, crfl]}
 
 table:
   panels: [dataset, beta]

@@ -45,6 +45,14 @@ presets:
       attack: # LIE's own z is 0 for 2 attackers of 10
         [none, pair-flipping, symmetry-flipping, random-noise, {name: lie, z: 1.5}, fang, min-max,
          min-sum, ipm, sign-flipping, nan]
+  rehearsal:
+    grid:
+      dataset: [usps]
+      beta: [0.5]
+      ratio: [0.4]
+      aggregator:
+        [mean, median, trimmed-mean, multi-krum, bulyan, foolsgold, dnc,
+         {name: fltrust, proxy: svhn, epochs: 1}, {name: sageflow, proxy: svhn}, rfa]
 
 table:
   panels: [dataset, beta, metric]

@@ -15,6 +15,9 @@ presets:
     grid: {dataset: [optdigits], method: [fedavg, scaffold, fednova]}
   laptop:
     grid: {dataset: [usps]}
+  rehearsal:
+    base: {measure: {permutations: 1}}
+    grid: {method: [fedavg]}
 
 table:
   rows: [method]

@@ -22,6 +22,8 @@ presets:
           {devices: {name: unequal, synthetic: true}, train: {sample_rate: 0.625}}
   laptop:
     base: {model: {hidden: 128}, train: {rounds: 20, epochs: 1}}
+  rehearsal:
+    grid: {method: [fedavg]}
 
 table:
   rows: [method, round]

@@ -85,6 +85,21 @@ presets:
         Citeseer: {dataset: citeseer}
         Pubmed: {dataset: pubmed}
         MovieLens-100K: {dataset: movielens-100k}
+  rehearsal:
+    grid:
+      task:
+        FEMNIST, s = 0.2: {dataset: femnist, only: &one {method: [fedavg]}}
+        FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *one}
+        CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, independent: true}, only: *one}
+        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {independent: true}, only: *one}
+        CoLA: {dataset: cola, partition: {independent: true}, only: *one}
+        SST-2: {dataset: sst-2, partition: {independent: true}, only: *one}
+        Twitter: {dataset: twitter, only: *one}
+        Cora: {dataset: cora}
+        Citeseer: {dataset: citeseer, only: *one}
+        Pubmed: {dataset: pubmed, only: *one}
+        MovieLens-1M: {dataset: movielens-1m, only: *one}
+        MovieLens-10M: {dataset: movielens-10m, only: *one}
 
 table:
   panels: [task]

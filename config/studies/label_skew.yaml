@@ -17,6 +17,8 @@ presets:
       beta: [0.5, 0.1]
   laptop:
     grid: {dataset: [cifar-10, fashion-mnist], beta: [0.5, 0.1]}
+  rehearsal:
+    grid: {dataset: [mnist], beta: [0.5]}
 
 table:
   rows: [method]

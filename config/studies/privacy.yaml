@@ -30,6 +30,12 @@ presets:
         None: {}
         ε = 1,000, δ = 0.1: {privacy: {name: nbafl, epsilon: 1000, delta: 0.1}}
         ε = 100, δ = 0.01: {privacy: {name: nbafl, epsilon: 100}}
+  rehearsal:
+    grid:
+      method: [fedbn]
+      noise:
+        None: {}
+        ε = 1,000,000, δ = 0.01: {privacy: {name: nbafl, epsilon: 1.0e+6}}
 
 table:
   rows: [method, noise]

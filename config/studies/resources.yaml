@@ -27,6 +27,8 @@ presets:
       task:
         FEMNIST: {dataset: femnist, train: {sample_rate: 0.1, rounds: 30, epochs: 1}}
         CoLA: {dataset: cola, train: {rounds: 20, epochs: 1}}
+  rehearsal:
+    grid: {method: [fedavg]}
 
 table:
   rows: [method]

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 
 from fedcore.data import sources
 from fedcore.data.datasets import Dataset
@@ -23,6 +22,7 @@ from fedcore.data.partitions import Assignment
 from fedcore.data.prepared import Prepared, Stored, decoded, joined
 from fedcore.errors import UserError
 from fedcore.files import atomic, default_cache, digest, remembered, slug
+from fedcore.locks import locked
 
 if TYPE_CHECKING:
     from fedcore.spec import Spec
@@ -82,17 +82,27 @@ class Store:
 
     def prepare(self, dataset: Dataset) -> Prepared:
         path, stamp = self.prepared_path(dataset.key), self.local_stamp(dataset)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with locked(path.with_suffix(".lock")):
             for leftover in path.parent.glob(f".{path.name}.*.partial"):
                 leftover.unlink()
             about, arrays = _read(path)
-            # Without a local copy, downloaded arrays or those equal to upstream's save a download.
-            current = about.get("stamp") == stamp or not (stamp or about.get("difference"))
-            if not (current and about.get("version") == dataset.version):
+            if not _is_current(about, dataset, stamp):
                 about, arrays = self._made(dataset)
                 _write(path, about | {"stamp": stamp, "version": dataset.version}, arrays)
         return Prepared.of(about, arrays)
+
+    def prepared_fingerprint(self, dataset: Dataset) -> str | None:
+        """None unless the cache holds the arrays of the copy in use. It loads no array."""
+        about, _ = _read(self.prepared_path(dataset.key), with_arrays=False)
+        if about and _is_current(about, dataset, self.local_stamp(dataset)):
+            return about["fingerprint"]
+        return None
+
+    def is_at_hand(self, dataset: Dataset) -> bool:
+        """Whether its files need no download."""
+        if isinstance(dataset, OwnData):
+            return dataset.surveyed
+        return all(sources.find_local(each, self.data_dir) for each in (dataset, *dataset.needs))
 
     def partition(self, spec: Spec, data: Prepared) -> Assignment:
         path = self.partition_path(spec.partition_name)
@@ -162,11 +172,17 @@ def _write(path: Path, about: dict[str, Any], arrays: dict[str, Array]) -> None:
         np.savez(file, allow_pickle=False, about=json.dumps(about | {"format": FORMAT}), **arrays)
 
 
-def _read(path: Path) -> Stored:
+def _is_current(about: dict[str, Any], dataset: Dataset, stamp: str | None) -> bool:
+    # Without a local copy, downloaded arrays or those equal to upstream's save a download.
+    same_copy = about.get("stamp") == stamp or not (stamp or about.get("difference"))
+    return same_copy and about.get("version") == dataset.version
+
+
+def _read(path: Path, with_arrays: bool = True) -> Stored:
     """A cached file's content; nothing if it is absent or damaged, as it can be made again."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            arrays = dict(stored)
+            arrays = dict(stored) if with_arrays else {"about": stored["about"]}
         about = json.loads(str(arrays.pop("about")))
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return {}, {}

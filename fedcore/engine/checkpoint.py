@@ -9,19 +9,20 @@ import json
 import pickle
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from fedcore import result
 from fedcore.data.formats import Array
 from fedcore.engine.state import State, Vectors
 from fedcore.errors import UserError
 from fedcore.files import atomic, to_json
+from fedcore.locks import locked
 from fedcore.result import Result
 from fedcore.spec import Spec
 
@@ -39,14 +40,13 @@ History = list[dict[str, float]]
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other processes out of the folder. The lock ends with this process, however it ends."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise UserError(f"{folder}: another process is training here; wait for it") from None
-    except OSError as error:
-        raise UserError(f"{folder}: {error.strerror}; choose another folder") from None
-    with lock:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder / ".lock", wait=False))
+        except Timeout:
+            raise UserError(f"{folder}: another process is training here; wait for it") from None
+        except OSError as error:
+            raise UserError(f"{folder}: {error.strerror}; choose another folder") from None
         for leftover in folder.glob(".*.partial"):
             leftover.unlink()
         yield
@@ -114,10 +114,7 @@ class Checkpoints:
 
     def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
         content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
-        packed = io.BytesIO()  # torch would report a full disk as a fault of its own
-        torch.save(self._about | content, packed)
-        with atomic(self._path) as file:
-            file.write(packed.getbuffer())
+        _save(self._about | content, self._path)
 
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():
@@ -150,9 +147,29 @@ class Checkpoints:
 def final_models(folder: Path) -> list[Vectors]:
     try:
         stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
-        return [each["model"] for each in (stored, *stored.get("siblings", ()))]
+        models = [each["model"] for each in (stored, *stored.get("siblings", ()))]
     except _DAMAGE:
         raise UserError(f"{folder / FILE_NAME}: damaged; train this run anew") from None
+    if not len(models[0]["weights"]):
+        raise UserError(
+            f"{folder}: its model was not kept; train it again with `--forcerun "
+            f"{folder / result.FILE_NAME} --config keep_models=True`"
+        )
+    return models
+
+
+def drop_final_models(folder: Path) -> None:
+    """Leave a finished run's checkpoint with only what it takes to write the result again."""
+    stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
+    empty = {name: torch.empty(0) for name in stored["model"]}
+    _save(stored | {"model": empty, "siblings": []}, folder / FILE_NAME)
+
+
+def _save(content: dict[str, Any], path: Path) -> None:
+    packed = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.save(content, packed)
+    with atomic(path) as file:
+        file.write(packed.getbuffer())
 
 
 def _model(state: State) -> dict[str, Any]:

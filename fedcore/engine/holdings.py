@@ -1,5 +1,7 @@
 """Who holds which samples: the clients, the server and the scorer."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -98,11 +100,18 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         ]
 
     test, test_domains = _test_of(spec, data)
+    if most := spec.train.eval_samples:
+        test, test_domains = _sampled_test(test, test_domains, most, spec.seed)
+        validation, tests, target = (
+            _sampled(lists, most, spec.seed) for lists in (validation, tests, target)
+        )
     warnings = [
         f"The copy of {dataset.title} is not upstream's: {copy.difference}."
         for dataset, copy in zip(spec.datasets, copies, strict=True)
         if copy.difference
     ]
+    if most:
+        warnings.append(f"Scored on a sample of about {most}, not on the whole test set.")
     return Holdings(
         spec=spec,
         order=order,
@@ -164,6 +173,21 @@ def _spare(spec: Spec, train: Split, clients: list[Array], validation: list[Arra
     free = random.permutation(free)
     validating = np.isin(free, np.concatenate([held[:0], *validation]))
     return np.concatenate([free[~validating], free[validating], taken])
+
+
+def _sampled(lists: Sequence[Array], total: int, seed: int) -> list[Array]:
+    """An equal share of `total` from each list of rows, and at least one."""
+    random = stream(seed, "sampled for scoring")
+    return [np.sort(random.permutation(rows)[: math.ceil(total / len(lists))]) for rows in lists]
+
+
+def _sampled_test(
+    test: Split, domains: dict[str, Array], total: int, seed: int
+) -> tuple[Split, dict[str, Array]]:
+    groups = _sampled(list(domains.values()) or [np.arange(len(test.labels))], total, seed)
+    rows = np.concatenate(groups)
+    places = {name: np.flatnonzero(np.isin(rows, own)) for name, own in domains.items()}
+    return Split(test.inputs[rows], test.labels[rows]), places
 
 
 def _unlabelled(samples: Samples) -> Samples:

@@ -26,6 +26,8 @@ class Footprint(NamedTuple):
 
     weights: int
     outputs: int  # values that training holds for one sample, at least
+    flops: int = 0  # of one sample's forward pass; 0 stands for two for each weight
+    operations: int = 40  # of PyTorch, in one training step
 
 
 @dataclass(frozen=True)

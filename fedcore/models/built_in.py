@@ -82,6 +82,12 @@ class SimpleCnn(Model):
     name, title = "simple-cnn", "SimpleCNN"
     input_size, colour = 32, True
 
+    def footprint(self, shape: Shape, classes: int) -> Footprint:
+        first, second = 6 * (25 * 3 + 1), 16 * (25 * 6 + 1)
+        dense = _dense_weights(400, 120, 84, 84, 256, classes)
+        flops = 2 * (first * 28**2 + second * 10**2 + dense)
+        return Footprint(first + second + dense, 6 * 28**2 + 16 * 10**2, flops, operations=88)
+
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import SmallConvNet
 
@@ -104,7 +110,8 @@ class Cnn(Model):
         convolutions = first * (25 * colours + 3) + second * (25 * first + 3)
         dense = _dense_weights(second * (height // 4) * (width // 4), self.hidden, classes)
         maps = first * height * width + second * (height // 2) * (width // 2)
-        return Footprint(convolutions + dense, 2 * maps + self.hidden)
+        products = 25 * first * (colours + second // 4) * height * width + dense
+        return Footprint(convolutions + dense, 2 * maps + self.hidden, 2 * products, operations=45)
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import normalised_convnet
@@ -120,6 +127,8 @@ class ResNet18(Model):
     colour, normalisation = True, "batch"
     _body_weights: ClassVar[int] = 11_166_976  # between the first layer and the head
     _features: ClassVar[int] = 512
+    _flops_per_pixel: ClassVar[int] = 1_085_000  # of the first stage's maps
+    _operations: ClassVar[int] = 170
 
     # ATR-Bench's small stem is a 3×3 convolution without stride or pooling: 16 times the work.
     stem: Literal["small", "standard"] = "small"
@@ -134,7 +143,8 @@ class ResNet18(Model):
         first = 64 * (3 * kernel**2 + 2)
         weights = first + self._body_weights + _dense_weights(self._features, classes)
         # The first stage alone keeps eight maps of 64 channels.
-        return Footprint(weights, 8 * 64 * (shape[1] // stride) * (shape[2] // stride))
+        pixels = (shape[1] // stride) * (shape[2] // stride)
+        return Footprint(weights, 8 * 64 * pixels, self._flops_per_pixel * pixels, self._operations)
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import resnet
@@ -146,12 +156,14 @@ class ResNet18(Model):
 class ResNet34(ResNet18):
     name, title = "resnet-34", "ResNet-34"
     _body_weights = 21_275_136
+    _flops_per_pixel, _operations = 2_264_000, 300
 
 
 @dataclass(frozen=True)
 class ResNet50(ResNet18):
     name, title = "resnet-50", "ResNet-50"
     _body_weights, _features = 23_498_496, 2048
+    _flops_per_pixel, _operations = 2_535_000, 415
 
 
 @dataclass(frozen=True)
@@ -166,7 +178,10 @@ class Gin(Model):
 
     def footprint(self, shape: Shape, classes: int) -> Footprint:
         dense = _dense_weights(shape[0], self.hidden, self.hidden, self.hidden, classes)
-        return Footprint(dense + 4 * self.hidden, 5 * self.hidden)  # with two BatchNorm layers
+        weights = dense + 4 * self.hidden  # with two BatchNorm layers
+        # A node has few features that are not zero, and a step passes over the other nodes too.
+        flops = 4 * _dense_weights(50, self.hidden, self.hidden, self.hidden, classes)
+        return Footprint(weights, 5 * self.hidden, flops, operations=80)
 
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.graph import gin
@@ -184,7 +199,7 @@ class Factorisation(Model):
     rank: Count = 20
 
     def footprint(self, shape: Shape, classes: int) -> Footprint:
-        return Footprint(sum(shape) * self.rank, 2 * self.rank)
+        return Footprint(sum(shape) * self.rank, 2 * self.rank, flops=2 * self.rank)
 
     def learns_features(self) -> bool:
         return False

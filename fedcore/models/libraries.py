@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from fedcore.errors import UserError, suggest
-from fedcore.models.base import Model, Shape
+from fedcore.models.base import Footprint, Model, Shape
 from fedcore.options import Count, Repository
 
 if TYPE_CHECKING:
@@ -99,3 +99,10 @@ class BertTiny(HuggingFace):
     @property
     def full_title(self) -> str:
         return self.title
+
+    def footprint(self, shape: Shape, classes: int) -> Footprint | None:
+        if self.repository != BertTiny.repository:
+            return None
+        tokens = min(self.tokens, 40)  # a batch is as long as its longest sentence
+        # Nearly all weights are the vocabulary's; the two layers have 400,000.
+        return Footprint(4_385_920 + 129 * classes, 1500 * tokens, 800_000 * tokens, operations=306)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
+from pathlib import Path
 from typing import Any
 
 from fedcore.files import digest
-from fedcore.pipeline import paths
+from fedcore.pipeline import missing_data, paths
 from fedcore.pipeline.axes import label_of
 from fedcore.pipeline.study import Expanded
 
@@ -50,3 +51,15 @@ def as_built(study: str) -> Manifest:
         return json.loads(paths.collected(study).read_bytes())
     except (OSError, ValueError):
         return {}
+
+
+def after_downloads(path: Path) -> Manifest:
+    """A planned manifest, less the runs whose data turned out to be missing."""
+    manifest = json.loads(path.read_bytes())
+    manifest["without_data"] = without = {}
+    for run, listings in manifest.pop("waits_for", {}).items():
+        missing = missing_data.among(map(Path, listings))
+        if missing and not paths.result(run).exists():
+            without[run] = [each.title for each in missing]
+    manifest["runs"] = [run for run in manifest["runs"] if run not in without]
+    return manifest

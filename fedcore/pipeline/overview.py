@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fedcore.errors import UserError
 from fedcore.files import parse_yaml_value, read_yaml, reading_from
-from fedcore.pipeline import paths
+from fedcore.pipeline import missing_data, paths
+from fedcore.pipeline.budget import budget_lines
 from fedcore.pipeline.plan import Plan
 from fedcore.pipeline.states import STATES, state_of
 from fedcore.spec import Spec
@@ -25,6 +26,11 @@ def status_lines(plan: Plan) -> Iterator[str]:
         if files := dict.fromkeys(file for state, file in found.values() if state == wanted):
             yield f"\n{wanted}:"
             yield from (f"  {file}" for file in files)
+    waiting = [spec for run, spec in plan.runs.items() if run in plan.pending]
+    datasets = {each for spec in waiting for each in spec.datasets}
+    listings = [paths.source(part.key) for each in datasets for part in each.parts() or [each]]
+    listings += [paths.pretrained(s.model.pretrained) for s in waiting if s.model.pretrained]
+    yield from missing_data.advice_lines(listings)
 
 
 def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
@@ -64,6 +70,7 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
         )
     if len(seconds) < len(pending):
         yield "A run is probed only if its data is at hand, and as far as --probe-seconds reaches."
+    yield from budget_lines(plan)
 
 
 def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]:

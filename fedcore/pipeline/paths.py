@@ -6,6 +6,18 @@ from fedcore.result import FILE_NAME
 
 RESOURCES = Path("resources")
 RESULTS = Path("results")
+QUEUE_LOG = RESULTS / "logs" / "queue.log"
+MERGED = RESULTS / "report" / "merged.json"  # the studies that `results.csv` holds
+
+
+def source(dataset: str) -> Path:
+    """Lists the dataset's raw files, or says why they cannot be had."""
+    return RESOURCES / "sources" / f"{dataset}.txt"
+
+
+def checked(dataset: str, run: str) -> Path:
+    """Marks that the prepared dataset is the copy on which this finished run was trained."""
+    return RESOURCES / "checked" / dataset / f"{run}.ok"
 
 
 def pretrained(repository: str) -> Path:
@@ -36,11 +48,17 @@ def searched(search: str) -> Path:
 
 
 def batch(name: str) -> Path:
+    """A line of runs for each lane of a shared job."""
     return RESULTS / "batches" / f"{name}.txt"
 
 
-def manifest(study: str, digest: str) -> Path:
-    return RESULTS / "manifests" / f"{study}.{digest}.json"
+def request(rule: str, name: str) -> Path:
+    """What a cluster job asks for and runs, so that a config edit cannot change a queued job."""
+    return RESULTS / "jobs" / rule / f"{name}.json"
+
+
+def gpu_lock(index: int) -> Path:
+    return RESULTS / "locks" / f"gpu-{index}.lock"
 
 
 def collected(study: str) -> Path:
@@ -51,3 +69,8 @@ def collected(study: str) -> Path:
 def caption(output: str) -> Path:
     """Written with the table or figure, so that a report describes what was really built."""
     return RESULTS / "captions" / f"{output}.txt"
+
+
+def origin(output: str) -> Path:
+    """Says which preset and which narrowing made the table or figure."""
+    return RESULTS / "captions" / f"{output}.origin"

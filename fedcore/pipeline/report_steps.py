@@ -1,15 +1,16 @@
 """The commands that the workflow's report rules call. Each imports only what it needs."""
 
-import json
+import subprocess
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
-from filelock import FileLock
 
 from fedcore.data.store import Store
 from fedcore.files import to_json, write_text
-from fedcore.pipeline import paths
+from fedcore.locks import locked
+from fedcore.pipeline import manifests, origins, paths
 from fedcore.result import Result
 
 if TYPE_CHECKING:
@@ -33,6 +34,20 @@ def merge(out: Path, studies: list[str]) -> None:
     from fedcore.report.collected import merged
 
     write_text(out, escaping.csv(merged(studies)))
+    write_text(paths.MERGED, to_json(studies))
+    made_by = dict.fromkeys(manifests.as_built(study)["origin"] for study in studies)
+    origins.record(str(out), " and ".join(made_by))
+
+
+@app.command()
+def notebook(template: Path, results: Path, out: Path) -> None:
+    """Execute the summary notebook, and write it as a web page too."""
+    execute = ["papermill", template, out, "-k", "python3", "-p", "results", results]
+    convert = ["nbconvert", "--to", "html", "--template", "basic", "--no-input", out]
+    for command in ([*execute, "--no-progress-bar"], convert):
+        if status := subprocess.run([sys.executable, "-m", *map(str, command)]).returncode:
+            sys.exit(status)
+    origins.record(str(out.with_suffix(".html")), origins.of(str(results)))
 
 
 @app.command()
@@ -45,16 +60,16 @@ def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
 
     built = build_table(Collected.load(study))
     write_text(csv, render.csv(built))
-    _write_sheet(sheet_of(built), tex, markdown, html)
+    _write_sheet(sheet_of(built), built.origin, tex, markdown, html)
 
 
-def _write_sheet(sheet: "Sheet", tex: Path, markdown: Path, html: Path) -> None:
+def _write_sheet(sheet: "Sheet", origin: str, tex: Path, markdown: Path, html: Path) -> None:
     from fedcore.report import render
 
     write_text(tex, render.latex(sheet))
     write_text(markdown, render.markdown(sheet))
     write_text(html, render.html(sheet))
-    write_text(paths.caption(f"tables/{sheet.name}"), sheet.caption)
+    origins.record(f"tables/{sheet.name}", origin, sheet.caption)
 
 
 @app.command()
@@ -68,15 +83,16 @@ def ledger(
     from fedcore.reproduction.measured import is_whole, record
     from fedcore.reproduction.study import Reproduction
 
-    planned = json.loads(manifest.read_bytes())
+    planned = manifests.after_downloads(manifest)
     study, preset = Reproduction(Path(planned["file"])), planned["preset"]
     results = {run: Result.load(paths.result(run).parent) for run in planned["runs"]}
     whole = {run: result for run, result in results.items() if is_whole(result)}
-    with FileLock(paths.RESULTS / "measured.lock"):  # two studies may share the folder
+    with locked(paths.RESULTS / "measured.lock"):  # two studies may share the folder
         record(study, whole)
     built = Ledger.of(study)
     write_text(csv, ledger_csv(built))
-    _write_sheet(ledger_sheet(built, preset, len(results) - len(whole)), tex, markdown, html)
+    sheet = ledger_sheet(built, preset, len(results) - len(whole))
+    _write_sheet(sheet, "full-length runs", tex, markdown, html)
     write_text(paths.caption(f"figures/{figures[0].stem}"), draw_ledger(built, preset, figures))
     write_text(paths.collected(study.name), to_json(planned))
 
@@ -87,5 +103,6 @@ def figure(study: str, name: str, outputs: list[Path], data_dir: Path | None = N
     from fedcore.report.collected import Collected
     from fedcore.report.figures import draw
 
-    caption = draw(Collected.load(study), name, outputs, Store.open(paths.RESOURCES, data_dir))
-    write_text(paths.caption(f"figures/{outputs[0].stem}"), caption)
+    collected = Collected.load(study)
+    caption = draw(collected, name, outputs, Store.open(paths.RESOURCES, data_dir))
+    origins.record(f"figures/{outputs[0].stem}", collected.manifest["origin"], caption)

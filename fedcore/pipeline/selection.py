@@ -30,11 +30,6 @@ class Selection:
             found |= {(key, name) for name in names if own & {squash(name), *_canonical(key, name)}}
         return found
 
-    def in_words(self) -> str:
-        """For a caption, as a worst case or a rank over fewer runs means something else."""
-        named = "; ".join(", ".join(names) for names in self.wanted.values())
-        return f"Narrowed to {named}. " * bool(named)
-
     def admits(self, matches: set[tuple[str, str]]) -> bool:
         return {key for key, _ in matches} == set(self.wanted)
 

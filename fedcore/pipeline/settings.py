@@ -1,19 +1,38 @@
 """The workflow's config, and the preset that it names."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fedcore.errors import UserError, located, suggest
 from fedcore.files import read_yaml
-from fedcore.options import Count, Natural, Options, Seed, validate
+from fedcore.options import Count, Name, Natural, Options, Seed, validate
 
 _ONE_OR_MANY = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _COMMAS = BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)
 Seeds = Annotated[list[Seed], Field(min_length=1), _ONE_OR_MANY, _COMMAS]
 Names = Annotated[list[str], Field(min_length=1), _ONE_OR_MANY]
+SiteKey = Literal[
+    "slurm_account", "slurm_partition", "slurm_constraint", "slurm_qos", "slurm_extra"
+]
+
+
+def _shaped_like(pattern: str, example: str) -> AfterValidator:
+    """Snakemake's executor has the same rules, but applies them only as it submits each job."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"should look like {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+Gres = Annotated[str, _shaped_like(r"\w+(:[\w.]+)?(:\d+[TGM]?)?", "gpu:1 or gpu:a100:1")]
+GpuModel = Annotated[Name, _shaped_like(r"[\w.]+", "a100")]
 
 
 @dataclass(frozen=True)
@@ -38,6 +57,17 @@ class Settings(Options):
     gpus: Natural = 1
     slurm_account: str | int | None = None
     slurm_partition: str | int | None = None
+    slurm_gres: Gres | None = None
+    slurm_gpu_model: GpuModel | None = None
+    slurm_constraint: Name | None = None
+    slurm_qos: Name | None = None
+    slurm_extra: str | None = None
+    slurm_cpu_jobs: dict[SiteKey, Name | None] = field(default_factory=dict)
+    max_runtime: Count | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    runs_per_gpu: Annotated[Count, Field(le=64)] = 4
+    prepare_in_jobs: bool = True
+    keep_models: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +79,12 @@ class Budget(Options):
 @dataclass(frozen=True, kw_only=True)
 class Preset(Budget):
     description: str
-    mem_mb: Count  # for a training job's first attempt
-    runtime: Count  # minutes, likewise
-    runs_per_job: Count = 1
+    # These three take the place of what is otherwise worked out for each job.
+    mem_mb: Count | None = None  # for a run's first attempt
+    runtime: Count | None = None  # minutes, for a job's first attempt
+    runs_per_job: Count | None = None
+    override: dict[str, Any] = field(default_factory=dict)  # a spec fragment over every study's
+    like: str | None = None  # the preset whose part of a study applies where it has none for this
     # In place of `seeds` and `base`, for a study whose `base` names the protocol.
     protocols: dict[str, Budget] = field(default_factory=dict)
 

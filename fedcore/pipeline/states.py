@@ -3,10 +3,10 @@
 import time
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fedcore.errors import UserError
+from fedcore.locks import is_locked
 from fedcore.pipeline import paths
+from fedcore.pipeline.job_logs import INTERRUPTED
 from fedcore.result import Result
 from fedcore.spec import Spec
 
@@ -25,16 +25,21 @@ def state_of(spec: Spec) -> tuple[str, Path | None]:
     searching = spec.tune and not paths.searched(spec.search.name).exists()
     log = paths.log(spec.search.name, "tune") if searching else paths.log(spec.name)
     if log.exists():
-        try:
-            with FileLock(paths.busy(log), timeout=0):
-                starting = not log.stat().st_size and time.time() - log.stat().st_mtime < _START_UP
-                return "running" if starting else "failed", log
-        except Timeout:
+        if is_locked(paths.busy(log)):
             return "running", log
+        if not ended_badly(log):
+            return "waiting", None
+        starting = not log.stat().st_size and time.time() - log.stat().st_mtime < _START_UP
+        return "running" if starting else "failed", log
     earlier = [
         *(paths.log(each.key, rule) for each in spec.datasets for rule in ("download", "prepare")),
         paths.log(spec.partition_name, "partition"),
         paths.log(spec.model.pretrained or "none", "fetch"),
     ]
-    broken = (log for log in earlier if log.exists() and b"error" in log.read_bytes().lower())
+    broken = (log for log in earlier if log.exists() and b"error:" in log.read_bytes().lower())
     return next((("failed", log) for log in broken), ("waiting", None))
+
+
+def ended_badly(log: Path) -> bool:
+    """Whether an unfinished run was tried before, and not merely interrupted."""
+    return log.exists() and not log.read_bytes().rstrip().endswith(INTERRUPTED.encode())

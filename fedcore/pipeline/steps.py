@@ -1,26 +1,32 @@
-"""The commands that the workflow's data and training rules call: `fedcore step ...`."""
+"""The commands that the workflow's rules call, `fedcore step ...`, and those that handle data."""
 
 import json
-import sys
-import traceback
-from contextlib import redirect_stderr
 from pathlib import Path
 
 import typer
-from filelock import FileLock
 
 from fedcore.data.datasets import Dataset
 from fedcore.data.store import Store
-from fedcore.errors import UserError, in_words, located
+from fedcore.errors import UserError
 from fedcore.files import write_text
-from fedcore.pipeline import paths, report_steps
+from fedcore.pipeline import data_copies, missing_data, paths, report_steps, train_steps
+from fedcore.pipeline.job_logs import logged, say
+from fedcore.pipeline.train_steps import batch, planned_spec, train, tune
 from fedcore.plugin_loader import load
-from fedcore.progress import showing_progress
-from fedcore.running import Runner
-from fedcore.spec import Spec, load_spec
+from fedcore.result import Result
+
+__all__ = ["app", "batch", "train", "tune"]
 
 app = typer.Typer(help="The workflow's steps; Snakemake calls them.", no_args_is_help=True)
+app.add_typer(train_steps.app)
 app.add_typer(report_steps.app)
+
+
+@app.callback()
+def log_step(context: typer.Context) -> None:
+    # A run or a search writes its own first line, once it holds its lock.
+    if context.invoked_subcommand not in ("train", "tune", "gpus"):
+        context.with_resource(logged(f"the step {context.invoked_subcommand}"))
 
 
 def _store(data_dir: Path | None) -> Store:
@@ -34,17 +40,31 @@ def _dataset(given: str) -> Dataset:
     return Dataset.parse(described).settled(None)
 
 
+def _record_missing(listing: Path, title: str, error: UserError) -> None:
+    advice = str(error).removeprefix("dataset: ").removeprefix("model: ")
+    say(advice)
+    missing_data.record(listing, missing_data.Missing(title, advice))
+
+
 @app.command()
 def download(dataset: str, listing: Path, data_dir: Path | None = None) -> None:
-    """Find or fetch a dataset's files, and list them."""
-    files = _store(data_dir).raw_files(_dataset(dataset))
-    write_text(listing, "".join(f"{path}\n" for path in files))
+    """Find or fetch a dataset's files, and list them or say why they cannot be had."""
+    wanted = _dataset(dataset)
+    try:
+        files = _store(data_dir).raw_files(wanted)
+    except UserError as error:
+        _record_missing(listing, wanted.full_title, error)
+    else:
+        write_text(listing, "".join(f"{path}\n" for path in files))
 
 
 @app.command()
 def fetch(repository: str, listing: Path, data_dir: Path | None = None) -> None:
-    """Find or fetch a pretrained model, and name its folder."""
-    write_text(listing, f"{_store(data_dir).pretrained(repository)}\n")
+    """Find or fetch a pretrained model, and name its folder or say why it cannot be had."""
+    try:
+        write_text(listing, f"{_store(data_dir).pretrained(repository)}\n")
+    except UserError as error:
+        _record_missing(listing, repository, error)
 
 
 @app.command()
@@ -54,69 +74,16 @@ def prepare(dataset: str, data_dir: Path | None = None) -> None:
 
 
 @app.command()
+def compare(dataset: str, run: str, data_dir: Path | None = None) -> None:
+    """Fail unless the prepared dataset is the copy on which this finished run was trained."""
+    wanted, store = _dataset(dataset), _store(data_dir)
+    fingerprint = data_copies.current_fingerprint(wanted, store)
+    load((result := Result.load(paths.result(run).parent)).spec.get("plugins"))
+    data_copies.require_copy(result, wanted, fingerprint, store)
+
+
+@app.command()
 def partition(run: str, data_dir: Path | None = None) -> None:
     """Deal a run's training set out to its clients."""
-    spec, store = _planned(run), _store(data_dir)
+    spec, store = planned_spec(run), _store(data_dir)
     store.partition(spec, store.prepare(spec.dataset))
-
-
-@app.command()
-def tune(run: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
-    """Search for a cell's settings, or go on with the search."""
-    done = paths.searched(run)
-    with FileLock(paths.busy(paths.log(run, "tune"))):
-        winner = _runner(engine, threads, data_dir).tuned(_planned(run), done.with_suffix(""))
-    write_text(done, f"{winner.note}\n")
-
-
-@app.command()
-def train(run: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
-    """Train one run, or resume it."""
-    _train(run, _runner(engine, threads, data_dir))
-
-
-@app.command()
-def batch(name: str, engine: str, threads: int = 1, data_dir: Path | None = None) -> None:
-    """Train several runs in one process. One that fails does not stop the others."""
-    failed = []
-    # A run that killed the process before goes last, or it would keep the rest from starting.
-    for run in sorted(
-        paths.batch(name).read_text().split(), key=lambda run: paths.log(run).exists()
-    ):
-        paths.log(run).parent.mkdir(parents=True, exist_ok=True)
-        with paths.log(run).open("w", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
-            try:
-                _train(run, _runner(engine, threads, data_dir))
-            except Exception as error:
-                told = _told(error)
-                print(told, file=log)
-                failed.append(f"{paths.log(run)}: {told.strip().splitlines()[-1]}")
-    if failed:
-        sys.exit("\n".join(failed))
-
-
-def _told(error: Exception) -> str:
-    if isinstance(error, UserError | OSError):
-        return f"error: {in_words(error) if isinstance(error, OSError) else error}"
-    return traceback.format_exc()
-
-
-def _runner(engine: str, threads: int, data_dir: Path | None) -> Runner:
-    return Runner(_store(data_dir), threads=threads, **json.loads(engine))
-
-
-def _planned(run: str) -> Spec:
-    spec = load_spec(paths.spec(run))
-    if spec.name != run:
-        raise UserError(f"{run}: its plugin or data has changed since it was planned; start again")
-    return spec
-
-
-def _train(run: str, runner: Runner) -> None:
-    with FileLock(paths.busy(paths.log(run))):
-        spec = _planned(run)
-        search = paths.searched(spec.search.name).with_suffix("") if spec.tune else None
-        with located(paths.spec(run)), showing_progress(run, spec.train.rounds) as show:
-            result = runner.run(spec, paths.result(run).parent, show, search)
-    notes = (f"note: {warning}" for warning in result.provenance["warnings"])
-    print(*notes, f"{result.status} after {len(result.history)} rounds", sep="\n", file=sys.stderr)

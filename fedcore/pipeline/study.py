@@ -75,7 +75,7 @@ def expand(
     """Every cell of the study's grid under a preset. Any mistake in the file is raised here."""
     study = _load(path)
     with located(path), reading_from(path.parent):
-        narrowed = study.presets.get(preset_name, Runs())
+        narrowed = study.presets.get(preset_name) or study.presets.get(preset.like or "", Runs())
         own = overlay({"plugins": study.plugins, "tune": study.tune}, study.base, narrowed.base)
         load(own.get("plugins"))
         budget = preset.protocols.get(str(own.get("protocol")).lower(), preset)
@@ -100,7 +100,11 @@ def expand(
             for axis, values in labelled.items()
         }
         shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
-        specs = {tuple(at.values()): spec for at, spec, found in places if selection.admits(found)}
+        specs = {
+            tuple(at.values()): overlay(spec, preset.override)
+            for at, spec, found in places
+            if selection.admits(found)
+        }
         cells = []
         for labels, seed in itertools.product(
             itertools.product(*axes.values()), seeds if specs else ()

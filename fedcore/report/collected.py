@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedcore.data.datasets import Dataset
-from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
-from fedcore.errors import UserError
 from fedcore.evaluation.metrics import LEAVE_ONE_OUT, stored_as
 from fedcore.files import to_json, write_text
-from fedcore.pipeline import paths
+from fedcore.pipeline import manifests, paths
+from fedcore.pipeline.data_copies import require_one_copy
 from fedcore.plugin_loader import load
 from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
 from fedcore.result import Result
@@ -25,9 +23,10 @@ from fedcore.result import Result
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
 _TEXTS = (
     *("study", "run", "dataset", "model", "method"),
-    *("aggregator", "attack", "domain", "held_out"),
+    *("aggregator", "attack", "domain", "held_out", "narrowed_to"),
 )
 _AS_WRITTEN = {"dtype": dict.fromkeys(_TEXTS, str), "keep_default_na": False, "na_values": [""]}
+WORST_FIRST = ("diverged", "failed", "no data", "missing", "completed", "not applicable")
 _HEADLINE = ("accuracy", "weighted-accuracy")
 
 
@@ -40,11 +39,13 @@ class Collected:
 
     @classmethod
     def gather(cls, manifest_file: Path, store: Store) -> Collected:
-        manifest = json.loads(manifest_file.read_bytes())
+        manifest = manifests.after_downloads(manifest_file)
         load(manifest["plugins"])
         results = {run: Result.load(paths.result(run).parent) for run in manifest["runs"]}
-        _require_one_copy(list(results.values()), store)
+        require_one_copy(list(results.values()), store)
         manifest["notes"] = {run: each.provenance["warnings"] for run, each in results.items()}
+        for run, titles in manifest["without_data"].items():
+            manifest["notes"][run] = [f"Not run, for lack of {' and '.join(titles)}."]
         manifest["setting"] = _setting(list(results.values()), manifest["datasets"])
         metrics = metrics_frame(results.values())
         cleans = {
@@ -52,6 +53,7 @@ class Collected:
         }
         metrics = pd.concat([metrics, _declines(metrics, cleans)], ignore_index=True)
         metrics.insert(0, "preset", manifest["preset"])
+        metrics["narrowed_to"] = manifest["narrowed"]
         metrics.insert(0, "study", manifest["study"])
         return cls(
             manifest, metrics, history_frame(results.values()), clients_frame(results.values())
@@ -87,6 +89,7 @@ class Collected:
         measured = self.metrics[within & (self.metrics["metric"] == stored_as(metric))]
         status = dict(zip(self.metrics["run"], self.metrics["status"], strict=True))
         status |= dict.fromkeys(self.manifest["failed"], "failed")
+        status |= dict.fromkeys(self.manifest["without_data"], "no data")
         value = dict(zip(measured["run"], measured["value"], strict=True))
         rows = []
         for cell in self.manifest["cells"]:
@@ -101,9 +104,7 @@ class Collected:
             if not runs or (states == {"completed"} and math.isnan(sum(found))):
                 state = "not applicable"
             else:
-                state = next(
-                    s for s in ("diverged", "failed", "missing", "completed") if s in states
-                )
+                state = next(s for s in WORST_FIRST if s in states)
             rows.append(
                 cell["at"]
                 | {"runs": runs, "status": state, "value": sum(found) / len(found)}
@@ -118,9 +119,13 @@ class Collected:
         """The sentences that end every caption: the setting, the preset and the seeds."""
         manifest, seeds = self.manifest, self.manifest["seeds"]
         setting = list(dict.fromkeys([*fixed, *manifest["setting"]]))
+        missing = sorted(
+            {title for titles in manifest["without_data"].values() for title in titles}
+        )
         return (
             (f"Setting: {', '.join(setting)}. " if setting else "")
-            + manifest["narrowed"]
+            + (f"Missing data: {', '.join(missing)}. " if missing else "")
+            + (f"Narrowed to {manifest['narrowed']}. " if manifest["narrowed"] else "")
             + f"Preset {manifest['preset']}: {manifest['preset_description']}. "
             + f"{'Seeds' if len(seeds) > 1 else 'Seed'} {', '.join(map(str, seeds))}."
         )
@@ -168,26 +173,3 @@ def _setting(results: list[Result], datasets: dict[str, str]) -> list[str]:
 
     each = list(map(facts, results))
     return [column[0] for column in zip(*each, strict=True) if len(set(column)) == 1 and column[0]]
-
-
-def _require_one_copy(results: list[Result], store: Store) -> None:
-    """Results count only if they were trained on the copy of the data that is in use now."""
-    expected: dict[Dataset, str] = {}
-    for result in results:
-        named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
-        fingerprints = result.provenance["data_fingerprint"].split("+")
-        datasets = map(Dataset.parse, named)
-        for dataset, found in zip(
-            datasets, fingerprints, strict=False
-        ):  # a device trace may follow
-            if isinstance(dataset, OwnData) and dataset.surveyed:
-                continue  # the run's name covers its content
-            if (dataset := dataset.settled(None)) not in expected:
-                at_hand = store.local_stamp(dataset)
-                expected[dataset] = store.prepare(dataset).fingerprint if at_hand else found
-            if found != expected[dataset]:
-                runs = paths.result(result.spec["dataset"]["name"] + "_*").parent
-                raise UserError(
-                    f"{paths.result(result.name)}: was trained on another copy of {dataset.name}; "
-                    f"restore that copy, or move {runs} away to train on this one"
-                )

@@ -107,7 +107,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
     if layout["kind"] in DATA_KINDS:
         fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
-    figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['preset']])})")
+    figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['origin']])})")
     save(figure, outputs)
     return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
 

@@ -43,7 +43,7 @@ class Sheet(NamedTuple):
 def sheet_of(table: Table | Sheet) -> Sheet:
     if isinstance(table, Sheet):
         return table
-    reminder = f"Preset {table.preset}."
+    reminder = f"Preset {table.origin}."
     return Sheet(table.name, table.row_title, table.caption, reminder, partial(printed, table))
 
 
@@ -84,7 +84,7 @@ def _comparison(table: Table, panel: Panel, heading: str, style: Style) -> Print
         f"Each row less {table.baseline}, paired by seed, with its {CONFIDENCE:.0%} confidence "
         "interval (Student's t, not corrected for the number of cells); one seed gives none. "
         "A rank is within its block, 1 being best, and averaged over the columns. "
-        f"Preset {table.preset}."
+        f"Preset {table.origin}."
     )
     columns = [*panel.columns, *((*blanks, title) for title in titles)]
     return Printed(

@@ -154,6 +154,7 @@ def csv(table: Table) -> str:
                 {axis: values[label] for (axis, values), label in labels}
                 | {"mean": entry.mean, "sd": entry.sd, "seeds": entry.seeds, "status": entry.status}
                 | {"preset": table.preset, "note": " ".join(entry.notes)}
+                | {"narrowed_to": table.narrowed}
             )
             if table.baseline:
                 mean, pairs, ends = entry.difference or (None, None, None)

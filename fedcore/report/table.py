@@ -8,14 +8,22 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
-from fedcore.report.collected import Collected
+from fedcore.pipeline.origins import origin_in_words
+from fedcore.report.collected import WORST_FIRST, Collected
 from fedcore.report.comparison import Difference, average_ranks, paired
 
 WORST = "Worst case"
-MARKS = {"diverged": "div.", "failed": "failed", "missing": "–", "not applicable": "n/a"}
+MARKS = {
+    "diverged": "div.",
+    "failed": "failed",
+    "no data": "no data",
+    "missing": "–",
+    "not applicable": "n/a",
+}
 _LEGEND = {
     "diverged": "div.: training diverged (in brackets, in how many of the seeds).",
     "failed": "failed: its jobs ended in an error; `fedcore status` names their logs.",
+    "no data": "no data: a dataset could not be had; `fedcore status` says how to get it.",
     "missing": "–: not run yet.",
     "not applicable": "n/a: not applicable.",
 }
@@ -73,6 +81,11 @@ class Table:
     row_title: str
     panels: list[Panel]
     baseline: str | None = None
+    narrowed: str = ""
+
+    @property
+    def origin(self) -> str:
+        return origin_in_words(self.preset, self.narrowed)
 
 
 def build_table(study: Collected) -> Table:
@@ -122,6 +135,7 @@ def build_table(study: Collected) -> Table:
         row_title,
         panels,
         baseline,
+        manifest["narrowed"],
     )
 
 
@@ -169,10 +183,9 @@ def _worst_cases(
         group = rivals.setdefault((*at[:place], WORST, *at[place + 1 :]), [])
         if values[at[place]].split()[0] != "none" or len(values) == 1:
             group.append(entry)
-    order = ("diverged", "failed", "missing", "completed", "not applicable")
 
     def badness(entry: Entry) -> tuple[int, float]:
-        return order.index(entry.status), 0 if entry.mean is None else entry.merit()
+        return WORST_FIRST.index(entry.status), 0 if entry.mean is None else entry.merit()
 
     return {at: min(group, key=badness) for at, group in rivals.items()}
 

@@ -1,35 +1,60 @@
+import functools
+import os
 import re
-import shlex
 import sys
 from pathlib import Path
 
+from snakemake.io import IOFile
+
 import fedcore
-from fedcore.pipeline import paths
+from fedcore.pipeline import hooks, manifests, origins, paths, slurm
+from fedcore.pipeline.call import Call
+from fedcore.pipeline.estimates import prepared_mb
+from fedcore.pipeline.inputs import Inputs
 from fedcore.pipeline.plan import Plan
+from fedcore.pipeline.schedule import (
+    LARGE_TO_PARTITION_MB,
+    LARGE_TO_PREPARE_MB,
+    Request,
+    Schedule,
+    data_option,
+    described,
+)
 
 ROOT = Path(workflow.basedir)
-REPORTING = "--report-after-run" not in sys.argv and any(
-    argument.split("=")[0] in ("--report", "--reporter") for argument in sys.argv
-)
-PLAN = Plan.or_exit(config, ROOT / "config", whole=workflow.is_main_process)
-if workflow.is_main_process and not REPORTING:
-    PLAN.write()
+# Snakemake reads this file again inside each cluster job, which needs no plan.
+IN_JOB = not workflow.is_main_process
+FLAGS = {argument.split("=")[0] for argument in sys.argv}
+REPORTING = bool(FLAGS & {"--report", "--reporter"}) and "--report-after-run" not in FLAGS
+DELETING = "--delete-all-output" in FLAGS
+PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB)
 
-PYTHON = shlex.quote(sys.executable)
-FEDCORE = f"{PYTHON} -m fedcore"
-DATA = f"--data-dir {shlex.quote(str(PLAN.store.data_dir))}" if PLAN.store.data_dir else ""
-ENGINE = shlex.quote(PLAN.engine)
+ENVIRONMENT = str(ROOT / "envs/workflow.yaml")
+os.environ.update(FEDCORE_PROJECT=str(ROOT))  # for the paths in that file
+IN_CONDA = any(way.name == "CONDA" for way in workflow.deployment_settings.deployment_method)
+PYTHON = "python" if IN_CONDA else sys.executable
+STEP = [PYTHON, "-m", "fedcore", "step"]
+DATA = data_option(PLAN)
 PACKAGE = Path(fedcore.__file__).parent
 # Inputs of the tables and figures, so that an edit to their code redraws them.
 REPORT_CODE = [
     *sorted((PACKAGE / "report").glob("*.py")),
     PACKAGE / "evaluation" / "metrics.py",
 ]
-SUMMARY = ["results/results.csv", "results/report/summary.html"] if PLAN.studies else []
+SUMMARY_PAGE = "results/report/summary.html"
+SUMMARY = ["results/results.csv", SUMMARY_PAGE] if PLAN.studies else []
 
 
 def one_of(names):
     return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def large(datasets, megabytes):
+    """A pattern for the names whose dataset is no work for a login node."""
+    if IN_JOB:
+        return ".+"
+    in_jobs = datasets.items() if PLAN.settings.prepare_in_jobs else ()
+    return one_of(name for name, dataset in in_jobs if prepared_mb(dataset) > megabytes)
 
 
 wildcard_constraints:
@@ -39,6 +64,58 @@ wildcard_constraints:
     run=r"[\w-]+",
     search=r"[\w-]+",
     batch=r"\w+",
+
+
+@functools.cache
+def schedule():
+    """It is made when a rule first asks, as Snakemake knows its own options only by then."""
+    made = Schedule(PLAN, Call.of(workflow, DELETING))
+    if made.machine.gpus and not made.machine.cluster and "gpu" not in workflow.global_resources:
+        workflow.register_resource("gpu", made.machine.gpus)
+    return made
+
+
+@functools.cache
+def inputs():
+    made = Inputs(schedule(), workflow.snakemake_tmp_dir, wait_for)
+    if schedule().call.executing:
+        PLAN.write()
+        made.forget_stale_data()
+    return made
+
+
+def wait_for(download):
+    getattr(checkpoints, download.rule).get(**dict(download.wildcards))
+
+
+def planned(files):
+    """The inputs of a rule that may be a cluster job. Such a job is told them by Snakemake."""
+    return lambda wildcards: [] if IN_JOB else files(inputs(), *wildcards)
+
+
+def request(step, wildcards):
+    return (Request.load if IN_JOB else schedule().request)(step, *wildcards)
+
+
+def command_of(step):
+    return lambda wildcards: [*STEP, *request(step, wildcards).arguments]
+
+
+def threads_of(step):
+    return lambda wildcards: request(step, wildcards).threads
+
+
+def resources_of(step):
+    def resource(name):
+        return lambda wildcards, attempt: request(step, wildcards).resource(name, attempt)
+
+    names = ["mem_mb", "runtime", *sorted(slurm.resource_names(PLAN.settings))]
+    return {name: resource(name) for name in names}
+
+
+def when_deleting(*files):
+    """Outputs that stay undeclared otherwise, as Snakemake would delete them before a retry."""
+    return files if DELETING else ()
 
 
 def built(files):
@@ -63,8 +140,31 @@ def targets():
     return [*tables_and_figures(), *ledgers, *built(SUMMARY)]
 
 
-def results_for(study):
-    return (PLAN.built_inputs if REPORTING else PLAN.study_inputs)(study)
+def outputs_with_origin():
+    """The ledger is not among them, as it shows the same under every preset."""
+    tables = [f"tables/{name}" for name in PLAN.studies if whole("table", study=name)]
+    figures = [f"figures/{name}" for name in PLAN.figures if whole("figure", figure=name)]
+    return [*tables, *figures, *built(SUMMARY)]
+
+
+def unless_reporting(files):
+    return lambda wildcards: [] if REPORTING else files(inputs(), *wildcards)
+
+
+def results_of(wildcards):
+    """A report takes the results behind the table as it was built, for the times of their jobs."""
+    if not REPORTING:
+        return inputs().results(*wildcards)
+    results = map(paths.result, manifests.as_built(*wildcards).get("runs", []))
+    return [path for path in results if path.exists() and was_a_job(path)]
+
+
+def was_a_job(path):
+    return bool(workflow.persistence.metadata(IOFile(str(path), rule=rules.train.rule)))
+
+
+def as_rst(text):
+    return re.sub(r"([\\*`_|])", r"\\\1", text)
 
 
 def caption_of(pattern):
@@ -72,22 +172,28 @@ def caption_of(pattern):
 
     def read(wildcards):
         path = paths.caption(pattern.format(**wildcards))
-        text = path.read_text(encoding="utf-8") if REPORTING and path.exists() else ""
-        return re.sub(r"([\\*`_|])", r"\\\1", text)
+        return as_rst(path.read_text(encoding="utf-8")) if REPORTING and path.exists() else ""
 
     return read
 
 
-def growing(first):
-    """A resource that doubles with each retry."""
-    return lambda wildcards, attempt: first * 2 ** (attempt - 1)
+def shown(path, category, name, output, caption="caption"):
+    """A file for the report, under the preset that made `output`."""
+
+    def labels(wildcards):
+        own = {"name": name.format(**wildcards), "format": Path(path).suffix[1:]}
+        return own | {"preset": origins.of(output.format(**wildcards))}
+
+    return report(path, caption=f"../report/{caption}.rst", category=category, labels=labels)
 
 
-TRAINING_RESOURCES = {
-    "mem_mb": growing(PLAN.preset.mem_mb),
-    "runtime": growing(PLAN.preset.runtime),
-    "gpu": PLAN.settings.gpus or None,
-    "slurm_account": PLAN.settings.slurm_account,
-    "slurm_partition": PLAN.settings.slurm_partition,
-}
-TRAINING_RESOURCES = {key: value for key, value in TRAINING_RESOURCES.items() if value is not None}
+def in_ledger(path, name, caption="caption"):
+    return shown(path, "Reproduction", name, "tables/{ledger}", caption)
+
+
+def announce_origins():
+    """The report's first page reads them from the config."""
+    lines = origins.report_lines(outputs_with_origin())
+    config["origins"] = list(map(as_rst, lines))
+    if len(lines) > 1:
+        print("warning:", *lines, sep="\n  ", file=sys.stderr)

@@ -1,57 +1,113 @@
-# These rules run where Snakemake does, as compute nodes often have no internet.
+# Downloads run where Snakemake does, as compute nodes often have no internet. They are checkpoints,
+# because the runs of a dataset that cannot be had are left out.
 
 
 rule data:
     input:
-        lambda wildcards: PLAN.offline_inputs(),
+        planned(Inputs.downloads),
+        planned(Inputs.offline),
     localrule: True
 
 
-rule download:
+checkpoint download:
     output:
         "resources/sources/{dataset}.txt",
     log:
         "results/logs/download/{dataset}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
-        dataset=lambda wildcards: PLAN.described(wildcards.dataset),
+        step=STEP,
+        dataset=lambda wildcards: described(PLAN.datasets[wildcards.dataset]),
+        data=DATA,
     shell:
-        "{FEDCORE} step download {params.dataset:q} {output:q} {DATA} 2> {log:q}"
+        "{params.step:q} download {params.dataset:q} {output:q} {params.data:q} 2> {log:q}"
 
 
-rule fetch:
+checkpoint fetch:
     output:
         "resources/sources/models/{repository}.path",
     log:
         "results/logs/fetch/{repository}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        step=STEP,
+        data=DATA,
     shell:
-        "{FEDCORE} step fetch {wildcards.repository:q} {output:q} {DATA} 2> {log:q}"
+        "{params.step:q} fetch {wildcards.repository:q} {output:q} {params.data:q} 2> {log:q}"
 
 
-rule prepare:
+rule prepare_large:
     input:
-        lambda wildcards: PLAN.preparing_inputs(wildcards.dataset),
+        planned(Inputs.preparing),
     output:
         "resources/prepared/{dataset}.npz",
     log:
         "results/logs/prepare/{dataset}.log",
-    localrule: True
+    wildcard_constraints:
+        dataset=large(PLAN.datasets, LARGE_TO_PREPARE_MB),
+    conda:
+        ENVIRONMENT
+    resources:
+        **resources_of("prepare"),
     params:
-        dataset=lambda wildcards: PLAN.described(wildcards.dataset),
+        command=command_of("prepare"),
     shell:
-        "{FEDCORE} step prepare {params.dataset:q} {DATA} 2> {log:q}"
+        "{params.command:q} 2> {log:q}"
 
 
-rule partition:
+use rule prepare_large as prepare with:
+    wildcard_constraints:
+        dataset=".+",
+    localrule: True
+
+
+rule partition_large:
     input:
-        lambda wildcards: PLAN.store.prepared_path(PLAN.partitions[wildcards.name].dataset.key),
+        planned(Inputs.partitioning),
     output:
         "resources/partitions/{name}.npz",
     log:
         "results/logs/partition/{name}.log",
-    localrule: True
+    wildcard_constraints:
+        name=large({k: spec.dataset for k, spec in PLAN.partitions.items()}, LARGE_TO_PARTITION_MB),
+    conda:
+        ENVIRONMENT
+    resources:
+        **resources_of("partition"),
     params:
-        run=lambda wildcards: PLAN.partitions[wildcards.name].name,
+        command=command_of("partition"),
     shell:
-        "{FEDCORE} step partition {params.run:q} {DATA} 2> {log:q}"
+        "{params.command:q} 2> {log:q}"
+
+
+use rule partition_large as partition with:
+    wildcard_constraints:
+        name=".+",
+    localrule: True
+
+
+ruleorder: prepare_large > prepare
+ruleorder: partition_large > partition
+
+
+# It stops the training on another copy of a dataset than the one that finished runs have used.
+rule compare:
+    input:
+        "resources/prepared/{dataset}.npz",
+    output:
+        touch("resources/checked/{dataset}/{run}.ok"),
+    log:
+        "results/logs/compare/{dataset}/{run}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        step=STEP,
+        dataset=lambda wildcards: described(PLAN.datasets[wildcards.dataset]),
+        data=DATA,
+    shell:
+        "{params.step:q} compare {params.dataset:q} {wildcards.run} {params.data:q} 2> {log:q}"

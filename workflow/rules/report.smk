@@ -1,14 +1,11 @@
 report: "../report/workflow.rst"
 
 
-def shown(path, category, name, caption="caption"):
-    labels = {"name": name, "format": Path(path).suffix[1:]}
-    return report(path, caption=f"../report/{caption}.rst", category=category, labels=labels)
-
-
 rule collect:
     input:
-        lambda wildcards: results_for(wildcards.study),
+        unless_reporting(Inputs.changed_manifest),
+        unless_reporting(Inputs.downloads),
+        results_of,
         REPORT_CODE,
     output:
         manifest="results/tidy/{study}.json",
@@ -18,29 +15,32 @@ rule collect:
     log:
         "results/logs/collect/{study}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
-        manifest=lambda wildcards: PLAN.manifest(wildcards.study),
+        step=STEP,
+        manifest=unless_reporting(lambda inputs, study: str(inputs.manifest(study))),
+        data=DATA,
     shell:
-        "{FEDCORE} step collect {params.manifest:q} {DATA} 2> {log:q}"
+        "{params.step:q} collect {params.manifest:q} {params.data:q} 2> {log:q}"
 
 
 rule merge:
     input:
+        unless_reporting(Inputs.changed_studies),
         built(expand(rules.collect.output.metrics, study=PLAN.studies)),
     output:
-        report(
-            "results/results.csv",
-            caption="../report/results.rst",
-            category="Summary",
-            labels={"name": "all results", "format": "csv"},
-        ),
+        shown("results/results.csv", "Summary", "all results", "results/results.csv", "results"),
     log:
         "results/logs/merge.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
+        step=STEP,
         studies=list(PLAN.studies),
     shell:
-        "{FEDCORE} step merge {output:q} {params.studies:q} 2> {log:q}"
+        "{params.step:q} merge {output:q} {params.studies:q} 2> {log:q}"
 
 
 rule table:
@@ -48,60 +48,72 @@ rule table:
         rules.collect.output,
         REPORT_CODE,
     output:
-        shown("tables/{study}.tex", "Tables", "{study}"),
-        shown("tables/{study}.md", "Tables", "{study}"),
-        shown("tables/{study}.csv", "Tables", "{study}"),
-        shown("results/report/tables/{study}.html", "Tables", "{study}"),
+        shown("tables/{study}.tex", "Tables", "{study}", "tables/{study}"),
+        shown("tables/{study}.md", "Tables", "{study}", "tables/{study}"),
+        shown("tables/{study}.csv", "Tables", "{study}", "tables/{study}"),
+        shown("results/report/tables/{study}.html", "Tables", "{study}", "tables/{study}"),
     log:
         "results/logs/table/{study}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
+        step=STEP,
         caption=caption_of("tables/{study}"),
     shell:
-        "{FEDCORE} step table {wildcards.study:q} {output:q} 2> {log:q}"
+        "{params.step:q} table {wildcards.study:q} {output:q} 2> {log:q}"
 
 
 rule figure:
     input:
         lambda wildcards: expand(rules.collect.output, study=PLAN.figures[wildcards.figure][0]),
-        lambda wildcards: [] if REPORTING else PLAN.figure_inputs(wildcards.figure),
+        unless_reporting(Inputs.figure_data),
         REPORT_CODE,
     output:
-        shown("figures/{figure}.png", "Figures", "{figure}"),
-        shown("figures/{figure}.pdf", "Figures", "{figure}"),
+        shown("figures/{figure}.png", "Figures", "{figure}", "figures/{figure}"),
+        shown("figures/{figure}.pdf", "Figures", "{figure}", "figures/{figure}"),
     log:
         "results/logs/figure/{figure}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
+        step=STEP,
         study_and_name=lambda wildcards: list(PLAN.figures[wildcards.figure]),
         caption=caption_of("figures/{figure}"),
+        data=DATA,
     shell:
-        "{FEDCORE} step figure {params.study_and_name:q} {output:q} {DATA} 2> {log:q}"
+        "{params.step:q} figure {params.study_and_name:q} {output:q} {params.data:q} 2> {log:q}"
 
 
 # It also adds rows to reports/measured/, which Snakemake would delete if they were its output.
 rule ledger:
     input:
-        lambda wildcards: results_for(wildcards.ledger),
+        unless_reporting(Inputs.changed_manifest),
+        unless_reporting(Inputs.downloads),
+        results_of,
         lambda wildcards: PLAN.ledgers[wildcards.ledger].inputs,
         REPORT_CODE,
         sorted((PACKAGE / "reproduction").glob("*.py")),
     output:
-        shown("tables/{ledger}.tex", "Reproduction", "ledger"),
-        shown("tables/{ledger}.md", "Reproduction", "ledger"),
-        shown("tables/{ledger}.csv", "Reproduction", "ledger"),
-        shown("results/report/tables/{ledger}.html", "Reproduction", "ledger"),
-        shown("figures/{ledger}_scatter.png", "Reproduction", "scatter", "scatter"),
-        shown("figures/{ledger}_scatter.pdf", "Reproduction", "scatter", "scatter"),
+        in_ledger("tables/{ledger}.tex", "ledger"),
+        in_ledger("tables/{ledger}.md", "ledger"),
+        in_ledger("tables/{ledger}.csv", "ledger"),
+        in_ledger("results/report/tables/{ledger}.html", "ledger"),
+        in_ledger("figures/{ledger}_scatter.png", "scatter", "scatter"),
+        in_ledger("figures/{ledger}_scatter.pdf", "scatter", "scatter"),
     log:
         "results/logs/ledger/{ledger}.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
-        manifest=lambda wildcards: PLAN.manifest(wildcards.ledger),
+        step=STEP,
+        manifest=unless_reporting(lambda inputs, study: str(inputs.manifest(study))),
         caption=caption_of("tables/{ledger}"),
         scatter=caption_of("figures/{ledger}_scatter"),
     shell:
-        "{FEDCORE} step ledger {params.manifest:q} {output:q} 2> {log:q}"
+        "{params.step:q} ledger {params.manifest:q} {output:q} 2> {log:q}"
 
 
 rule notebook:
@@ -111,17 +123,18 @@ rule notebook:
         notebook=ROOT / "reports/summary.ipynb",
     output:
         notebook="results/report/summary.ipynb",
-        page=report(
-            "results/report/summary.html",
-            caption="../report/summary.rst",
-            category="Summary",
-            labels={"name": "notebook", "format": "html"},
-        ),
+        page=shown(SUMMARY_PAGE, "Summary", "notebook", SUMMARY_PAGE, "summary"),
     log:
         "results/logs/notebook.log",
     localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        step=STEP,
     shell:
-        "({PYTHON} -m papermill {input.notebook:q} {output.notebook:q} -k python3"
-        " -p results {input.results:q} --no-progress-bar"
-        " && {PYTHON} -m nbconvert --to html --template basic --no-input {output.notebook:q})"
+        "{params.step:q} notebook {input.notebook:q} {input.results:q} {output.notebook:q}"
         " > {log:q} 2>&1"
+
+
+if REPORTING:
+    announce_origins()

@@ -1,45 +1,58 @@
-# The spec and the checkpoint are not declared: the run's name already covers the spec, and
-# Snakemake would delete a declared checkpoint before the retry that needs it.
+# The spec is not declared, as the run's name already covers it.
 
 
 rule train:
     input:
-        lambda wildcards: PLAN.training_inputs([wildcards.run]),
+        planned(lambda inputs, run: inputs.training([run])),
     output:
         "results/runs/{run}/result.json",
+        *when_deleting("results/runs/{run}/checkpoint.pt", "results/runs/{run}/clients"),
     log:
         "results/logs/train/{run}.log",
-    threads: PLAN.settings.threads
+    conda:
+        ENVIRONMENT
+    threads: threads_of("train")
     resources:
-        **TRAINING_RESOURCES,
+        **resources_of("train"),
+    params:
+        command=command_of("train"),
     shell:
-        "{FEDCORE} step train {wildcards.run} {ENGINE} --threads {threads} {DATA} > {log:q} 2>&1"
+        "{params.command:q} > {log:q} 2>&1"
 
 
-# Short runs share a process, since starting torch takes longer than they do.
+# Short runs share a process, since starting one takes longer than they do. Small ones share a GPU.
 rule train_batch:
     input:
-        lambda wildcards: PLAN.batch_inputs(wildcards.batch),
+        planned(Inputs.batch),
     output:
         touch("results/batches/{batch}.done"),
     log:
         "results/logs/train_batch/{batch}.log",
-    threads: PLAN.settings.threads
+    conda:
+        ENVIRONMENT
+    threads: threads_of("batch")
     resources:
-        **TRAINING_RESOURCES,
+        **resources_of("batch"),
+    params:
+        command=command_of("batch"),
     shell:
-        "{FEDCORE} step batch {wildcards.batch} {ENGINE} --threads {threads} {DATA} 2> {log:q}"
+        "{params.command:q} > {log:q} 2>&1"
 
 
 rule tune:
     input:
-        lambda wildcards: PLAN.search_inputs(wildcards.search),
+        planned(Inputs.search),
     output:
         "results/searches/{search}.txt",
+        *when_deleting("results/searches/{search}"),
     log:
         "results/logs/tune/{search}.log",
-    threads: PLAN.settings.threads
+    conda:
+        ENVIRONMENT
+    threads: threads_of("tune")
     resources:
-        **TRAINING_RESOURCES,
+        **resources_of("tune"),
+    params:
+        command=command_of("tune"),
     shell:
-        "{FEDCORE} step tune {wildcards.search} {ENGINE} --threads {threads} {DATA} > {log:q} 2>&1"
+        "{params.command:q} > {log:q} 2>&1"

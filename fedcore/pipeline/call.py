@@ -1,0 +1,39 @@
+"""What one call of Snakemake asks for, beyond the config."""
+
+import os
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Call:
+    executing: bool = False  # not for a dry run, a report or a listing, which write nothing
+    dry_run: bool = False
+    cluster: bool = False
+    cores: int = 1
+    deleting: bool = False  # `--delete-all-output`
+    forces_all: bool = False
+    forced: frozenset[Path] = frozenset()  # rules and files
+    token: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+
+    @classmethod
+    def of(cls, workflow: Any, deleting: bool) -> Self:
+        """From Snakemake's `workflow`, which knows this only once it builds its graph of jobs."""
+        graph = workflow.dag_settings
+        forced = [*graph.forcerun, *(graph.targets if graph.forcetargets else ())]
+        # A dry run hides its executor, but only a cluster's profile limits the number of nodes.
+        limits_nodes = workflow.resource_settings.nodes is not None
+        return cls(
+            executing=workflow.executor_plugin is not None and not workflow.dryrun,
+            dry_run=workflow.dryrun,
+            cluster=not workflow.local_exec or (workflow.dryrun and limits_nodes),
+            cores=workflow.resource_settings.cores or 1,
+            deleting=deleting,
+            forces_all=graph.forceall or deleting,
+            forced=frozenset(Path(os.path.relpath(name)) for name in forced),
+        )
+
+    def forces(self, *rules_and_files: str | Path) -> bool:
+        return self.forces_all or not self.forced.isdisjoint(map(Path, rules_and_files))

@@ -1,0 +1,179 @@
+"""The files that each of the workflow's jobs waits for, in one call."""
+
+import functools
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from fedcore.data.datasets import Dataset
+from fedcore.files import to_json, write_text
+from fedcore.pipeline import manifests, missing_data, paths
+from fedcore.pipeline.data_copies import is_named_by_content
+from fedcore.pipeline.layout import OF_DATA
+from fedcore.pipeline.schedule import Schedule
+from fedcore.spec import Spec
+
+
+class Download(NamedTuple):
+    """A job that may find its data missing."""
+
+    rule: str
+    wildcards: tuple[tuple[str, str], ...]
+    listing: Path
+
+
+class Inputs:
+    def __init__(
+        self, schedule: Schedule, scratch: Path, wait_for: Callable[[Download], object]
+    ) -> None:
+        """`wait_for` raises Snakemake's signal to ask again once that download has ended.
+
+        Files in the `scratch` folder last for one call. They are newer than every output, so
+        such an input makes its job run without a trace in the project.
+        """
+        self._schedule, self._plan, self._call = schedule, schedule.plan, schedule.call
+        self._scratch, self._wait_for = scratch, wait_for
+        self._is_prepared = functools.cache(self._plan.store.prepared_fingerprint)
+        self._downloads_of = functools.cache(self._find_downloads)
+        self.manifest = functools.cache(self._write_manifest)
+        self.listings: set[Path] = set()  # of the downloads that this call has depended on
+        finished = sorted(self._plan.runs.keys() - self._plan.pending - schedule.forced)
+        self._finished_on = {
+            dataset: run for run in finished for dataset in self._plan.runs[run].datasets
+        }
+
+    def forget_stale_data(self) -> None:
+        """Let Snakemake prepare a changed copy again, and try a failed download again."""
+        specs = [self._plan.runs[run] for run in self._schedule.left]
+        for whole in {dataset for spec in specs for dataset in spec.datasets}:
+            for dataset in () if self._is_prepared(whole) else (whole, *whole.parts()):
+                if not self._is_prepared(dataset):
+                    self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
+        for download in self._downloads(specs):
+            if missing_data.among([download.listing]):
+                download.listing.unlink()
+
+    def training(self, runs: list[str]) -> list[Path]:
+        """A finished run needs nothing, so that touching or deleting data never retrains it."""
+        forced = self._schedule.forced
+        specs = [self._plan.spec(r) for r in runs if r in forced or not paths.result(r).exists()]
+        searches = {paths.searched(spec.search.name) for spec in specs if spec.tune}
+        return [*self._data(specs), *sorted(searches)]
+
+    def batch(self, name: str) -> list[Path]:
+        return self.training(self._schedule.batches[name].runs)
+
+    def search(self, search: str) -> list[Path]:
+        if search not in self._schedule.searches and paths.searched(search).exists():
+            return []
+        return self._data([self._plan.spec(search)])
+
+    def preparing(self, key: str) -> list[Path]:
+        parts = [self._plan.store.prepared_path(p.key) for p in self._plan.datasets[key].parts()]
+        return parts or [paths.source(key)]
+
+    def partitioning(self, name: str) -> list[Path]:
+        return [self._plan.store.prepared_path(self._plan.partitions[name].dataset.key)]
+
+    def downloads(self, study: str | None = None) -> list[Path]:
+        """Of a study or of all, named at once so that they run side by side."""
+        specs = [self._plan.runs[run] for run in self._left_of(study)]
+        listings = [download.listing for download in self._downloads(specs)]
+        self.listings.update(listings)
+        return listings
+
+    def offline(self) -> list[Path]:
+        """All that the runs that are left need from outside, as far as it can be had."""
+        return self._data([self._plan.runs[run] for run in self._with_data(self._left_of(None))])
+
+    def results(self, study: str) -> list[Path]:
+        left, batch_of = self._schedule.left, self._schedule.batch_of
+        files = [
+            paths.result(run)
+            for run in self._plan.runs_of[study]
+            if run not in left and run not in self._plan.pending
+        ]
+        for run in self._with_data(self._left_of(study)):
+            shared = batch_of.get(run)
+            files.append(paths.batch(shared).with_suffix(".done") if shared else paths.result(run))
+        return list(dict.fromkeys(files))
+
+    def figure_data(self, figure: str) -> list[Path]:
+        """The partitions behind a figure that shows data, not results."""
+        study, name = self._plan.figures[figure]
+        if self._plan.studies[study].study.figures[name].kind not in OF_DATA:
+            return []
+        finished = self._plan.runs_of[study].keys() - self._plan.pending
+        runs = [*finished, *self._with_data(self._left_of(study))]
+        names = {self._plan.runs[run].partition_name for run in runs}
+        return sorted(map(self._plan.store.partition_path, names))
+
+    def changed_manifest(self, study: str) -> list[Path]:
+        """The study's manifest if its table is out of date, and otherwise nothing."""
+        path = self.manifest(study)
+        planned = json.loads(path.read_bytes())["digest"]
+        current = manifests.as_built(study).get("digest") == planned and not self._left_of(study)
+        return [] if current else [path]
+
+    def changed_studies(self) -> list[Path]:
+        """A new file if `results.csv` holds other studies than those of this call."""
+        studies = list(self._plan.studies)
+        if paths.MERGED.exists() and json.loads(paths.MERGED.read_bytes()) == studies:
+            return []
+        write_text(path := self._scratch / "studies.json", to_json(studies))
+        return [path]
+
+    def _write_manifest(self, study: str) -> Path:
+        manifest = self._plan.manifest(study)
+        manifest["waits_for"] = {
+            run: [str(download.listing) for download in self._downloads([spec])]
+            for run, spec in self._plan.runs_of[study].items()
+            if run in self._plan.pending
+        }
+        write_text(path := self._scratch / "manifests" / f"{study}.json", to_json(manifest))
+        return path
+
+    def _left_of(self, study: str | None) -> list[str]:
+        runs = self._plan.runs if study is None else self._plan.runs_of[study]
+        return [run for run in runs if run in self._schedule.left]
+
+    def _with_data(self, runs: list[str]) -> list[str]:
+        """A call that downloads nothing, such as a dry run, expects every download to succeed."""
+        if not self._call.executing:
+            return runs
+        downloads = self._downloads(self._plan.runs[run] for run in runs)
+        for download in downloads:
+            self._wait_for(download)
+        failed = {download for download in downloads if missing_data.among([download.listing])}
+        return [run for run in runs if failed.isdisjoint(self._downloads([self._plan.runs[run]]))]
+
+    def _downloads(self, specs: Iterable[Spec]) -> list[Download]:
+        found = set[Download]()
+        for spec in specs:
+            for dataset in spec.datasets:
+                found.update(self._downloads_of(dataset))
+            if model := spec.model.pretrained:
+                found.add(Download("fetch", (("repository", model),), paths.pretrained(model)))
+        return sorted(found)
+
+    def _find_downloads(self, dataset: Dataset) -> list[Download]:
+        if self._is_prepared(dataset):
+            return []
+        if parts := dataset.parts():
+            return [download for part in parts for download in self._downloads_of(part)]
+        if self._plan.store.is_at_hand(dataset):
+            return []
+        return [Download("download", (("dataset", dataset.key),), paths.source(dataset.key))]
+
+    def _data(self, specs: list[Spec]) -> list[Path]:
+        store, datasets = self._plan.store, {each for spec in specs for each in spec.datasets}
+        files = {store.partition_path(spec.partition_name) for spec in specs}
+        files |= {
+            paths.pretrained(spec.model.pretrained) for spec in specs if spec.model.pretrained
+        }
+        for dataset in datasets:
+            files.add(store.prepared_path(dataset.key))
+            if dataset in self._finished_on and not is_named_by_content(dataset):
+                files.add(paths.checked(dataset.key, self._finished_on[dataset]))
+        return sorted(files)

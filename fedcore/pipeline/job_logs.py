@@ -1,0 +1,28 @@
+"""The first and last lines of a job's log, so that a stopped job still says what it was doing."""
+
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+INTERRUPTED = "interrupted; the next attempt goes on from what was saved"
+
+
+def say(text: str) -> None:
+    print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def logged(work: str) -> Iterator[None]:
+    """Slurm ends a job with SIGTERM, which counts as Ctrl-C in here."""
+    say(f"{socket.gethostname()} starts {work}")
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(INTERRUPTED)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, usual)
