@@ -16,7 +16,7 @@ presets:
     base: {model: {size: 32}, partition: {ratio: 0.01}} # at 224 pixels even two steps need a GPU
     grid:
       method: [fedavg, afl, qffl]
-      dataset: [digits, {name: office-caltech, size: 224}, {name: pacs, size: 224}]
+      dataset: [digits, {name: office31, size: 224}, {name: pacs, size: 224}]
 
 table:
   panels: [dataset]

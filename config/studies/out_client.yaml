@@ -20,7 +20,7 @@ presets:
     base: {model: {size: 32}, partition: {ratio: 0.01}} # at 224 pixels even two steps need a GPU
     grid:
       method: [fedavg, copa-dg, fedga, copa-da, kd3a]
-      dataset: [{name: office-caltech, size: 224, domains: [amazon, webcam, dslr]}, {name: office31, size: 224}]
+      dataset: [{name: office-caltech, size: 224}]
 
 table:
   panels: [dataset]
