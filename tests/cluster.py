@@ -74,10 +74,9 @@ def lay_out(folder):
         os.mknod(folder / f"gpu{index}", stat.S_IFCHR | 0o600, os.makedev(1, 3))
     (folder / "munge.key").write_bytes(os.urandom(1024))
     (folder / "munge.key").chmod(0o600)
-    # Snakemake's job step drops SLURM_CONF. A file named `fail` fails the next job, once.
+    # Snakemake's job step drops SLURM_CONF.
     (folder / "bin/srun").write_text(
-        f'#!/bin/sh\n[ -n "$SLURM_JOB_ID" ] && rm {folder}/fail 2>/dev/null && exit 1\n'
-        f'SLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
+        f'#!/bin/sh\nSLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
     )
     (folder / "bin/sbatch").write_text(SBATCH.format(folder=folder, real=shutil.which("sbatch")))
     for program in (folder / "bin").iterdir():

@@ -7,6 +7,7 @@ import yaml
 from filelock import FileLock
 
 from fedcore import UserError
+from fedcore.files import write_text
 from fedcore.pipeline import overview, paths, steps
 from tests.project import Project, study
 
@@ -67,7 +68,7 @@ def test_status_tells_every_state_apart(planned, tmp_path):
     plan.write()
     done, failed, running, _, diverged = plan.runs
     paths.spec(failed).write_text("{}")
-    paths.batch("x").write_text(f"{done} {failed} {diverged}")
+    write_text(paths.batch("x"), f"{done} {failed} {diverged}")
     with pytest.raises(SystemExit, match="dataset: missing"):
         steps.batch("x", plan.engine)
     paths.log(running).write_text("round 1")

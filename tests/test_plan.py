@@ -4,7 +4,10 @@ import pytest
 
 from fedcore import UserError
 from fedcore.errors import NotApplicableError
+from fedcore.pipeline.call import Call
+from fedcore.pipeline.inputs import Inputs
 from fedcore.pipeline.plan import Plan
+from fedcore.pipeline.schedule import Schedule
 from tests.project import ROOT, Project, study
 
 
@@ -28,7 +31,6 @@ def test_the_shipped_studies_are_valid(preset):
     datasets = {spec.dataset.name for spec in plan.runs.values()}
     embedded = {"optdigits", "optdigits-domains"}
     assert (datasets == embedded) if preset == "demo" else not datasets & embedded
-    assert bool(plan.batches) == (preset == "demo")
 
 
 def test_the_paper_preset_is_the_published_protocol():
@@ -85,13 +87,16 @@ def test_an_axis_of_fragments_can_narrow_another_and_a_study_can_borrow_runs(tmp
 
 def test_pretrained_weights_are_fetched_before_the_job(tmp_path):
     plan = planned(tmp_path, {"a": study(base={"dataset": "cola"})})
-    assert any("bert_uncased" in str(path) for path in plan.training_inputs(list(plan.runs)))
+    inputs = Inputs(Schedule(plan, Call()), tmp_path, print)
+    assert any("bert_uncased" in str(path) for path in inputs.training(list(plan.runs)))
 
 
-def test_studies_share_runs_and_each_run_is_in_one_batch(tmp_path):
+def test_studies_share_runs_and_each_run_is_in_one_job(tmp_path):
     plan = planned(tmp_path, {"a": study(), "b": study(["fedprox", "scaffold"])})
     assert len(plan.runs) == 3
-    assert sorted(run for runs in plan.batches.values() for run in runs) == sorted(plan.runs)
+    assert sorted(run for job in Schedule(plan, Call()).jobs for run in job.runs) == sorted(
+        plan.runs
+    )
 
 
 def test_the_study_wins_over_the_preset_and_the_config_over_both(tmp_path):

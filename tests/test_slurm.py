@@ -1,139 +1,128 @@
-"""`snakemake --profile slurm all` on a real one-node Slurm with two fake GPUs.
+"""`snakemake --profile slurm all` on a real one-node Slurm."""
 
-The daemons run in a network namespace of their own, and listen on its loopback only.
-"""
-
-import contextlib
 import os
-import re
-import shutil
-import signal
-import socket
-import stat
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 
 import fedcore
+from gpu_check.pretend import subprocess_environment
+from tests.cluster import POLLING, running_cluster
 from tests.project import Project, study
 from tests.test_drills import wait_for
 from tests.test_resume import timeless
 
 pytestmark = pytest.mark.slurm
 
-CONFIG = """\
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-SlurmUser=root
-AuthInfo=socket={folder}/munge.sock,cred_expire=10
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-SlurmctldLogFile={folder}/slurmctld.log
-SlurmdLogFile={folder}/slurmd.log
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
-ReturnToService=2
-MinJobAge=3600
-KillWait=5
-GresTypes=gpu
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=32000 Gres=gpu:2
-PartitionName=main Nodes=ALL Default=YES State=UP
-PartitionName=accelerated Nodes=ALL State=UP
+SITE = {
+    "preset": "paper",
+    "slurm_account": "lab",
+    "slurm_gres": "gpu:a100:1",
+    "slurm_qos": "normal",
+    "slurm_constraint": "fast",
+}
+# Each round takes this many seconds longer.
+SLOW = """
+import time
+
+from fedcore.plugin import Part
+
+class Slow(Part):
+    name = "slow"
+    seconds: float = 0
+
+    def merge(self, step, server):
+        time.sleep(self.seconds)
+        return step
 """
-# This cluster keeps no accounts, so job states come from squeue.
-POLLING = [
-    *("--slurm-status-command", "squeue", "--seconds-between-status-checks", "1"),
-    *("--slurm-init-seconds-before-status-checks", "1"),
-]
-
-
-def lay_out(folder):
-    for name in ("state", "spool", "bin"):
-        (folder / name).mkdir()
-    host = socket.gethostname().split(".")[0]
-    (folder / "slurm.conf").write_text(CONFIG.format(host=host, folder=folder))
-    (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
-    for index in range(2):
-        os.mknod(folder / f"gpu{index}", stat.S_IFCHR | 0o600, os.makedev(1, 3))
-    (folder / "munge.key").write_bytes(os.urandom(1024))
-    (folder / "munge.key").chmod(0o600)
-    # Snakemake's job step drops SLURM_CONF. A file named `fail` fails the next job, once.
-    (folder / "bin/srun").write_text(
-        f'#!/bin/sh\n[ -n "$SLURM_JOB_ID" ] && rm {folder}/fail 2>/dev/null && exit 1\n'
-        f'SLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
-    )
-    (folder / "bin/srun").chmod(0o755)
-
-
-def stop(pid_file):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
 
 @pytest.fixture
 def cluster():
-    """The cluster's folder, and the prefix that runs a command as one of its users."""
-    missing = [tool for tool in ("slurmctld", "slurmd", "munged", "ip") if not shutil.which(tool)]
-    assert not missing and os.geteuid() == 0, f"needs root, and these programs: {missing}"
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        lay_out(folder)
-        space = f"fedcore-{os.getpid()}"
-        subprocess.run(["ip", "netns", "add", space], check=True)
-        stack.callback(subprocess.run, ["ip", "netns", "delete", space])
-        subprocess.run(["ip", "-n", space, "link", "set", "lo", "up"], check=True)
-        subprocess.run(["ip", "-n", space, "addr", "add", "127.0.0.2/8", "dev", "lo"], check=True)
-        settings = [f"SLURM_CONF={folder}/slurm.conf", f"PATH={folder}/bin:{os.environ['PATH']}"]
-        # `ip netns exec` would hide the cgroup mounts that slurmd needs.
-        inside = ["nsenter", f"--net=/run/netns/{space}", "env", *settings]
-        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "log", "seed")]
-        munged = ["munged", "--force", f"--socket={folder}/munge.sock", *files]
-        for name, line in (("munge", munged), ("slurmctld", ["slurmctld"]), ("slurmd", ["slurmd"])):
-            subprocess.run([*inside, *line], check=True)
-            stack.callback(stop, folder / f"{name}.pid")
-        stack.callback(subprocess.run, [*inside, "scancel", "--user", "root"])
-        for _ in range(60):
-            if "idle" in subprocess.run([*inside, "sinfo"], capture_output=True, text=True).stdout:
-                break
-            time.sleep(0.5)
-        else:
-            pytest.fail((folder / "slurmd.log").read_text())
-        yield folder, inside
+    with running_cluster() as started:
+        yield started
 
 
-def test_a_study_completes_with_gpus_and_a_retry_asks_for_more(cluster, tmp_path):
-    folder, inside = cluster
-    project = Project(tmp_path, {"small": study()})
-    settings = {"preset": "paper", "slurm_account": "lab", "slurm_partition": "accelerated"}
-    project.write("config/config.yaml", settings)
-    (folder / "fail").touch()
-    project.snakemake("--profile", "slurm", "all", *POLLING, prefix=inside, timeout=600)
-    assert len(project.results()) == 2
-    assert "FedProx" in project.read("tables/small.tex")
+def on_slurm(project, cluster, *arguments, gpus=2, **options):
+    environment = os.environ | subprocess_environment(gpus)
+    call = ("--profile", "slurm", *POLLING, *arguments)
+    return project.snakemake(*call, prefix=cluster.inside, env=environment, timeout=1500, **options)
 
-    line = [*inside, "scontrol", "--oneliner", "show", "jobs"]
-    listing = subprocess.run(line, capture_output=True, text=True, check=True).stdout
-    jobs = [dict(re.findall(r"(\w+)=(\S*)", job)) for job in listing.splitlines()]
-    assert sorted((job["JobState"], job["MinMemoryNode"], job["TimeLimit"]) for job in jobs) == [
-        ("COMPLETED", "12000M", "08:00:00"),
-        ("COMPLETED", "6000M", "04:00:00"),
-        ("FAILED", "6000M", "04:00:00"),
+
+@pytest.mark.parametrize(
+    ("runs", "per_job", "cap"), [(4, 2, 1), pytest.param(20, 1, 3, marks=pytest.mark.long)]
+)
+def test_a_study_completes_under_a_cap_on_jobs_and_on_time(cluster, tmp_path, runs, per_job, cap):
+    grid = {"method": ["fedavg"], "seed": list(range(runs))}
+    project = Project(tmp_path, {"small": study(grid=grid)})
+    settings = {"slurm_partition": "short", "device": "cuda", "runs_per_job": per_job}
+    project.write("config/config.yaml", SITE | settings)
+    (cluster.folder / "cap").write_text(str(cap))
+    output = on_slurm(project, cluster, "tables/small.md", "--retries=0")
+
+    assert len(project.results()) == runs and "Error" not in output and cluster.lines("refused")
+    jobs = cluster.jobs()
+    assert [(j["JobState"], j["TimeLimit"]) for j in jobs] == [("COMPLETED", "00:01:00")] * (
+        runs // per_job
+    )
+    for line in cluster.lines("submitted"):
+        for option in ("--gres=gpu:a100:1", "--qos=normal", "-C fast", "-A lab", "-p short"):
+            assert option in line
+        assert "--gpus" not in line
+    for run in project.results():
+        assert fedcore.Result.load(tmp_path / "results/runs" / run).provenance["device"] == "cuda:0"
+
+
+@pytest.mark.parametrize(
+    ("rounds", "slots"), [(25, 2), pytest.param(90, 5, marks=pytest.mark.long)]
+)
+def test_a_long_run_goes_on_over_slots_without_a_retry(cluster, tmp_path, rounds, slots):
+    """A slot has 50 seconds before its job is requeued, so the sleeps alone need this many."""
+    base = {"dataset": "optdigits", "train": {"rounds": rounds, "epochs": 1}}
+    method = [{"name": "scaffold-slow", "seconds": 2.25}]
+    project = Project(tmp_path, {"a": study(method, base=base, plugins=["slow.py"])})
+    project.write("config/config.yaml", {"preset": "paper", "max_runtime": 1})
+    (tmp_path / "slow.py").write_text(SLOW)
+    on_slurm(project, cluster, "tables/a.md", "--retries=0", gpus=0)
+
+    (job,) = cluster.jobs()
+    assert job["JobState"] == "COMPLETED" and int(job["Restarts"]) + 1 >= slots
+    (run,) = project.results()
+    unbroken = fedcore.run(base | {"method": "scaffold"}, threads=1)
+    assert timeless(fedcore.Result.load(tmp_path / "results/runs" / run)) == timeless(unbroken)
+
+
+@pytest.mark.long
+def test_a_run_without_progress_fails_after_its_retries(cluster, tmp_path):
+    method = [{"name": "slow", "seconds": 1000}]
+    project = Project(tmp_path, {"a": study(method, plugins=["slow.py"])})
+    project.write("config/config.yaml", {"preset": "paper", "max_runtime": 1})
+    (tmp_path / "slow.py").write_text(SLOW)
+    output = on_slurm(project, cluster, "tables/a.md", gpus=0, status=1)
+    assert "No round has ended in this time slot" in output
+    found = [(j["JobState"], j["Restarts"], j["TimeLimit"]) for j in cluster.jobs()]
+    assert found == [("TIMEOUT", "0", "00:01:00")] * 3
+
+
+def test_a_job_that_cannot_use_its_gpu_stops_and_a_retry_asks_for_more(cluster, tmp_path):
+    """The profile is a site's own, which names the account and the partition."""
+    project = Project(tmp_path, {"small": study(["fedavg"])})
+    project.write("config/config.yaml", {"preset": "paper", "device": "cuda"})
+    (tmp_path / "site").mkdir()
+    defaults = {"slurm_account": "lab", "slurm_partition": "accelerated"}
+    project.write("site/config.yaml", {"retries": 1, "default-resources": defaults})
+    output = on_slurm(project, cluster, "--profile", "site", "tables/small.md", gpus=0, status=1)
+    assert "device: 'cuda:0' is not available here" in output and not project.results()
+
+    jobs = cluster.jobs()
+    assert [(job["JobState"], job["MinMemoryNode"], job["TimeLimit"]) for job in jobs] == [
+        ("FAILED", "4000M", "00:06:00"),
+        ("FAILED", "8000M", "00:12:00"),
     ]
     for job in jobs:
         assert (job["Account"], job["Partition"]) == ("lab", "accelerated")
-        assert re.fullmatch(r"(gres.)?gpu.1", job["TresPerJob"])
+        assert job["TresPerJob"].endswith(("gpu:1", "gpu=1"))
 
 
 # It holds the run in a round for as long as a file with its number exists.
@@ -156,16 +145,13 @@ class Held(Part):
 
 
 def test_a_requeue_a_config_edit_and_a_time_limit_change_nothing(cluster, tmp_path):
-    _, inside = cluster
+    inside, slurm = cluster.inside, cluster.ask
     base = {"dataset": "optdigits", "train": {"rounds": 9, "epochs": 1}}
     project = Project(tmp_path, {"a": study(["scaffold-held"], base=base, plugins=["held.py"])})
     project.write("config/config.yaml", {"preset": "paper", "gpus": 0})
     (tmp_path / "held.py").write_text(HELD)
     for round in (3, 7):
         (tmp_path / f"hold-{round}").touch()
-
-    def slurm(*line):
-        return subprocess.run([*inside, *line], capture_output=True, text=True).stdout
 
     line = [
         *inside,

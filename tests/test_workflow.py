@@ -55,7 +55,7 @@ def test_a_table_is_built_once_and_an_edit_reruns_only_what_it_touches(tmp_path)
 
 def test_all_builds_everything_with_one_job_a_run(tmp_path):
     project = Project(tmp_path, {"first": study(figures=CURVES), "second": study(["fedavg"])})
-    output = project.snakemake("all", "--config", "preset=paper")
+    output = project.snakemake("all", "--config", "preset=paper", "runs_per_job=1")
     assert [jobs(output, rule) for rule in ("download", "prepare", "partition")] == [1, 1, 1]
     assert (jobs(output, "train"), jobs(output, "train_batch")) == (2, 0)
     assert (tmp_path / "figures/first_curves.pdf").read_bytes().startswith(b"%PDF")
@@ -112,9 +112,10 @@ def test_the_shipped_demo(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_dry_run_of_the_paper_preset_needs_no_data_and_has_a_job_for_each_run(tmp_path):
+def test_a_dry_run_of_the_paper_preset_needs_no_data_and_has_fewer_jobs_than_runs(tmp_path):
     output = Project(tmp_path).snakemake(
-        "--dry-run", "--quiet", "rules", "--config", "preset=paper"
+        "--profile", "slurm", "--dry-run", "--quiet", "rules", "--config", "preset=paper"
     )
-    assert jobs(output, "train") == len(list(tmp_path.glob("results/specs/*"))) > 300
-    assert not (tmp_path / "resources").exists()
+    assert 300 < jobs(output, "train") + jobs(output, "train_batch") < 1000
+    assert jobs(output, "train_batch") > 100 and jobs(output, "prepare_large") > 5
+    assert not (tmp_path / "resources").exists() and not (tmp_path / "results").exists()

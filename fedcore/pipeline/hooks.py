@@ -31,7 +31,7 @@ def hidden_profiles() -> list[Path]:
     named = {*sys.argv, os.environ.get("SNAKEMAKE_PROFILE")} & {"slurm", "--profile=slurm"}
     folders = get_appdirs().user_config_dir, get_appdirs().site_config_dir
     profiles = [Path(folder, "slurm") for folder in folders if named and Path("slurm").exists()]
-    return [profile for profile in profiles if profile.exists()]
+    return [profile for profile in profiles if profile.exists() and str(profile) not in sys.argv]
 
 
 def _adapt_to_slurm(workflow: Any, token: str) -> None:
