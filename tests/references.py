@@ -1,13 +1,17 @@
 """Each component's numbers in a short run. `python -m tests.references` stores them anew.
 
-It refuses while a component has new numbers under its old `version`.
+It refuses while a component has new numbers under its old `version`. It also refuses a run that
+amplifies rounding, as that would give other numbers on another processor.
 """
 
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 
 from fedcore import UserError
 from fedcore.check import Trial
@@ -15,6 +19,7 @@ from fedcore.data import sources
 from fedcore.data.datasets import Dataset
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
+from fedcore.engine import setup
 from fedcore.files import to_json
 from fedcore.methods import Part
 from fedcore.running import Runner
@@ -30,15 +35,16 @@ COMPONENTS = {
 _DECLARED = ("classes", "mean", "std", "augmentation", "mirrored", "shares", "quota", "validating")
 _STEADY = ("uniform-loss", "unseen-loss", "loss-std", "flops", "communication-bytes")
 _SHORT = {"rounds": 2, "steps": 2, "batch_size": 8}
+_NUDGE = 1e-5  # relative; over 80 times the spacing of float32 numbers
 
 
 def output_of(component, store):
     """What names its results and what it gives, or None if it cannot run here."""
     if component.name == "table":
         given = {"name": "table", "path": str(VISITS), "label": "outcome", "client": "hospital"}
-        return _numbers(
-            Runner(store, "cpu", 1).run(resolve({"dataset": given, "train": _SHORT}), None)
-        )
+        spec = resolve({"dataset": given, "train": _SHORT})
+        with smooth_relu():
+            return _numbers(Runner(store, "cpu", 1).run(spec, None))
     if issubclass(component, OwnData):
         return None  # its runs are named by what it reads, whatever its version
     if issubclass(component, Dataset):
@@ -53,8 +59,41 @@ def output_of(component, store):
     # Unequal work, and attackers for a rule, set each component apart from the plain one.
     train = {"rounds": 8 if component.name == "kd3a" else 3, "steps": None, "epochs": 2}
     train |= {"lr": 5} if component.name in ("mf", "user", "item") else {}
+    # At the graphs' usual rate, the run multiplies a small difference by 300 even without a jump.
+    train |= {"lr": 0.02} if component.name in ("gin", "louvain") else {}
     attack = {"attack": "sign-flipping"} if component.kind == "aggregator" else {}
-    return _numbers(trial.run(trial.changed(train=train, **attack)))
+    with smooth_relu():
+        return _numbers(trial.run(trial.changed(train=train, **attack)))
+
+
+def smooth_relu():
+    """A context in which ReLU's corner is rounded off.
+
+    ReLU's gradient jumps from 0 to 1 at zero. Among the millions of inputs that it gets in a short
+    run, some lie so near zero that rounding picks their side. One such choice changes a step by far
+    more than rounding does, and that tips further inputs over in the steps after it.
+    """
+    return mock.patch.object(F, "relu", lambda input, inplace=False: F.softplus(input, beta=5))
+
+
+def nudged_weights(seed=0):
+    """A context in which every initial weight is slightly off, as after many roundings."""
+    build, generator = setup._network, torch.Generator().manual_seed(seed)
+
+    def nudged(*arguments):
+        network = build(*arguments)
+        with torch.no_grad():
+            for weights in network.parameters():
+                weights *= 1 + _NUDGE * (2 * torch.rand(weights.shape, generator=generator) - 1)
+        return network
+
+    return mock.patch.object(setup, "_network", nudged)
+
+
+def withstands_rounding(component, store, found, seed=0):
+    """Whether its run still gives the numbers `found` when it starts from nudged weights."""
+    with nudged_weights(seed):
+        return same(output_of(component, store), found)
 
 
 def _numbers(result):
@@ -101,6 +140,9 @@ if __name__ == "__main__":
     for key, component in COMPONENTS.items():
         if found := output_of(component, Store.open()):
             if key not in known or found["name"] != known[key]["name"]:
+                trials = range(3) if "numbers" in found else ()
+                if not all(withstands_rounding(component, Store.open(), found, k) for k in trials):
+                    sys.exit(f"{key} amplifies rounding; give it a gentler run in `output_of`")
                 known[key] = found
             elif problem := complaint(key, found, known[key]):
                 sys.exit(problem)
