@@ -81,14 +81,16 @@ def test_a_dry_run_writes_nothing_and_the_lint_is_clean(tmp_path):
     assert files_in(tmp_path) == before
 
 
-def test_a_dry_run_works_in_a_read_only_folder(tmp_path):
-    project = Project(tmp_path, {"a": study()})
-    project.snakemake("all", "--dry-run")  # Snakemake needs a folder of its own
+def test_a_dry_run_in_a_read_only_folder_works_or_says_what_snakemake_needs(tmp_path):
+    project = Project(tmp_path / "project", {"a": study()})
     mount = 'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"'
     read_only = ["unshare", "--mount", "sh", "-c", mount, "sh"]
     if subprocess.run([*read_only, "true"], cwd=tmp_path, capture_output=True).returncode:
         pytest.skip("needs the right to mount")
-    assert "train_batch" in project.snakemake("all", "--dry-run", prefix=read_only)
+    output = project.snakemake("all", "--dry-run", prefix=read_only, status=2)
+    assert "is read-only" in output and "Traceback" not in output
+    elsewhere = ("--directory", str(tmp_path / "work"))
+    assert "train_batch" in project.snakemake("all", "--dry-run", *elsewhere, prefix=read_only)
 
 
 def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_training(tmp_path):
@@ -100,6 +102,7 @@ def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_tr
         figures={"mix": {"kind": "labels", "caption": "Labels.", "panels": ["dataset"]}},
     )
     project = Project(tmp_path, {"a": content})
+    project.snakemake("tables/a.md", "--config", "datasets=optdigits")
     *_, heading, advice = project.snakemake("tables/a.md", "figures/a_mix.png").splitlines()
     assert heading.startswith("Missing data: MNIST.") and advice in project.fedcore("status")
     assert "train-images-idx3-ubyte.gz" in advice and f"{tmp_path}/resources/raw/mnist" in advice
@@ -120,12 +123,18 @@ def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_tr
     assert len(project.results()) == 3
 
 
+def as_in_a_terminal():
+    """A shell makes the commands that it starts in the background ignore Ctrl-C."""
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_after_ctrl_c_the_logs_say_what_was_interrupted(tmp_path):
     base = {"dataset": "optdigits", "train": {"rounds": 100_000, "epochs": 1}}
     project = Project(tmp_path, {"a": study(base=base)})
     line = [sys.executable, "-m", "snakemake", "tables/a.md"]
     with subprocess.Popen(
-        line, cwd=tmp_path, stderr=subprocess.DEVNULL, start_new_session=True
+        line, cwd=tmp_path, stderr=subprocess.DEVNULL, preexec_fn=as_in_a_terminal
     ) as process:
         wait_for(lambda: list(tmp_path.glob("results/runs/*/checkpoint.pt")))
         os.killpg(process.pid, signal.SIGINT)

@@ -139,11 +139,13 @@ class Store:
             for dataset in spec.datasets
             for name in remembered((self, dataset), functools.partial(self._lacking, dataset))
         ]
-        model = spec.model.pretrained
-        homes = ((self.data_dir, "config.json"), (self.cache / "models", ".complete"))
-        if model and not any(home and (home / model / mark).exists() for home, mark in homes):
+        if (model := spec.model.pretrained) and not self.has_pretrained(model):
             names.append(model)
         return names
+
+    def has_pretrained(self, repository: str) -> bool:
+        homes = ((self.data_dir, "config.json"), (self.cache / "models", ".complete"))
+        return any(home and (home / repository / mark).exists() for home, mark in homes)
 
     def _lacking(self, dataset: Dataset) -> list[str]:
         if self.prepared_path(dataset.key).exists():

@@ -11,17 +11,33 @@ from fedcore.pipeline import missing_data, origins, paths, patient_sbatch, slurm
 from fedcore.pipeline.inputs import Inputs
 from fedcore.pipeline.schedule import Schedule
 
+_LEAD_TO_TRAINING = ("train", "train_batch", "tune", "collect", "ledger")
+
 
 def start(workflow: Any, schedule: Schedule, inputs: Inputs, outputs: list[str]) -> None:
     """`outputs` are the tables and figures that the call may replace."""
-    if schedule.device_error:
+    # The runs of a dataset that is still to be downloaded join the graph of jobs only later.
+    trains = any(job.rule.name in _LEAD_TO_TRAINING for job in workflow.dag.needrun_jobs())
+    if trains and schedule.device_error:
         print(schedule.device_error, file=sys.stderr)
         raise SystemExit(2)
-    if schedule.device_notes:
+    if trains and schedule.device_notes:
         print(schedule.device_notes, file=sys.stderr)
     if workflow.executor_plugin.name == "slurm":
         _adapt_to_slurm(workflow, schedule.call.token)
     atexit.register(_finish, schedule, inputs, origins.grouped(outputs), Path.cwd())
+
+
+def require_own_folder() -> None:
+    """Snakemake writes into `.snakemake` even in a dry run, and would end in a traceback."""
+    folder = Path(".snakemake") if Path(".snakemake").exists() else Path()
+    if not os.access(folder, os.W_OK):
+        print(
+            f"error: {folder.resolve()} is read-only, and Snakemake keeps its records there; "
+            "name another working folder with `--directory`, or use `fedcore plan`, which only reads",
+            file=sys.stderr,
+        )
+        raise SystemExit(2)
 
 
 def hidden_profiles() -> list[Path]:

@@ -35,24 +35,38 @@ class Inputs:
         self._schedule, self._plan, self._call = schedule, schedule.plan, schedule.call
         self._scratch, self._wait_for = scratch, wait_for
         self._is_prepared = functools.cache(self._plan.store.prepared_fingerprint)
+        self._is_fetched = functools.cache(self._plan.store.has_pretrained)
         self._downloads_of = functools.cache(self._find_downloads)
-        self.manifest = functools.cache(self._write_manifest)
         self.listings: set[Path] = set()  # of the downloads that this call has depended on
         finished = sorted(self._plan.runs.keys() - self._plan.pending - schedule.forced)
         self._finished_on = {
             dataset: run for run in finished for dataset in self._plan.runs[run].datasets
         }
+        specs = (self._plan.runs[run] for run in schedule.left)
+        self._undecided = {download.listing for download in self._downloads(specs)}
+        # All are written now, as Snakemake lists a folder's files only once.
+        write_text(self._now, "")
+        for study in self._plan.runs_of:
+            self._write_manifest(study)
+
+    @property
+    def _now(self) -> Path:
+        return self._scratch / "this-call"
+
+    def manifest(self, study: str) -> Path:
+        return self._scratch / "manifests" / f"{study}.json"
 
     def forget_stale_data(self) -> None:
-        """Let Snakemake prepare a changed copy again, and try a failed download again."""
+        """Let Snakemake prepare a changed copy again, before the jobs that would each do it."""
         specs = [self._plan.runs[run] for run in self._schedule.left]
         for whole in {dataset for spec in specs for dataset in spec.datasets}:
             for dataset in () if self._is_prepared(whole) else (whole, *whole.parts()):
                 if not self._is_prepared(dataset):
                     self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
-        for download in self._downloads(specs):
-            if missing_data.among([download.listing]):
-                download.listing.unlink()
+
+    def downloading(self, listing: Path) -> list[Path]:
+        """A download that runs wait for is tried in every call, until their data is prepared."""
+        return [self._now] if listing in self._undecided else []
 
     def training(self, runs: list[str]) -> list[Path]:
         """A finished run needs nothing, so that touching or deleting data never retrains it."""
@@ -118,21 +132,17 @@ class Inputs:
 
     def changed_studies(self) -> list[Path]:
         """A new file if `results.csv` holds other studies than those of this call."""
-        studies = list(self._plan.studies)
-        if paths.MERGED.exists() and json.loads(paths.MERGED.read_bytes()) == studies:
-            return []
-        write_text(path := self._scratch / "studies.json", to_json(studies))
-        return [path]
+        merged = json.loads(paths.MERGED.read_bytes()) if paths.MERGED.exists() else None
+        return [] if merged == list(self._plan.studies) else [self._now]
 
-    def _write_manifest(self, study: str) -> Path:
+    def _write_manifest(self, study: str) -> None:
         manifest = self._plan.manifest(study)
         manifest["waits_for"] = {
             run: [str(download.listing) for download in self._downloads([spec])]
             for run, spec in self._plan.runs_of[study].items()
             if run in self._plan.pending
         }
-        write_text(path := self._scratch / "manifests" / f"{study}.json", to_json(manifest))
-        return path
+        write_text(self.manifest(study), to_json(manifest))
 
     def _left_of(self, study: str | None) -> list[str]:
         runs = self._plan.runs if study is None else self._plan.runs_of[study]
@@ -153,7 +163,7 @@ class Inputs:
         for spec in specs:
             for dataset in spec.datasets:
                 found.update(self._downloads_of(dataset))
-            if model := spec.model.pretrained:
+            if (model := spec.model.pretrained) and not self._is_fetched(model):
                 found.add(Download("fetch", (("repository", model),), paths.pretrained(model)))
         return sorted(found)
 

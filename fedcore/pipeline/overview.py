@@ -10,7 +10,9 @@ from fedcore.errors import UserError
 from fedcore.files import parse_yaml_value, read_yaml, reading_from
 from fedcore.pipeline import missing_data, paths
 from fedcore.pipeline.budget import budget_lines
+from fedcore.pipeline.estimates import prepared_mb
 from fedcore.pipeline.plan import Plan
+from fedcore.pipeline.schedule import LARGE_TO_PREPARE_MB
 from fedcore.pipeline.states import STATES, state_of
 from fedcore.spec import Spec
 
@@ -37,7 +39,14 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
     pending = {run: spec for run, spec in plan.runs.items() if run in plan.pending}
     with reading_from():
         lacking = {run: plan.store.lacking(spec) for run, spec in pending.items()}
-    ready = [spec for run, spec in pending.items() if not lacking[run]]
+    # Decoding a large dataset only to time it would be too much for a login node.
+    too_large = {
+        dataset
+        for dataset in plan.datasets.values()
+        if prepared_mb(dataset) > LARGE_TO_PREPARE_MB
+        and not plan.store.prepared_path(dataset.key).exists()
+    }
+    ready = [s for r, s in pending.items() if not lacking[r] and too_large.isdisjoint(s.datasets)]
     seconds = _estimates(ready, plan, probe_seconds)
 
     def row(name: str, runs: Iterable[str]) -> list[object]:
@@ -69,7 +78,10 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
             "run stopped early."
         )
     if len(seconds) < len(pending):
-        yield "A run is probed only if its data is at hand, and as far as --probe-seconds reaches."
+        yield (
+            "A run is probed only if its data is at hand and small or prepared, and as far as "
+            "--probe-seconds reaches."
+        )
     yield from budget_lines(plan)
 
 
@@ -102,9 +114,7 @@ def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]
         for spec in plainest:
             if kind(spec) not in rates and time.monotonic() < end:
                 try:
-                    found = seconds_of(
-                        spec, plan.store, plan.settings.threads, plan.settings.trainer
-                    )
+                    found = seconds_of(spec, plan.store, plan.settings)
                 except Exception as error:  # its job will fail too, and log the details
                     print(
                         f"note: {spec.name} fails: {type(error).__name__}: {error}", file=sys.stderr

@@ -12,16 +12,18 @@ from fedcore.engine.rounds import play_round
 from fedcore.engine.setup import choose_device, set_up
 from fedcore.engine.state import State
 from fedcore.evaluation.personal import examined
+from fedcore.pipeline.settings import Settings
 from fedcore.spec import Spec
 
 _MOMENT = 0.4  # seconds
 _SCORED = 500  # samples
 
 
-def seconds_of(spec: Spec, store: Store, threads: int, trainer: str) -> float:
+def seconds_of(spec: Spec, store: Store, settings: Settings) -> float:
     """For all its rounds, so an upper bound if it may stop early."""
-    torch.set_num_threads(threads)
-    state = set_up(spec, store, choose_device(None), threads, trainer).state
+    torch.set_num_threads(settings.threads)
+    device = choose_device("cpu" if settings.device == "cpu" else "auto")
+    state = set_up(spec, store, device, settings.threads, settings.trainer).state
     federation, train = state.server.federation, spec.train
     holders = [federation.pooled] if federation.pooled else federation.clients
     steps = fmean(state.server.job(samples).steps for samples in holders)

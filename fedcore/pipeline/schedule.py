@@ -93,13 +93,19 @@ class Schedule:
                 write_text(paths.batch(name), "\n".join(map(" ".join, self.batches[name].lanes)))
         else:
             request = self._training(rule, name, self.job_alone(name, search=rule == "tune"))
-        if self.call.executing and self.call.cluster:
+        if self.call.executing and self.call.cluster and self._may_be_submitted(rule, name):
             write_text(paths.request(rule, name), to_json(asdict(request)))
         return request
 
+    def _may_be_submitted(self, rule: str, name: str) -> bool:
+        if rule == "prepare":
+            return name in large_datasets(self.plan)
+        return rule != "partition" or name in large_partitions(self.plan)
+
     def _training(self, step: str, name: str, job: Job) -> Request:
         settings, machine = self.plan.settings, self.machine
-        engine = json.loads(self.plan.engine) | {"device": "cpu", "cluster": machine.cluster}
+        device = "cuda" if settings.device == "cuda" else "cpu"  # of a job that is given no GPU
+        engine = json.loads(self.plan.engine) | {"device": device, "cluster": machine.cluster}
         if job.gpus:
             engine["gpus"] = job.gpus if machine.cluster else machine.gpus
         if self._is_forced_search(name) if step == "tune" else job.runs[0] in self.forced:
@@ -168,6 +174,17 @@ class Schedule:
             return Machine(cluster=False, gpus=0, cores=call.cores)
         self.device_notes = done.stderr.strip()
         return Machine(cluster=False, gpus=int(done.stdout), cores=call.cores)
+
+
+def large_datasets(plan: Plan) -> list[str]:
+    """Those that are decoded in a job."""
+    datasets = plan.datasets.items() if plan.settings.prepare_in_jobs else ()
+    return [key for key, dataset in datasets if prepared_mb(dataset) > LARGE_TO_PREPARE_MB]
+
+
+def large_partitions(plan: Plan) -> list[str]:
+    specs = plan.partitions.items() if plan.settings.prepare_in_jobs else ()
+    return [name for name, spec in specs if prepared_mb(spec.dataset) > LARGE_TO_PARTITION_MB]
 
 
 def described(dataset: Dataset) -> str:

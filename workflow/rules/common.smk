@@ -9,16 +9,15 @@ from snakemake.io import IOFile
 import fedcore
 from fedcore.pipeline import hooks, manifests, origins, paths, slurm
 from fedcore.pipeline.call import Call
-from fedcore.pipeline.estimates import prepared_mb
 from fedcore.pipeline.inputs import Inputs
 from fedcore.pipeline.plan import Plan
 from fedcore.pipeline.schedule import (
-    LARGE_TO_PARTITION_MB,
-    LARGE_TO_PREPARE_MB,
     Request,
     Schedule,
     data_option,
     described,
+    large_datasets,
+    large_partitions,
 )
 
 ROOT = Path(workflow.basedir)
@@ -27,6 +26,7 @@ IN_JOB = not workflow.is_main_process
 FLAGS = {argument.split("=")[0] for argument in sys.argv}
 REPORTING = bool(FLAGS & {"--report", "--reporter"}) and "--report-after-run" not in FLAGS
 DELETING = "--delete-all-output" in FLAGS
+hooks.require_own_folder()
 PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB)
 
 ENVIRONMENT = str(ROOT / "envs/workflow.yaml")
@@ -49,12 +49,9 @@ def one_of(names):
     return "|".join(map(re.escape, names)) or "(?!)"
 
 
-def large(datasets, megabytes):
-    """A pattern for the names whose dataset is no work for a login node."""
-    if IN_JOB:
-        return ".+"
-    in_jobs = datasets.items() if PLAN.settings.prepare_in_jobs else ()
-    return one_of(name for name, dataset in in_jobs if prepared_mb(dataset) > megabytes)
+def planned_names(names):
+    """A pattern for the names that the plan gives. In a job, Snakemake has chosen the rule."""
+    return ".+" if IN_JOB else one_of(names(PLAN))
 
 
 wildcard_constraints:

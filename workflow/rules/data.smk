@@ -10,6 +10,8 @@ rule data:
 
 
 checkpoint download:
+    input:
+        planned(lambda inputs, dataset: inputs.downloading(paths.source(dataset))),
     output:
         "resources/sources/{dataset}.txt",
     log:
@@ -26,6 +28,8 @@ checkpoint download:
 
 
 checkpoint fetch:
+    input:
+        planned(lambda inputs, repository: inputs.downloading(paths.pretrained(repository))),
     output:
         "resources/sources/models/{repository}.path",
     log:
@@ -48,7 +52,7 @@ rule prepare_large:
     log:
         "results/logs/prepare/{dataset}.log",
     wildcard_constraints:
-        dataset=large(PLAN.datasets, LARGE_TO_PREPARE_MB),
+        dataset=planned_names(large_datasets),
     conda:
         ENVIRONMENT
     resources:
@@ -73,7 +77,7 @@ rule partition_large:
     log:
         "results/logs/partition/{name}.log",
     wildcard_constraints:
-        name=large({k: spec.dataset for k, spec in PLAN.partitions.items()}, LARGE_TO_PARTITION_MB),
+        name=planned_names(large_partitions),
     conda:
         ENVIRONMENT
     resources:
