@@ -10,6 +10,7 @@ import torch
 from benchmarks import launch
 from benchmarks.launch import Measured
 from benchmarks.workloads import WORKLOADS
+from fedcore.engine.device import why_no_cuda
 from fedcore.engine.provenance import processor
 from fedcore.spec import overlay
 from fedcore.trust import Aggregator
@@ -40,7 +41,8 @@ def speed(turns: int) -> None:
     for name, spec in WORKLOADS.items():
         augmented = overlay(spec, {"train": {"augment": True}})
         settings = [("1 thread", 1, "cpu"), ("2 threads", 2, "cpu")]
-        settings += [("GPU", 1, "cuda")] * torch.cuda.is_available()
+        if why_no_cuda() is None:
+            settings.append(("GPU", 1, "cuda"))
         rows = []
         for title, threads, device in settings:
             contenders = {
@@ -115,7 +117,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--turns", type=int, default=5)
     given = parser.parse_args()
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    gpu = torch.cuda.get_device_name() if why_no_cuda() is None else "no usable GPU"
     vectors = torch.backends.cpu.get_cpu_capability()
     print(f"{processor()}, {vectors}, {gpu}, torch {torch.__version__}")
     if not (launch.PEERS / "pfl").exists():

@@ -232,8 +232,22 @@ def test_compiled_crops_equal_plain_ones(dataset, augment, monkeypatch):
 def test_without_a_compiler_a_run_works_and_records_its_path(model, path, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(small(model=model, train={"rounds": 1})))
     environment = os.environ | {"CC": "no-such-compiler", "CUDA_VISIBLE_DEVICES": ""}
-    assert not command("run", "run.json", "--out", ".", cwd=tmp_path, env=environment).returncode
+    done = command("run", "run.json", "--out", ".", cwd=tmp_path, env=environment)
+    assert not done.returncode
     assert fedcore.Result.load(tmp_path).provenance["trainer"] == path
+    assert done.stderr.count("The C operators could not be built with `no-such-compiler`") == 1
+
+
+def test_the_note_about_the_c_operators_gives_the_compilers_reason(tmp_path, monkeypatch, capsys):
+    compiler = tmp_path / "cc"
+    compiler.write_text(
+        "#!/bin/sh\necho 'In file included from conv.c:' >&2\n"
+        "echo 'fatal error: string.h: No such file' >&2\nexit 1\n"
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CC", str(compiler))
+    assert fused.library.__wrapped__() is None
+    assert "(fatal error: string.h: No such file)" in capsys.readouterr().err
 
 
 @compiled

@@ -48,6 +48,11 @@ def why_no_cuda(index: int = 0) -> str | None:
     return _diagnose(index, failure.strip().splitlines()[0])
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a GPU that computes in bfloat16. Those before Ampere only emulate it."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 def _best_device() -> torch.device:
     cause = why_no_cuda()
     if cause is None:

@@ -11,7 +11,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fedcore.data.formats import Array
+from fedcore.engine.gpu_memory import GpuMemoryError
 from fedcore.engine.paths import PlainPath
+
+# With a weight for each entry, this is the form that a sparse product takes on a GPU.
+_WEIGHTED_SUMS = torch.ops.aten._embedding_bag_forward_only
 
 
 class _Counting(TorchDispatchMode):
@@ -32,6 +36,8 @@ class _Counting(TorchDispatchMode):
                 self.total += 2 * len(sparse[0].values()) * out.shape[1]
             else:
                 self.total += formula(*args, **(kwargs or {}), out_val=out)
+        elif func.overloadpacket is _WEIGHTED_SUMS and len(args) > 6 and args[6] is not None:
+            self.total += 2 * len(args[6]) * out[0].shape[1]
         return out
 
 
@@ -60,7 +66,7 @@ class Meter:
         before = len(self._passes)
         try:
             yield
-        except torch.OutOfMemoryError:
+        except (torch.OutOfMemoryError, GpuMemoryError):
             del self._passes[before:]
             raise
 

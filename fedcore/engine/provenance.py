@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from fedcore.engine.cohort import model_bytes
+from fedcore.engine.numerics import Numerics
 from fedcore.engine.setup import Start
 from fedcore.engine.state import State
 
@@ -32,7 +33,7 @@ def describe(start: Start, threads: int) -> dict[str, Any]:
     on_gpu = trainer.device.type == "cuda"
     return {
         "versions": {
-            "fedcore": metadata.version("fedcore"),
+            "fedcore": _own_version(),
             "python": platform.python_version(),
             "torch": str(torch.__version__),
             "numpy": np.__version__,
@@ -46,6 +47,23 @@ def describe(start: Start, threads: int) -> dict[str, Any]:
         "data_difference": start.difference,
         "warnings": start.warnings,
     }
+
+
+def describe_computation(device: torch.device, numerics: Numerics) -> dict[str, Any]:
+    """What is known only once the run has ended."""
+    peak = torch.cuda.max_memory_allocated(device) / 2**20 if device.type == "cuda" else None
+    return {
+        "deterministic": numerics.deterministic,
+        "tf32": numerics.tf32,
+        "gpu_peak_memory_mb": peak,
+    }
+
+
+def _own_version() -> str:
+    try:
+        return metadata.version("fedcore")
+    except metadata.PackageNotFoundError:  # a checkout that was never installed
+        return "unknown"
 
 
 def processor() -> str:

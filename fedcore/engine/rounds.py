@@ -1,5 +1,6 @@
 """The one round loop. Its order is fixed: train, report, protect, tamper, aggregate, step."""
 
+import gc
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from fedcore.engine.cohort import (
     model_bytes,
     spared_attackers,
 )
+from fedcore.engine.gpu_memory import GpuMemoryError
 from fedcore.engine.state import Client, Server, State, Step, Update, Vectors
 from fedcore.engine.tally import Tally
 from fedcore.trust import Context, Sight
@@ -48,6 +50,20 @@ class Round:
 
 
 def play_round(state: State, keep_updates: bool = False, retired: Collection[int] = ()) -> Round:
+    """If the GPU cannot hold the round's updates, it is played again with them on the CPU."""
+    trainer = state.server.federation.trainer
+    if trainer.device.type == "cuda" and not trainer.fallbacks.aggregates_on_cpu:
+        try:
+            with trainer.attempt():
+                return _play_round(state, keep_updates, retired)
+        except (torch.OutOfMemoryError, GpuMemoryError):
+            trainer.fallbacks.aggregates_on_cpu = True
+        gc.collect()  # the failed round's tensors may sit in reference cycles
+        torch.cuda.empty_cache()
+    return _play_round(state, keep_updates, retired)
+
+
+def _play_round(state: State, keep_updates: bool, retired: Collection[int]) -> Round:
     ids, trainers, late, state = call_cohort(state, retired)
     played = Round(state, dict.fromkeys(ids, download_bytes(state)))
     models = [
@@ -90,7 +106,8 @@ def _play(
             if not (updates := [u for u, ok in zip(updates, finite, strict=True) if ok]):
                 continue
         if gathers:
-            updates = [replace(u, delta=delta) for u, delta in zip(updates, deltas, strict=True)]
+            rows = deltas.to(server.weights.device)
+            updates = [replace(u, delta=delta) for u, delta in zip(updates, rows, strict=True)]
             updates, server = spec.method.survey(updates, server)
         verdict = spec.aggregator.judge(deltas, _context(updates, server))
         if keep_updates:
@@ -122,7 +139,7 @@ def _updates(state: State, clients: list[Client], at_once: bool) -> Iterator[lis
     if spec.aggregator.streams and not (at_once or spec.aggregator.nnm or spec.attack.tampers()):
         yield from groups
     else:
-        still = torch.zeros_like(server.weights)
+        still = torch.zeros_like(server.weights, device=_aggregating_device(server))
         blanks = [Update(c.id, still, len(c.samples), server.statistics) for c in spared]
         yield [update for group in (*groups, blanks) for update in group]
 
@@ -135,8 +152,17 @@ def _train(clients: Sequence[Client], server: Server) -> list[Update]:
     updates = []
     for (client, own), fit in zip(held, fits, strict=True):
         update = privacy.protect(method.report(fit, client, own), own)
-        updates.append(private.withheld(update, fit, server) if private else update)
+        if private:
+            update = private.withheld(update, fit, server)
+        if federation.trainer.fallbacks.aggregates_on_cpu:
+            update = replace(update, delta=update.delta.cpu())
+        updates.append(update)
     return updates
+
+
+def _aggregating_device(server: Server) -> torch.device:
+    trainer = server.federation.trainer
+    return torch.device("cpu") if trainer.fallbacks.aggregates_on_cpu else trainer.device
 
 
 def _tamper(deltas: Tensor, updates: list[Update], server: Server) -> None:
@@ -146,13 +172,14 @@ def _tamper(deltas: Tensor, updates: list[Update], server: Server) -> None:
     if attack.tampers() and honest < len(updates):
         deltas[honest:] = attack.tamper(Sight.of(deltas, honest, server.key("attack")))
         if private := server.federation.private:  # no message has room for these
-            deltas.index_fill_(1, private.weights, 0)
+            deltas.index_fill_(1, private.weights.to(deltas.device), 0)
 
 
 def _finite(deltas: Tensor, updates: list[Update]) -> list[bool]:
     finite = finite_rows(deltas)
     if updates[0].statistics.numel():
-        finite &= finite_rows(torch.stack([update.statistics for update in updates]))
+        statistics = torch.stack([update.statistics for update in updates])
+        finite &= finite_rows(statistics).to(finite.device)
     return [
         ok and all(vector.isfinite().all() for vector in update.side.values())
         for ok, update in zip(finite.tolist(), updates, strict=True)
@@ -163,15 +190,22 @@ def _context(updates: list[Update], server: Server) -> Context:
     spec = server.federation.spec
     suspects = spec.attack.suspects(spec.participants)
     weights = torch.tensor([update.weight for update in updates], dtype=torch.float64)
+    device = _aggregating_device(server)
     return Context(
-        weights=(weights / weights.sum()).to(server.weights),
+        weights=(weights / weights.sum()).to(device, server.weights.dtype),
         f=sum(update.client in suspects for update in updates),
         key=server.key("aggregate"),
         clients=[update.client for update in updates],
-        memory=server.memory,
+        memory=_memory_for_rule(server),
         server=server,
         statistics=[update.statistics for update in updates],
     )
+
+
+def _memory_for_rule(server: Server) -> Vectors:
+    if not server.federation.trainer.fallbacks.aggregates_on_cpu:
+        return server.memory
+    return {name: vector.cpu() for name, vector in server.memory.items()}
 
 
 def _stepped(server: Server, step: Step) -> Server:

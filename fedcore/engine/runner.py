@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 
@@ -12,8 +11,11 @@ import torch
 from fedcore.data.store import Store
 from fedcore.engine import provenance
 from fedcore.engine.checkpoint import MEMORIES, Checkpoints, History, claimed
+from fedcore.engine.device import choose_device
+from fedcore.engine.gpu_memory import explaining_lack_of_memory
+from fedcore.engine.numerics import fixed_numerics
 from fedcore.engine.rounds import play_round
-from fedcore.engine.setup import choose_device, set_up
+from fedcore.engine.setup import set_up
 from fedcore.engine.state import State, Storage
 from fedcore.evaluation.judge import Judge, SharedTest
 from fedcore.evaluation.own_splits import OwnSplits
@@ -34,9 +36,13 @@ def execute(
 ) -> Result:
     chosen, threads = choose_device(device), threads or torch.get_num_threads()
     with ExitStack() as stack:
-        stack.enter_context(_repeatable(threads))
+        numerics = stack.enter_context(fixed_numerics(chosen, threads))
+        stack.enter_context(explaining_lack_of_memory("this run's models and updates"))
+        if chosen.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(chosen)
         storage = Storage(out and out / MEMORIES, state_mb)
-        start = set_up(spec, store, chosen, threads, trainer, storage)
+        with explaining_lack_of_memory("this run's data and model"):
+            start = set_up(spec, store, chosen, threads, trainer, storage)
         state, checkpoints, federation = start.state, None, start.state.server.federation
         stack.enter_context(federation.trainer.workers.started())
         judge = (
@@ -76,6 +82,8 @@ def execute(
                 metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
             if federation.profiles:
                 metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
+        about |= provenance.describe_computation(chosen, numerics)
+        about["warnings"] += numerics.warnings() + federation.trainer.fallbacks.warnings()
         sizes = dict(zip(start.order, map(len, federation.everyone), strict=True))
         result = Result(
             name=spec.name,
@@ -112,18 +120,3 @@ def _timed_round(state: State, judge: Judge) -> tuple[State, dict[str, float], b
     # Plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
     row |= {name: float(value) for name, value in (metrics or {}).items()}
     return played.state, row, metrics is None
-
-
-@contextmanager
-def _repeatable(threads: int) -> Iterator[None]:
-    """Fix what torch's numbers depend on, and give a Python caller its own settings back."""
-    cudnn = torch.backends.cudnn
-    before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
-    torch.set_num_threads(threads)
-    cudnn.deterministic, cudnn.benchmark = True, False
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(before[0])
-        cudnn.deterministic, cudnn.benchmark = before[1:]

@@ -10,6 +10,7 @@ import torch
 from fedcore.data.features import Encoder
 from fedcore.data.store import Store
 from fedcore.engine.device import choose_device as choose_device
+from fedcore.engine.device import has_bfloat16
 from fedcore.engine.holdings import hand_out
 from fedcore.engine.paths import flatten
 from fedcore.engine.private import Private
@@ -77,6 +78,8 @@ def set_up(
     warnings = [*filter(None, [spec.note]), *spec.caveats, *_idle_clients(server), *held.warnings]
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
+    elif spec.train.mixed_precision and not has_bfloat16(device):
+        warnings.append("Mixed precision needs an Ampere GPU or newer, so this run used float32.")
     if profiles and not profiles.trace:
         warnings.append("The devices' speeds are synthetic, not FedScale's.")
     fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))

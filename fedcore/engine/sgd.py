@@ -1,12 +1,12 @@
 """The one local training loop: SGD on the models of several jobs at once."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from itertools import product
 
 import torch
 from torch import Tensor
 
+from fedcore.engine.device import has_bfloat16
 from fedcore.engine.job import Batch, Fit, Job, Outputs, sample_losses, task_loss
 from fedcore.engine.meter import Meter
 from fedcore.engine.paths import Models, PlainPath, unflatten
@@ -28,7 +28,7 @@ def train_together(jobs: Sequence[Job], path: PlainPath, meter: Meter | None = N
     statistics = torch.stack([job.statistics for job in jobs])
     teachers = {name: _frozen(jobs, name, path) for name in jobs[0].passes}
     schedule = Schedule.of(jobs, statistics.device)
-    mixed = train.mixed_precision and statistics.is_cuda
+    mixed = train.mixed_precision and has_bfloat16(statistics.device)
 
     active, repeats = 0, tether.steps if tether else 1
     for (step, sizes), repeat in product(enumerate(schedule.sizes), range(repeats)):
@@ -40,8 +40,7 @@ def train_together(jobs: Sequence[Job], path: PlainPath, meter: Meter | None = N
             )
             leaves = [tensor.detach().requires_grad_() for tensor in current]
             models = Models(leaves, unflatten(statistics[:active], path.statistics.values()))
-        with torch.autocast("cuda", torch.bfloat16) if mixed else nullcontext():
-            loss = _loss(jobs, schedule, step, path, models, teachers, meter)
+        loss = _loss(jobs, schedule, step, path, models, teachers, meter, mixed)
         gradient = [
             g.contiguous() for g in torch.autograd.grad(loss, leaves, materialize_grads=True)
         ]
@@ -92,6 +91,7 @@ def _loss(
     models: Models,
     teachers: dict[str, Models | None],
     meter: Meter | None,
+    mixed: bool,
 ) -> Tensor:
     """The sum of the active jobs' losses: its gradient by a job's weights is that job's own."""
     sizes, samples = schedule.sizes[step], jobs[0].samples
@@ -107,7 +107,12 @@ def _loss(
     def forward(models: Models, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         if meter:
             meter.note(inputs, [job.samples.client for job in jobs], sizes, training)
-        return path.forward(models, inputs, training)
+        if not mixed:
+            return path.forward(models, inputs, training)
+        # Only the network runs in bfloat16. Augmentation and the loss terms keep float32.
+        with torch.autocast("cuda", torch.bfloat16):
+            features, logits = path.forward(models, inputs, training)
+        return features.float(), logits.float()
 
     views = None if schedule.views is None else now(schedule.views)
     inputs, labels = samples.source.take(now(schedule.rows), views), now(schedule.labels)

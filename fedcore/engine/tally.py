@@ -30,7 +30,7 @@ class Tally:
         self.weight += weight
         self.accepted += [update.client for update in counted]
         self._updates += counted * self._gathers
-        self._delta.lerp_(verdict.delta, weight / self.weight)
+        self._delta.lerp_(verdict.delta.to(self._delta.device), weight / self.weight)
         shares = zip(updates, verdict.shares.tolist(), strict=True)
         self.attacker_weight += weight * sum(s for u, s in shares if u.client in self._attackers)
         if not verdict.attributes:

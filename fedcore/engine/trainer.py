@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from fedcore.data.samples import Source
+from fedcore.engine.gpu_memory import Fallbacks, GpuMemoryError
 from fedcore.engine.job import Fit, Job, Query, Score, sample_losses
 from fedcore.engine.meter import Meter
 from fedcore.engine.paths import choose_path, flatten, statistics_of
 from fedcore.engine.sgd import train_together
 from fedcore.engine.workers import R, T, Workers, grouped
-from fedcore.errors import UserError
 from fedcore.models.networks import Classifier
 from fedcore.randomness import Key, torch_seeded
 
@@ -48,11 +48,15 @@ class Trainer:
         self.path = choose_path(network.to(device), device, path)
         self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
         self.meter: Meter | None = None
-        self._most = sys.maxsize  # models together; fewer once memory has run out
+        self.fallbacks = Fallbacks()
 
     def start_metering(self) -> Meter:
         self.meter = Meter(self.path, self.initial_weights, self.initial_statistics)
         return self.meter
+
+    def attempt(self) -> AbstractContextManager[None]:
+        """Around work that is done again if memory runs out, so that it is counted only once."""
+        return self.meter.unless_it_fails() if self.meter else nullcontext()
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
         """One fit for each job, in order, with its companions' fits inside."""
@@ -74,7 +78,7 @@ class Trainer:
         for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
             room = self._room(max(map(len, alike)), alike[0].query.samples.source)
             chunks += self.workers.chunks(alike, len, room)
-        answer = partial(self._shrinking, partial(self._answer, output=output))
+        answer = partial(self._shrinking, partial(self._answer_in_parts, output=output))
         outputs = self.workers.each(answer, chunks)
         answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
         return [torch.cat([answers[piece] for piece in own]) for own in pieces]
@@ -106,6 +110,10 @@ class Trainer:
             layer.momentum = momentum
         return statistics
 
+    @property
+    def _most(self) -> int:
+        return self.fallbacks.most_models or sys.maxsize
+
     def _room(self, rows: int, source: Source) -> int:
         """How many models may run together on this many rows each."""
         if not self.path.batches:
@@ -119,15 +127,15 @@ class Trainer:
         """Out of memory, chunks are halved for the rest of the run. Work changes no input."""
         if len(chunk) <= self._most:
             try:
-                with self.meter.unless_it_fails() if self.meter else nullcontext():
+                with self.attempt():
                     return work(chunk)
             except torch.OutOfMemoryError:
                 if len(chunk) == 1:
-                    raise UserError(
+                    raise GpuMemoryError(
                         "train.batch_size: one model's batch does not fit in the device's memory; "
                         "lower it, or ask for a larger GPU"
                     ) from None
-            self._most = len(chunk) // 2
+            self.fallbacks.most_models = len(chunk) // 2
             torch.cuda.empty_cache()
         parts = (chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :])
         return [result for part in parts for result in self._shrinking(work, part)]
@@ -137,6 +145,27 @@ class Trainer:
             return train_together(jobs, self.path, self.meter)
         with torch_seeded(jobs[0].key, self.device):
             return train_together(jobs, self.path, self.meter)
+
+    def _answer_in_parts(self, pieces: list[_Piece], output: str) -> list[Tensor]:
+        """If even one model's piece does not fit the memory, its rows are halved until they do."""
+        if len(pieces) > 1:
+            return self._answer(pieces, output)
+        query, positions = pieces[0].query, pieces[0].positions
+        half = (len(positions) + 1) // 2
+        if len(positions) <= (self.fallbacks.most_rows or len(positions)):
+            try:
+                with self.attempt():
+                    return self._answer(pieces, output)
+            except torch.OutOfMemoryError:
+                if len(positions) == 1:
+                    raise GpuMemoryError(
+                        "device: the GPU's memory is too small to score even one sample; "
+                        "ask for a larger GPU, or use the CPU"
+                    ) from None
+            self.fallbacks.most_rows = half
+            torch.cuda.empty_cache()
+        parts = (_Piece(query, positions[:half]), _Piece(query, positions[half:]))
+        return [torch.cat([self._answer_in_parts([part], output)[0] for part in parts])]
 
     @torch.no_grad()
     def _answer(self, pieces: list[_Piece], output: str) -> list[Tensor]:

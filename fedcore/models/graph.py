@@ -16,18 +16,31 @@ def _product(matrix: Tensor, dense: Tensor) -> Tensor:
     return torch.addmm(out, matrix, dense.contiguous(), beta=0, out=out)
 
 
+def _ordered_product(matrix: Tensor, dense: Tensor) -> Tensor:
+    """For a GPU, where cuSPARSE's product is not repeatable. This adds each row up in order."""
+    return F.embedding_bag(
+        matrix.col_indices(),
+        dense.detach().contiguous(),
+        matrix.crow_indices(),
+        mode="sum",
+        per_sample_weights=matrix.values(),
+        include_last_offset=True,
+    )
+
+
 class _SparseProduct(torch.autograd.Function):
     """Takes the transpose ready-made; torch's own backward pass would build it in every step."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, transposed: Tensor, dense: Tensor) -> Tensor:
         ctx.transposed = transposed
+        ctx.product = _ordered_product if dense.is_cuda else _product
         with torch.autocast(dense.device.type, enabled=False):  # sparse products lack bfloat16
-            return _product(matrix, dense.float())
+            return ctx.product(matrix, dense.float())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
-        return None, None, _product(ctx.transposed, gradient)
+        return None, None, ctx.product(ctx.transposed, gradient)
 
 
 class _Dropout(nn.Dropout):

@@ -86,7 +86,7 @@ class FlTrust(ProxyAggregator):
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         server, proxy = self.held(context)
         (fit,) = server.federation.trainer.fit([server.own_job(proxy, self.epochs, "root")])
-        return self.guided(updates, fit.delta)
+        return self.guided(updates, fit.delta.to(updates.device))
 
     def guided(self, updates: Tensor, root: Tensor) -> Verdict:
         lengths, length = norms(updates), norms(root[None])
@@ -112,9 +112,10 @@ class Sageflow(ProxyAggregator):
         server, proxy = self.held(context)
         models = zip(updates, context.statistics, strict=True)
         queries = [
-            Query(server.weights + update, statistics, proxy) for update, statistics in models
+            Query(server.weights + update.to(server.weights.device), statistics, proxy)
+            for update, statistics in models
         ]
-        logits = torch.stack(server.federation.trainer.predict(queries))
+        logits = torch.stack(server.federation.trainer.predict(queries)).to(updates.device)
         logs, labels = logits.double().log_softmax(2), torch.from_numpy(proxy.labels)
         entropies = -(logs.exp() * logs).sum(2).mean(1)
         losses = -logs[:, torch.arange(len(labels)), labels].mean(1)
