@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo install test test-slow test-slurm benchmark lint format
+.PHONY: demo install test test-slow test-slurm test-gpu gpu-bundle benchmark lint format
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake all --config preset=demo
@@ -25,6 +25,15 @@ test-slow: $(INSTALLED)
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm --numprocesses 2
+
+# These two install nothing, because a GPU machine may have no network. See docs/gpu.md.
+GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
+
+test-gpu:
+	$(GPU_PYTHON) -m gpu_check
+
+gpu-bundle:
+	$(GPU_PYTHON) -m gpu_check.bundle
 
 # pfl's pins conflict with the workflow's, so it and what only it needs go into a folder apart.
 benchmark: $(INSTALLED)

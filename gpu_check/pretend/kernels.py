@@ -19,7 +19,6 @@ _ALWAYS = {
     aten.histc,
     aten.max_unpool2d,
     aten.max_unpool3d,
-    aten.nll_loss2d_forward,
     aten.put_,
     aten.reflection_pad1d_backward,
     aten.reflection_pad2d_backward,
@@ -35,6 +34,8 @@ def is_nondeterministic(func: Any, args: Any, kwargs: Any) -> bool:
     operation = func.overloadpacket
     if operation in (aten.median, aten.nanmedian):
         return len(args) > 1  # along a dimension, it also returns indices
+    if operation is aten.nll_loss2d_forward:
+        return args[3] != 0  # only if it reduces
     if operation is aten.bincount:
         return len(args) > 1 and args[1] is not None
     if operation in (aten.scatter_reduce, aten.scatter_reduce_):

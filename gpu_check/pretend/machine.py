@@ -26,9 +26,11 @@ class Gpu:
 
     def hold(self, tensor: Tensor) -> None:
         """Tag the tensor's storage as this GPU's, and count its bytes until it is freed."""
-        storage = _storage_of(tensor)
-        if hasattr(storage, "pretend_gpu"):
-            return
+        for storage in _storages_of(tensor):
+            if not hasattr(storage, "pretend_gpu"):
+                self._allocate(storage)
+
+    def _allocate(self, storage: torch.UntypedStorage) -> None:
         size = storage.nbytes()
         if self.allocated + size > self.limit:
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes.")
@@ -77,13 +79,16 @@ class Machine:
 
 
 def gpu_of(tensor: Tensor) -> Gpu | None:
-    return getattr(_storage_of(tensor), "pretend_gpu", None)
+    return getattr(_storages_of(tensor)[0], "pretend_gpu", None)
 
 
-def _storage_of(tensor: Tensor) -> torch.UntypedStorage:
-    with torch._C.DisableTorchFunction():
-        if tensor.layout == torch.strided:
-            return tensor.untyped_storage()
-        with torch._C._DisableTorchDispatch():
-            values = tensor._values() if tensor.is_sparse else tensor.detach().values()
-            return values.untyped_storage()
+def _storages_of(tensor: Tensor) -> list[torch.UntypedStorage]:
+    """A sparse tensor has no storage of its own, but its values and its indices do."""
+    if tensor.layout is torch.strided:
+        return [tensor.untyped_storage()]
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        if tensor.is_sparse:
+            parts = [tensor._values(), tensor._indices()]
+        else:
+            parts = [tensor.detach().values(), tensor.crow_indices(), tensor.col_indices()]
+        return [part.untyped_storage() for part in parts]

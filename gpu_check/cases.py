@@ -1,0 +1,121 @@
+"""A short run for each built-in component, and for each option that takes other code on a GPU."""
+
+from typing import Any, NamedTuple
+
+from fedcore.errors import UserError
+from fedcore.methods import Part
+from fedcore.spec import KINDS, Spec, overlay, resolve
+from gpu_check.stand_ins import NO_DROPOUT
+
+Given = dict[str, Any]
+
+# How far a GPU's result may lie from the CPU's. Deep networks amplify rounding: an error of
+# 5e-7 in each product moves ResNet-50's first step by 3 %, and a shallow network's by under 0.01 %.
+TOLERANCE, DEEP_TOLERANCE = 2e-3, 0.2
+
+_TRAIN = {"rounds": 2, "steps": 2, "batch_size": 8, "lr": 0.05, "sample_rate": 1}
+ATR: Given = {
+    "dataset": "optdigits",
+    "model": {"name": "mlp", "hidden": [16]},
+    "partition": {"name": "dirichlet", "clients": 5, "beta": 2},
+    "train": _TRAIN | {"drop_last": False},
+}
+PFL = overlay(ATR, {"protocol": "pfl", "train": {"eval_every": 1, "patience": None}})
+_CNN = {"model": {"name": "cnn", "channels": [4, 8], "hidden": 16}}
+_DOMAINS = ATR | {
+    "dataset": "optdigits-domains",
+    "partition": {"name": "domain", "held_out": "bold", "ratio": 1},
+}
+_TWO_CLIENTS = {"partition": {"clients": 2}}
+_OWN_SPLITS = {"train": _TRAIN | {"eval_every": 1, "patience": None, "unseen": 0}}
+_GRAPH = overlay(_OWN_SPLITS, {"dataset": "cora", "train": {"batch_size": 10**5}}, _TWO_CLIENTS)
+_RATINGS = overlay(_OWN_SPLITS, {"dataset": "movielens-100k", "train": {"lr": 2}}, _TWO_CLIENTS)
+TEXT = overlay(_OWN_SPLITS, {"dataset": "cola", "partition": {"clients": 2, "beta": 5}})
+_DEEP = overlay(ATR, _TWO_CLIENTS, {"train": {"rounds": 1, "steps": 1, "lr": 0.01}})
+_PHOTOS = overlay(_DOMAINS, _CNN) | {
+    "dataset": {"name": "office-caltech", "size": 16},
+    "partition": {"name": "domain", "held_out": "dslr", "ratio": 1},
+}
+
+_ATTACKED_FEDBN = {"method": "fedbn-ditto", "attack": {"name": "ipm", "ratio": 0.25}}
+_COPA = {"method": "copa-dg"}
+
+# A component is tried in the first of these that gives it a meaning.
+_SETTINGS = [ATR, PFL, overlay(PFL, _CNN), _DOMAINS, _GRAPH, _RATINGS, TEXT]
+_KINDS = {"method": Part} | {
+    kind: KINDS[kind] for kind in ("model", "aggregator", "attack", "privacy", "devices")
+}
+# Options without a default, and those that keep a run short or free of dropout.
+_OPTIONS: dict[str, Given] = {
+    "model bert-tiny": {"repository": NO_DROPOUT},
+    "model hugging-face": {"repository": NO_DROPOUT},
+    "model gin": {"dropout": 0},
+    "model resnet-18": {"size": 8},
+    "model resnet-34": {"size": 8},
+    "model resnet-50": {"size": 8},
+    "model torchvision": {"source": "shufflenet_v2_x0_5", "size": 40},
+    "aggregator crfl": {"votes": 3},
+    "aggregator fltrust": {"samples": 16, "epochs": 1},
+    "aggregator multi-krum": {"m": 3},
+    "aggregator sageflow": {"samples": 16, "entropy": 5},
+}
+
+
+class Case(NamedTuple):
+    name: str
+    given: Given
+    # None if the CPU's result must differ: a GPU draws other dropout masks, and has bfloat16.
+    tolerance: float | None = TOLERANCE
+
+    @property
+    def spec(self) -> Spec:
+        return resolve(self.given)
+
+
+def all_cases() -> list[Case]:
+    components = [
+        _case_for(kind, name)
+        for kind, base in _KINDS.items()
+        for name, component in sorted(base.registered().items())
+        if component.is_built_in()
+    ]
+    return components + _combinations()
+
+
+def _case_for(kind: str, name: str) -> Case:
+    title = f"{kind} {name}"
+    own: Given = {kind: {"name": name, **_OPTIONS.get(title, {})}}
+    if kind == "model" and name.startswith(("resnet", "torchvision")):
+        return Case(title, overlay(_DEEP, own), DEEP_TOLERANCE)
+    if kind == "aggregator":
+        own["attack"] = "random-noise"  # something to defend against
+    for setting in _SETTINGS:
+        given = overlay(setting, own)
+        try:
+            resolve(given)
+        except UserError:
+            continue
+        return Case(title, given)
+    raise LookupError(f"no setting suits the {title}; add one to {__file__}")
+
+
+def _combinations() -> list[Case]:
+    augmented = {"train": {"augment": True}}
+    mixed = {"train": {"mixed_precision": True}}
+    small_cnn = overlay(ATR, _TWO_CLIENTS, augmented, {"model": "simple-cnn"})
+    return [
+        Case("shifted and mirrored images", overlay(small_cnn, {"dataset": "cifar-10"})),
+        Case("photographs", overlay(_PHOTOS, augmented)),
+        Case("photographs with copa", overlay(_PHOTOS, augmented, {"method": "copa-da"})),
+        Case("nearest-neighbour mixing", overlay(ATR, {"aggregator": "nnm-rfa", "attack": "lie"})),
+        Case("fang against krum", overlay(ATR, {"aggregator": "krum", "attack": "fang"})),
+        Case("fedopt with adam", overlay(ATR, {"method": {"name": "fedopt", "optimizer": "adam"}})),
+        Case("shapley values", overlay(ATR, {"measure": {"shapley": True}})),
+        Case("private layers under attack", overlay(PFL, _CNN, _ATTACKED_FEDBN)),
+        Case("ratings split by item", overlay(_RATINGS, {"partition": {"name": "item"}})),
+        Case("gin with dropout", _GRAPH, None),
+        Case("bert-tiny with dropout", TEXT, None),
+        Case("mixed precision, batched", overlay(small_cnn, mixed, {"method": "moon"}), None),
+        Case("mixed precision, photographs", overlay(_PHOTOS, augmented, mixed, _COPA), None),
+        Case("mixed precision, graph", overlay(_GRAPH, mixed), None),
+    ]

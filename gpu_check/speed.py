@@ -1,0 +1,84 @@
+"""Measures what a training step costs on the GPU, and times the benchmark's workloads."""
+
+import os
+import time
+from dataclasses import replace
+from statistics import median
+from unittest import mock
+
+import torch
+
+from benchmarks.workloads import WORKLOADS
+from fedcore.engine.numerics import FAST_VARIABLE, fixed_numerics
+from fedcore.engine.rounds import play_round
+from fedcore.engine.setup import set_up
+from fedcore.running import Runner
+from fedcore.spec import overlay, resolve
+from gpu_check.cases import TEXT, Given
+from gpu_check.counting import Counts, counting
+from gpu_check.runs import require
+from gpu_check.stand_ins import StandInStore
+
+_CIFAR = {"dataset": "cifar-10", "partition": {"name": "iid", "clients": 10}}
+_ALONE = overlay(_CIFAR, {"partition": {"clients": 1}})
+STEPS: dict[str, Given] = {
+    "simple-cnn": _CIFAR,
+    "simple-cnn with fedproto": _CIFAR | {"method": "fedproto"},
+    "simple-cnn with moon": _CIFAR | {"method": "moon"},
+    "cnn": _ALONE | {"model": "cnn"},
+    "resnet-18": _ALONE | {"model": "resnet-18"},
+    "resnet-50": _ALONE | {"model": "resnet-50"},
+    "bert-tiny": TEXT | {"partition": {"name": "iid", "clients": 1}},
+}
+_TIMED_STEPS = 30
+
+
+def step_cost(name: str, store: StandInStore, timed: bool) -> tuple[Counts, float | None]:
+    """The counts and the seconds for one step of all clients. Untimed, the batches are tiny."""
+    batch_size, device = 64 if timed else 2, torch.device("cuda")
+    train = {"rounds": 2, "steps": 1, "batch_size": batch_size, "lr": 1e-3}
+    spec = resolve(overlay(STEPS[name], {"train": train}))
+    with fixed_numerics(device, torch.get_num_threads()):
+        state = set_up(spec, replace(store, samples=(20 * batch_size, 10)), device).state
+        state = play_round(state).state  # some methods add their losses only in the second round
+        trainer = state.server.federation.trainer
+        jobs = [spec.method.plan(state.client(k), state.server) for k in range(spec.participants)]
+
+        def train_for(steps: int) -> float:
+            began = time.perf_counter()
+            trainer.fit([job.trained_with(steps=steps) for job in jobs])
+            torch.cuda.synchronize()
+            return time.perf_counter() - began
+
+        # The difference leaves out what a fit does only once.
+        with counting() as one:
+            train_for(1)
+        with counting() as two:
+            train_for(2)
+        seconds = (train_for(1 + _TIMED_STEPS) - train_for(1)) / _TIMED_STEPS if timed else None
+    return Counts(two.operations - one.operations, two.reads - one.reads), seconds
+
+
+def describe_step(name: str, store: StandInStore, timed: bool) -> str:
+    counts, seconds = step_cost(name, store, timed)
+    text = f"{counts.operations} operations, {counts.reads} reads back to the host"
+    return text if seconds is None else f"{text}, {1000 * seconds:.2f} ms"
+
+
+def time_workload(name: str, store: StandInStore, full_size: bool) -> str:
+    """Seconds a round, without the first round, on generated images of Fashion-MNIST's shape."""
+    given = WORKLOADS[name]
+    if not full_size:
+        given = overlay(given, {"train": {"rounds": 2, "steps": 1}})
+    store = replace(store, samples=None if full_size else (10_000, 100))
+
+    def seconds(device: str, fast: bool = False) -> float:
+        with mock.patch.dict(os.environ, {FAST_VARIABLE: str(int(fast))}):
+            result = Runner(store, device).run(resolve(given), None)
+        require(result.status == "completed", f"the run on {device} diverged")
+        return median(row["seconds"] for row in result.history[1:])
+
+    return (
+        f"{seconds('cuda'):.3g} s a round, {seconds('cuda', fast=True):.3g} s with "
+        f"{FAST_VARIABLE}=1, {seconds('cpu'):.3g} s on the CPU"
+    )
