@@ -85,7 +85,10 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
         here = values
         for axis, label in zip(splitting, place, strict=True):
             here = here[here[axis] == label]
-        if layout["kind"] == "curves":
+        if set(here["status"]) - {"not applicable"} == {"no data"}:
+            panel.set_axis_off()
+            panel.text(0.5, 0.5, "No data", ha="center", transform=panel.transAxes)
+        elif layout["kind"] == "curves":
             panels.curves(panel, here, study.history, layout, orders)
         elif layout["kind"] == "clients":
             panels.clients(
@@ -107,7 +110,8 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
     if layout["kind"] in DATA_KINDS:
         fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
-    figure.suptitle(f"{title} ({', '.join([*fixed.values(), 'preset ' + manifest['origin']])})")
+    setting = ", ".join([*fixed.values(), f"preset {manifest['origin']}"])
+    figure.suptitle(f"{title} ({setting})", wrap=True)
     save(figure, outputs)
     return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
 

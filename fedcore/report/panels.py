@@ -144,7 +144,8 @@ def heatmap(
     }
     sns.heatmap(means.astype(float), ax=panel, vmin=low, vmax=high, cmap=colours, **options)
     for row, column in zip(*means.isna().to_numpy().nonzero(), strict=True):
-        panel.text(column + 0.5, row + 0.5, marks.iloc[row, column], ha="center", va="center")
+        mark = marks.iloc[row, column]
+        panel.text(column + 0.5, row + 0.5, mark, ha="center", va="center", size="x-small")
     panel.set_xticks(
         [x + 0.5 for x in range(means.shape[1])], means.columns, rotation=35, ha="right"
     )
