@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
 from gpu_check.bundle import missing_packages_supplied
@@ -13,11 +14,11 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", default=[], help="run the checks whose names hold one of these words"
     )
-    given = parser.parse_args()
+    given, began = parser.parse_args(), time.monotonic()
     with missing_packages_supplied():
         from gpu_check.report import run_checks
 
-        passed = run_checks(given.report, given.only)
+        passed = run_checks(given.report, given.only, began)
     sys.exit(0 if passed else 1)
 
 

@@ -29,9 +29,9 @@ _MOST_THREADS = 4  # more only slow these small runs down
 Checks = dict[str, Callable[[], str]]
 
 
-def run_checks(path: Path, only: list[str]) -> bool:
-    """Whether every check whose name holds one of these words passed; all, without any words."""
-    began, cause = time.monotonic(), why_no_cuda()
+def run_checks(path: Path, only: list[str], began: float) -> bool:
+    """Run the checks whose names hold one of these words, or else all. True if they all pass."""
+    cause = why_no_cuda()
     torch.set_num_threads(min(_MOST_THREADS, torch.get_num_threads()))
     with ExitStack() as stack:
         file = stack.enter_context(path.open("w"))

@@ -23,7 +23,9 @@ def received_loss(client: Client, server: Server) -> float:
 def onto_simplex(point: Tensor, total: Tensor) -> Tensor:
     """The nearest non-negative vector with this sum."""
     ordered = point.sort(descending=True).values
-    excess = (ordered.cumsum(0) - total) / torch.arange(1, len(point) + 1, device=point.device)
+    # On the CPU, because older versions of torch have no deterministic CUDA kernel for it.
+    sums = ordered.cpu().cumsum(0).to(point.device)
+    excess = (sums - total) / torch.arange(1, len(point) + 1, device=point.device)
     return (point - excess.max()).clamp(min=0)
 
 

@@ -36,6 +36,8 @@ def is_nondeterministic(func: Any, args: Any, kwargs: Any) -> bool:
         return len(args) > 1  # along a dimension, it also returns indices
     if operation is aten.nll_loss2d_forward:
         return args[3] != 0  # only if it reduces
+    if operation in (aten.cumsum, aten.cumsum_):
+        return args[0].is_floating_point()  # as torch 2.11 documents it; later ones have a kernel
     if operation is aten.bincount:
         return len(args) > 1 and args[1] is not None
     if operation in (aten.scatter_reduce, aten.scatter_reduce_):
