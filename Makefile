@@ -23,8 +23,9 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m "slow and not long" --numprocesses 2 --dist worksteal
 
+# Each test has a Slurm of its own, and spends most of its time waiting for it.
 test-slurm: $(INSTALLED)
-	$(BIN)/pytest -m slurm --numprocesses 2
+	$(BIN)/pytest -m "slurm and not long" --numprocesses 4
 
 # These two install nothing, because a GPU machine may have no network. See docs/gpu.md.
 GPU_PYTHON ?= $(if $(wildcard $(INSTALLED)),$(BIN)/python,$(PYTHON))
