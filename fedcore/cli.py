@@ -101,7 +101,7 @@ def plan(
     configfile: Path | None = None,
     probe_seconds: Annotated[float, typer.Option(min=0, help="For the time estimate.")] = 15,
 ) -> None:
-    """Show the workflow's runs, its downloads, and the time, jobs and disk that it needs. Trains nothing."""
+    """Show the workflow's runs, downloads, time, jobs and disk. Trains nothing."""
     print(
         *overview.plan_lines(overview.project_plan(overrides or [], configfile), probe_seconds),
         sep="\n",

@@ -20,6 +20,7 @@ MOST_BYTES = 50 * 10**6
 
 # fedcore's other imports come with torch, torchvision, transformers, peft and typer.
 _NEEDED = ("pydantic", "scipy")
+_RENEWED = ("filelock",)  # torch brings it, but perhaps in a version without leases
 _THEIR_DEPENDENCIES = ("annotated-types", "pydantic-core", "typing-extensions", "typing-inspection")
 _PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux2014_x86_64")
 
@@ -33,7 +34,7 @@ def download() -> None:
         *(f"--platform={name}" for name in _PLATFORMS),
         *("--constraint", str(ROOT / "envs/constraints.txt"), "--dest", str(FOLDER)),
     ]
-    if subprocess.run([*command, *_NEEDED, *_THEIR_DEPENDENCIES]).returncode:
+    if subprocess.run([*command, *_NEEDED, *_RENEWED, *_THEIR_DEPENDENCIES]).returncode:
         sys.exit("error: pip could not download the wheels")
     size = sum(wheel.stat().st_size for wheel in FOLDER.glob("*.whl"))
     if size > MOST_BYTES:

@@ -34,7 +34,7 @@ def require_own_folder() -> None:
     if not os.access(folder, os.W_OK):
         print(
             f"error: {folder.resolve()} is read-only, and Snakemake keeps its records there; "
-            "name another working folder with `--directory`, or use `fedcore plan`, which only reads",
+            "name another working folder with `--directory`, or use `fedcore plan`",
             file=sys.stderr,
         )
         raise SystemExit(2)
