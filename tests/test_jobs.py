@@ -30,10 +30,12 @@ def scheduled(tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "ask", lambda *command: "")
     project = Project(tmp_path, {})
 
-    def schedule(base, runs=1, **config):
+    def schedule(base, runs=1, defaults=(), **config):
         project.write("config/studies/a.yaml", study(base=base))
         config |= {"preset": "paper", "methods": "fedavg", "seeds": list(range(runs))}
-        return Schedule(Plan(config, tmp_path / "config"), Call(cluster=True))
+        return Schedule(
+            Plan(config, tmp_path / "config"), Call(cluster=True, defaults=dict(defaults))
+        )
 
     return schedule
 
@@ -144,6 +146,14 @@ def test_a_sites_keys_become_the_executors_resources(scheduled, config, resource
     assert only_request(scheduled(RESNET, **config)).resources == resources
 
 
+def test_a_profiles_partition_holds_where_the_config_names_none(scheduled, monkeypatch):
+    monkeypatch.setattr(slurm, "ask", lambda *command: "debug* 3:00\ngpu 2:00:00\ncpu 5:00\n")
+    site = {"defaults": {"slurm_partition": "gpu"}, "slurm_cpu_jobs": {"slurm_partition": "cpu"}}
+    for base, expected in ((RESNET, ("gpu", 120)), (SECONDS, ("cpu", 5))):
+        request = only_request(scheduled(base, **site))
+        assert (request.resource("slurm_partition", 1), request.resource("runtime", 1)) == expected
+
+
 def test_jobs_without_a_gpu_can_go_elsewhere(scheduled):
     site = {"slurm_partition": "gpu", "slurm_constraint": "a100", "slurm_account": "lab"}
     site |= {"slurm_cpu_jobs": {"slurm_partition": "cpu", "slurm_constraint": None}}
@@ -159,6 +169,7 @@ def test_jobs_without_a_gpu_can_go_elsewhere(scheduled):
         ({"slurm_gres": "gpu:1", "slurm_gpu_model": "a100"}, "not both"),
         ({"slurm_gres": "--gres=gpu:1"}, "slurm_gres: should look like gpu:1"),
         ({"slurm_extra": "--time=5"}, "use the key `max_runtime`"),
+        ({"slurm_extra": "--mem=5G"}, "Snakemake sets the job's memory"),
         ({"slurm_extra": "--wckey='a"}, "close the quotes"),
         ({"slurm_cpu_jobs": {"partition": "cpu"}}, "slurm_cpu_jobs.partition"),
         ({"max_runtime": "4:00:00"}, "max_runtime: should be a valid integer"),
@@ -189,4 +200,16 @@ def test_large_datasets_are_prepared_in_jobs_unless_the_user_says_no(tmp_path):
     assert re.search(r"\nrule prepare_large:\n.*pacs", output)
     assert re.search(r"\nrule partition_large:\n.*pacs", output)
     assert re.search(r" prepare:\n.*usps", output)
-    assert "_large" not in project.snakemake(*call, "prepare_in_jobs=False")
+    assert "_large:" not in project.snakemake(*call, "prepare_in_jobs=False")
+
+
+@pytest.mark.slow
+def test_a_dry_run_tells_a_cluster_from_a_workstation_and_reads_a_sites_profile(tmp_path):
+    project = Project(tmp_path, {"a": study(["fedavg"], base=RESNET)})
+    project.write("site.yaml", {"default-resources": {"slurm_partition": "large"}})
+    call = ("tables/a.md", "--dry-run", "--printshellcmds", "--config", "preset=paper")
+    profiles = ("--profile", "slurm", "--profile", "site.yaml")
+    output = project.snakemake(*call, "slurm_cpu_jobs={slurm_partition: cpu}", *profiles)
+    assert re.search(r"slurm_partition=large.*gpu=1", output) and "slurm_partition=cpu" in output
+    output = project.snakemake(*call, "device=cpu", "--jobs", "2", "--set-threads", "train=2")
+    assert '"cluster": false' in output and "--threads=2" in output

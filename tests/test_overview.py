@@ -10,6 +10,7 @@ from fedcore import UserError
 from fedcore.files import write_text
 from fedcore.pipeline import overview, paths, steps
 from tests.project import Project, study
+from tests.raw_files import write_usps
 
 GRID = study(
     grid={
@@ -95,6 +96,13 @@ def test_status_names_the_log_of_a_search_or_a_download_that_failed(planned):
     assert re.fullmatch(r"all +0 +0 +0 +5 +2", lines[3]) and lines[-2:] == [
         f"  {log}" for log in logs
     ]
+
+
+def test_status_names_missing_data_only_until_it_is_there(planned, tmp_path):
+    steps.download("usps", paths.source("usps"))
+    assert "Missing data: USPS." in "\n".join(overview.status_lines(planned()))
+    write_usps(tmp_path / "data/usps")
+    assert "Missing" not in "\n".join(overview.status_lines(planned("data_dir=data")))
 
 
 def test_a_job_refuses_a_plugin_that_was_edited_after_planning(planned, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pytest
 
 import fedcore
 from fedcore import Result, UserError
+from fedcore.files import write_text
+from fedcore.pipeline.overview import project_plan
 from tests.project import TINY, Project, study
 from tests.raw_files import write_mnist
 from tests.test_drills import wait_for
@@ -73,6 +76,18 @@ def test_forcing_and_deleting_train_again(tmp_path):
     assert not project.results() and not list(tmp_path.glob("results/runs/*/checkpoint.pt"))
 
 
+def test_deleting_all_output_takes_a_search_and_the_clients_state_too(tmp_path, monkeypatch):
+    base = {"protocol": "pfl", "dataset": "optdigits"}
+    project = Project(tmp_path, {"a": study(["ditto"], base=base, tune=True)})
+    monkeypatch.chdir(tmp_path)
+    plan = project_plan([], None)
+    (search,), (run,) = plan.searches, plan.runs
+    for name in (f"searches/{search}/search.json", f"runs/{run}/clients/a.vectors"):
+        write_text(tmp_path / "results" / name, "")
+    project.snakemake("tables/a.md", "--delete-all-output")
+    assert not [path for path in tmp_path.glob("results/**/*") if path.is_file()]
+
+
 def test_a_dry_run_writes_nothing_and_the_lint_is_clean(tmp_path):
     project = Project(tmp_path, {"a": study(base={"dataset": "usps"})})
     before = files_in(tmp_path)
@@ -113,13 +128,18 @@ def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_tr
     assert "Missing data" not in project.snakemake("tables/a.md")
     assert pd.read_csv(tmp_path / "tables/a.csv")["status"].tolist() == ["completed"] * 2
 
+    # The runs are finished, and their data is gone again.
+    shutil.rmtree(tmp_path / "resources")
+    project.snakemake("figures/a_mix.png")
+    assert "could not download mnist" in project.read("results/logs/figure/a_mix.log")
+
     write_mnist(tmp_path / "other/mnist", seed=1)
     before = histories(project)
-    elsewhere = ("--config", "data_dir=other", "datasets=mnist", "seeds=0,1")
-    output = project.snakemake("tables/a.md", *elsewhere, status=1)
+    elsewhere = ("--config", "data_dir=other", "datasets=mnist")
+    output = project.snakemake("tables/a.md", *elsewhere, "seeds=1", status=1)
     assert "another copy of mnist than the one in other" in output and histories(project) == before
-    assert "`--forcerun train`" in output
-    project.snakemake("tables/a.md", "--forcerun", "train", *elsewhere)
+    assert "`--forcerun train tune`" in output
+    project.snakemake("tables/a.md", "--forcerun", "train", "tune", *elsewhere, "seeds=0,1")
     assert len(project.results()) == 3
 
 

@@ -16,6 +16,8 @@ class Call:
     deleting: bool = False  # `--delete-all-output`
     forces_all: bool = False
     forced: frozenset[Path] = frozenset()  # rules and files
+    # The profile's `default-resources`, such as a site's account and partition.
+    defaults: dict[str, str] = field(default_factory=dict)
     token: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
 
     @classmethod
@@ -23,16 +25,19 @@ class Call:
         """From Snakemake's `workflow`, which knows this only once it builds its graph of jobs."""
         graph = workflow.dag_settings
         forced = [*graph.forcerun, *(graph.targets if graph.forcetargets else ())]
-        # A dry run hides its executor, but only a cluster's profile limits the number of nodes.
-        limits_nodes = workflow.resource_settings.nodes is not None
+        # A dry run hides its executor. One for a cluster limits the nodes, and asks for threads.
+        limits = workflow.resource_settings
+        for_cluster = workflow.dryrun and limits.nodes and workflow.execution_settings.use_threads
+        defaults = limits.default_resources or {}
         return cls(
             executing=workflow.executor_plugin is not None and not workflow.dryrun,
             dry_run=workflow.dryrun,
-            cluster=not workflow.local_exec or (workflow.dryrun and limits_nodes),
-            cores=workflow.resource_settings.cores or 1,
+            cluster=not workflow.local_exec or bool(for_cluster),
+            cores=limits.cores or 1,
             deleting=deleting,
             forces_all=graph.forceall or deleting,
             forced=frozenset(Path(os.path.relpath(name)) for name in forced),
+            defaults={name: str(each.raw).strip("'\"") for name, each in defaults.items()},
         )
 
     def forces(self, *rules_and_files: str | Path) -> bool:

@@ -27,13 +27,13 @@ def fingerprints_of(result: Result) -> dict[Dataset, str]:
 
 
 def require_copy(result: Result, dataset: Dataset, fingerprint: str, store: Store) -> None:
-    if fingerprints_of(result)[dataset] == fingerprint:
+    if fingerprints_of(result).get(dataset, fingerprint) == fingerprint:
         return
     place = f"in {store.data_dir}" if store.local_stamp(dataset) else "that is in use now"
     raise UserError(
         f"{paths.result(result.name)}: was trained on another copy of {dataset.name} than the one "
         f"{place}, and one table cannot hold both. To keep the finished runs, point `data_dir` "
-        "back at their copy. To train them again on this one, add `--forcerun train` and "
+        "back at their copy. To train them again on this one, add `--forcerun train tune` and "
         f"`--config datasets={result.spec['dataset']['name']}`. To have both, use a second "
         "project folder"
     )

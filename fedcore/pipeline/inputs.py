@@ -1,26 +1,17 @@
 """The files that each of the workflow's jobs waits for, in one call."""
 
-import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from fedcore.data.datasets import Dataset
 from fedcore.files import to_json, write_text
 from fedcore.pipeline import manifests, missing_data, paths
 from fedcore.pipeline.data_copies import is_named_by_content
+from fedcore.pipeline.downloads import Download, Downloads
 from fedcore.pipeline.layout import OF_DATA
 from fedcore.pipeline.schedule import Schedule
 from fedcore.spec import Spec
-
-
-class Download(NamedTuple):
-    """A job that may find its data missing."""
-
-    rule: str
-    wildcards: tuple[tuple[str, str], ...]
-    listing: Path
 
 
 class Inputs:
@@ -34,16 +25,11 @@ class Inputs:
         """
         self._schedule, self._plan, self._call = schedule, schedule.plan, schedule.call
         self._scratch, self._wait_for = scratch, wait_for
-        self._is_prepared = functools.cache(self._plan.store.prepared_fingerprint)
-        self._is_fetched = functools.cache(self._plan.store.has_pretrained)
-        self._downloads_of = functools.cache(self._find_downloads)
+        self._downloads = Downloads(self._plan.store)
         self.listings: set[Path] = set()  # of the downloads that this call has depended on
-        finished = sorted(self._plan.runs.keys() - self._plan.pending - schedule.forced)
-        self._finished_on = {
-            dataset: run for run in finished for dataset in self._plan.runs[run].datasets
-        }
+        self._finished_on = self._find_finished_runs()
         specs = (self._plan.runs[run] for run in schedule.left)
-        self._undecided = {download.listing for download in self._downloads(specs)}
+        self._undecided = {download.listing for download in self._downloads.of(specs)}
         # All are written now, as Snakemake lists a folder's files only once.
         write_text(self._now, "")
         for study in self._plan.runs_of:
@@ -60,8 +46,11 @@ class Inputs:
         """Let Snakemake prepare a changed copy again, before the jobs that would each do it."""
         specs = [self._plan.runs[run] for run in self._schedule.left]
         for whole in {dataset for spec in specs for dataset in spec.datasets}:
-            for dataset in () if self._is_prepared(whole) else (whole, *whole.parts()):
-                if not self._is_prepared(dataset):
+            for dataset in () if self._downloads.is_prepared(whole) else (whole, *whole.parts()):
+                # One that waits for a download is prepared again once that has succeeded.
+                if not (
+                    self._downloads.is_prepared(dataset) or self._downloads.of_dataset(dataset)
+                ):
                     self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
 
     def downloading(self, listing: Path) -> list[Path]:
@@ -93,7 +82,7 @@ class Inputs:
     def downloads(self, study: str | None = None) -> list[Path]:
         """Of a study or of all, named at once so that they run side by side."""
         specs = [self._plan.runs[run] for run in self._left_of(study)]
-        listings = [download.listing for download in self._downloads(specs)]
+        listings = [download.listing for download in self._downloads.of(specs)]
         self.listings.update(listings)
         return listings
 
@@ -119,7 +108,11 @@ class Inputs:
         if self._plan.studies[study].study.figures[name].kind not in OF_DATA:
             return []
         finished = self._plan.runs_of[study].keys() - self._plan.pending
-        runs = [*finished, *self._with_data(self._left_of(study))]
+        # The figure's own job tries to get data that is gone, and does without if it cannot.
+        at_hand = [
+            r for r in finished if not self._downloads.of_dataset(self._plan.runs[r].dataset)
+        ]
+        runs = [*at_hand, *self._with_data(self._left_of(study))]
         names = {self._plan.runs[run].partition_name for run in runs}
         return sorted(map(self._plan.store.partition_path, names))
 
@@ -135,10 +128,25 @@ class Inputs:
         merged = json.loads(paths.MERGED.read_bytes()) if paths.MERGED.exists() else None
         return [] if merged == list(self._plan.studies) else [self._now]
 
+    def _find_finished_runs(self) -> dict[Dataset, str]:
+        """For each dataset, a finished run with which the new ones will share a table."""
+        plan, found = self._plan, {}
+        # A narrowed call may leave out all the finished runs of the table as it stands.
+        for study in plan.studies if plan.narrowing() and not self._schedule.forced else ():
+            built = manifests.as_built(study)
+            if built.get("preset") == plan.settings.preset:
+                runs = {built["datasets"][run]: run for run in built["runs"]}
+                for dataset in plan.datasets.values():
+                    if (run := runs.get(dataset.full_title)) and paths.result(run).exists():
+                        found[dataset] = run
+        for run in sorted(plan.runs.keys() - plan.pending - self._schedule.forced):
+            found |= dict.fromkeys(plan.runs[run].datasets, run)
+        return found
+
     def _write_manifest(self, study: str) -> None:
         manifest = self._plan.manifest(study)
         manifest["waits_for"] = {
-            run: [str(download.listing) for download in self._downloads([spec])]
+            run: [str(download.listing) for download in self._downloads.of([spec])]
             for run, spec in self._plan.runs_of[study].items()
             if run in self._plan.pending
         }
@@ -152,29 +160,13 @@ class Inputs:
         """A call that downloads nothing, such as a dry run, expects every download to succeed."""
         if not self._call.executing:
             return runs
-        downloads = self._downloads(self._plan.runs[run] for run in runs)
+        downloads = self._downloads.of(self._plan.runs[run] for run in runs)
         for download in downloads:
             self._wait_for(download)
         failed = {download for download in downloads if missing_data.among([download.listing])}
-        return [run for run in runs if failed.isdisjoint(self._downloads([self._plan.runs[run]]))]
-
-    def _downloads(self, specs: Iterable[Spec]) -> list[Download]:
-        found = set[Download]()
-        for spec in specs:
-            for dataset in spec.datasets:
-                found.update(self._downloads_of(dataset))
-            if (model := spec.model.pretrained) and not self._is_fetched(model):
-                found.add(Download("fetch", (("repository", model),), paths.pretrained(model)))
-        return sorted(found)
-
-    def _find_downloads(self, dataset: Dataset) -> list[Download]:
-        if self._is_prepared(dataset):
-            return []
-        if parts := dataset.parts():
-            return [download for part in parts for download in self._downloads_of(part)]
-        if self._plan.store.is_at_hand(dataset):
-            return []
-        return [Download("download", (("dataset", dataset.key),), paths.source(dataset.key))]
+        return [
+            run for run in runs if failed.isdisjoint(self._downloads.of([self._plan.runs[run]]))
+        ]
 
     def _data(self, specs: list[Spec]) -> list[Path]:
         store, datasets = self._plan.store, {each for spec in specs for each in spec.datasets}

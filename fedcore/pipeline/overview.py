@@ -10,6 +10,7 @@ from fedcore.errors import UserError
 from fedcore.files import parse_yaml_value, read_yaml, reading_from
 from fedcore.pipeline import missing_data, paths
 from fedcore.pipeline.budget import budget_lines
+from fedcore.pipeline.downloads import Downloads
 from fedcore.pipeline.estimates import prepared_mb
 from fedcore.pipeline.plan import Plan
 from fedcore.pipeline.schedule import LARGE_TO_PREPARE_MB
@@ -28,10 +29,8 @@ def status_lines(plan: Plan) -> Iterator[str]:
         if files := dict.fromkeys(file for state, file in found.values() if state == wanted):
             yield f"\n{wanted}:"
             yield from (f"  {file}" for file in files)
-    waiting = [spec for run, spec in plan.runs.items() if run in plan.pending]
-    datasets = {each for spec in waiting for each in spec.datasets}
-    listings = [paths.source(part.key) for each in datasets for part in each.parts() or [each]]
-    listings += [paths.pretrained(s.model.pretrained) for s in waiting if s.model.pretrained]
+    waiting = [plan.runs[run] for run in plan.pending]
+    listings = [download.listing for download in Downloads(plan.store).of(waiting)]
     yield from missing_data.advice_lines(listings)
 
 

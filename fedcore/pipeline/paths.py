@@ -57,8 +57,8 @@ def request(rule: str, name: str) -> Path:
     return RESULTS / "jobs" / rule / f"{name}.json"
 
 
-def gpu_lock(index: int) -> Path:
-    return RESULTS / "locks" / f"gpu-{index}.lock"
+def gpu_lock(name: str) -> Path:
+    return RESULTS / "locks" / f"gpu-{name}.lock"
 
 
 def collected(study: str) -> Path:

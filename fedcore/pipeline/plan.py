@@ -114,7 +114,7 @@ class Plan:
 
     def manifest(self, name: str) -> manifests.Manifest:
         runs, partial = self.runs_of[name], self.settings.partial
-        preset, narrowed = self.settings.preset, self._narrowing()
+        preset, narrowed = self.settings.preset, self.narrowing()
         datasets = {dataset for spec in runs.values() for dataset in spec.datasets}
         own = (
             {"file": str(self.ledgers[name].study.path)}
@@ -135,7 +135,7 @@ class Plan:
             }
         )
 
-    def _narrowing(self) -> str:
+    def narrowing(self) -> str:
         """Every output names it, as a worst case or a rank over fewer runs means something else."""
         settings = self.settings
         limits = [", ".join(names) for names in self._selection.wanted.values()]

@@ -75,7 +75,7 @@ class Schedule:
         """The longest request of a job without GPUs, and of one with."""
         settings, limits = self.plan.settings, {}
         for gpus in (0, 1):
-            partition = slurm.site_resources(settings, gpus).get("slurm_partition")
+            partition = self._site(gpus).get("slurm_partition")
             known = slurm.partition_limits(str(partition or "")) if self.call.cluster else []
             limits[bool(gpus)] = min([settings.max_runtime or slurm.LONGEST_SLOT, *known])
         return limits
@@ -97,6 +97,9 @@ class Schedule:
             write_text(paths.request(rule, name), to_json(asdict(request)))
         return request
 
+    def _site(self, gpus: int) -> slurm.Resources:
+        return slurm.site_resources(self.plan.settings, gpus, self.call.defaults)
+
     def _may_be_submitted(self, rule: str, name: str) -> bool:
         if rule == "prepare":
             return name in large_datasets(self.plan)
@@ -110,14 +113,13 @@ class Schedule:
             engine["gpus"] = job.gpus if machine.cluster else machine.gpus
         if self._is_forced_search(name) if step == "tune" else job.runs[0] in self.forced:
             engine["restart"] = self.call.token
-        threads = settings.threads if machine.cluster else min(settings.threads, machine.cores)
         return Request(
-            [step, name, json.dumps(engine), f"--threads={threads}", *data_option(self.plan)],
+            [step, name, json.dumps(engine), *data_option(self.plan)],
             job.threads,
             job.minutes,
             self.most_minutes[bool(job.gpus)],
             job.memory_mb,
-            slurm.site_resources(settings, job.gpus) if machine.cluster else {"gpu": job.gpus},
+            self._site(job.gpus) if machine.cluster else {"gpu": job.gpus},
         )
 
     def _preparing(self, arguments: list[str], memory_mb: float) -> Request:
@@ -127,7 +129,7 @@ class Schedule:
             minutes=_PREPARING_MINUTES,
             most_minutes=self.most_minutes[False],
             memory_mb=max(2000, 500 * math.ceil(memory_mb / 500)),
-            resources=slurm.site_resources(self.plan.settings, 0),
+            resources=self._site(0),
         )
 
     def _is_forced(self, run: str) -> bool:

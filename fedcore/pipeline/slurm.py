@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from collections.abc import Mapping
 
 from fedcore.errors import UserError
 from fedcore.pipeline.settings import Settings
@@ -17,6 +18,7 @@ _PASSED_ON = {
     "slurm_partition": "slurm_partition",
     "slurm_constraint": "constraint",
     "slurm_qos": "qos",
+    "slurm_extra": "slurm_extra",
 }
 _OWN_KEYS = {  # for options of sbatch that the executor refuses in `slurm_extra`
     **dict.fromkeys(("--account", "-A"), "slurm_account"),
@@ -45,6 +47,11 @@ def check_settings(settings: Settings) -> None:
         for word in words:
             if key := _OWN_KEYS.get(word.partition("=")[0]):
                 raise UserError(f"slurm_extra: fedcore sets {word} itself; use the key `{key}`")
+        from snakemake_executor_plugin_slurm.validation import get_forbidden_slurm_options
+
+        for pattern, meaning in get_forbidden_slurm_options().items():
+            if re.search(pattern, shlex.join(words)):
+                raise UserError(f"slurm_extra: Snakemake sets the job's {meaning}; remove it")
 
 
 def _options(extra: str) -> list[str]:
@@ -65,14 +72,19 @@ def gpus_per_job(settings: Settings) -> int:
     return int(found[2] or settings.gpus)
 
 
-def site_resources(settings: Settings, gpus: int) -> Resources:
-    """All that a job with this many GPUs asks for, except time and memory."""
-    site = vars(settings) if gpus else vars(settings) | settings.slurm_cpu_jobs
+def site_resources(settings: Settings, gpus: int, defaults: Mapping[str, str]) -> Resources:
+    """All that a job with this many GPUs asks for, except time and memory.
+
+    The config outranks the profile's `defaults`, and `slurm_cpu_jobs` outranks both.
+    """
+    site = {key: getattr(settings, key) or defaults.get(name) for key, name in _PASSED_ON.items()}
+    if not gpus:
+        site.update(settings.slurm_cpu_jobs.items())
     resources: Resources = {
         name: str(site[key]) for key, name in _PASSED_ON.items() if site[key] is not None
     }
-    if site["slurm_extra"]:  # the executor hands it to a shell
-        resources["slurm_extra"] = shlex.join(_options(site["slurm_extra"]))
+    if extra := resources.get("slurm_extra"):  # the executor hands it to a shell
+        resources["slurm_extra"] = shlex.join(_options(str(extra)))
     if gpus and settings.slurm_gres:
         found = _GPU_GRES.fullmatch(settings.slurm_gres)
         resources["gres"] = f"{found[1]}:{gpus}" if found else settings.slurm_gres
@@ -85,7 +97,8 @@ def site_resources(settings: Settings, gpus: int) -> Resources:
 
 def resource_names(settings: Settings) -> set[str]:
     """Those that the rules set. Any other is left to the profile's `default-resources`."""
-    return {"gpu", *site_resources(settings, 0), *site_resources(settings, 1)}
+    for_cpus = (_PASSED_ON[key] for key in settings.slurm_cpu_jobs)
+    return {"gpu", *for_cpus, *site_resources(settings, 1, {})}
 
 
 def partition_limits(partition: str) -> list[int]:

@@ -78,7 +78,7 @@ def compare(dataset: str, run: str, data_dir: Path | None = None) -> None:
     """Fail unless the prepared dataset is the copy on which this finished run was trained."""
     wanted, store = _dataset(dataset), _store(data_dir)
     fingerprint = data_copies.current_fingerprint(wanted, store)
-    load((result := Result.load(paths.result(run).parent)).spec.get("plugins"))
+    result = Result.load(paths.result(run).parent)
     data_copies.require_copy(result, wanted, fingerprint, store)
 
 

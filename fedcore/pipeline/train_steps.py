@@ -1,6 +1,7 @@
 """The commands that the workflow's training rules call."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from filelock import Timeout
 
 from fedcore.data.store import Store
 from fedcore.errors import UserError, in_words, located
-from fedcore.files import write_text
+from fedcore.files import slug, write_text
 from fedcore.locks import is_locked, locked
 from fedcore.pipeline import paths
 from fedcore.pipeline.job_logs import logged, say
@@ -88,7 +89,7 @@ def train(run: str, engine: str, threads: int = 1, data_dir: Path | None = None)
 def batch(
     name: str, engine: str, threads: int = 1, data_dir: Path | None = None, lane: int | None = None
 ) -> None:
-    """Train the runs of a shared job, with a process for each of its lanes."""
+    """Train the runs of a shared job, with a process for each lane. They share the threads."""
     lanes = [line.split() for line in paths.batch(name).read_text().splitlines()]
     lanes = lanes if lane is None else [lanes[lane]]
     with _placed(engine, [paths.result(run).parent for runs in lanes for run in runs]) as placed:
@@ -99,7 +100,7 @@ def batch(
         for index in range(len(lanes)):
             own = json.dumps(asdict(placed[index % len(placed)]))
             command = [sys.executable, "-m", "fedcore", "step", "batch", name, own]
-            command += [f"--lane={index}", f"--threads={threads}"]
+            command += [f"--lane={index}", f"--threads={max(1, threads // len(lanes))}"]
             commands.append([*command, f"--data-dir={data_dir}"] if data_dir else command)
         _run_side_by_side(commands)
 
@@ -127,12 +128,16 @@ def _placed(described: str, folders: list[Path]) -> Iterator[list[Engine]]:
 
 def _take_a_gpu(count: int, stack: ExitStack) -> int:
     """Snakemake starts no more jobs than there are GPUs, so only an earlier call's job delays."""
+    # Another call in this project may see other GPUs under the same numbers.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",") if visible else map(str, range(count))
+    locks = [paths.gpu_lock(slug(name)) for name in names][:count]
     while True:
-        for index in range(count):
-            if is_locked(paths.gpu_lock(index)):
+        for index, lock in enumerate(locks):
+            if is_locked(lock):
                 continue
             try:
-                stack.enter_context(locked(paths.gpu_lock(index), wait=False))
+                stack.enter_context(locked(lock, wait=False))
             except Timeout:
                 continue
             return index

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fedcore.data.store import Store
+from fedcore.errors import UserError
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT
 from fedcore.pipeline import paths
 from fedcore.pipeline.layout import TRENDS
@@ -20,7 +22,7 @@ from fedcore.report.collected import Collected
 from fedcore.report.data_figures import DATA_KINDS
 from fedcore.report.look import save, themed
 from fedcore.report.panels import Layout
-from fedcore.spec import load_spec
+from fedcore.spec import Spec, load_spec
 
 
 class _Kind(NamedTuple):
@@ -86,8 +88,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
         for axis, label in zip(splitting, place, strict=True):
             here = here[here[axis] == label]
         if set(here["status"]) - {"not applicable"} == {"no data"}:
-            panel.set_axis_off()
-            panel.text(0.5, 0.5, "No data", ha="center", transform=panel.transAxes)
+            _without_data(panel)
         elif layout["kind"] == "curves":
             panels.curves(panel, here, study.history, layout, orders)
         elif layout["kind"] == "clients":
@@ -97,7 +98,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
         elif layout["kind"] in DATA_KINDS:
             done = (run for runs in here["runs"] for run in runs if run in manifest["runs"])
             if run := next(done, None):
-                DATA_KINDS[layout["kind"]](panel, load_spec(paths.spec(run)), store or Store.open())
+                _draw_data(layout["kind"], panel, load_spec(paths.spec(run)), store or Store.open())
         elif layout["kind"] == "heatmap":
             panels.heatmap(
                 panel, here, layout, orders, (values["value"].min(), values["value"].max())
@@ -114,6 +115,22 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     figure.suptitle(f"{title} ({setting})", wrap=True)
     save(figure, outputs)
     return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
+
+
+def _draw_data(kind: str, panel: Axes, spec: Spec, store: Store) -> None:
+    """A finished run's data may have been deleted since, and be out of reach now."""
+    try:
+        DATA_KINDS[kind](panel, spec, store)
+    except UserError as error:
+        if not store.lacking(spec):
+            raise
+        print(error, file=sys.stderr)
+        _without_data(panel)
+
+
+def _without_data(panel: Axes) -> None:
+    panel.set_axis_off()
+    panel.text(0.5, 0.5, "No data", ha="center", transform=panel.transAxes)
 
 
 def _trends(values: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFrame:

@@ -6,7 +6,7 @@ rule train:
         planned(lambda inputs, run: inputs.training([run])),
     output:
         "results/runs/{run}/result.json",
-        *when_deleting("results/runs/{run}/checkpoint.pt", "results/runs/{run}/clients"),
+        *when_deleting("results/runs/{run}/checkpoint.pt", directory("results/runs/{run}/clients")),
     log:
         "results/logs/train/{run}.log",
     conda:
@@ -17,7 +17,7 @@ rule train:
     params:
         command=command_of("train"),
     shell:
-        "{params.command:q} > {log:q} 2>&1"
+        "{params.command:q} --threads={threads} > {log:q} 2>&1"
 
 
 # Short runs share a process, since starting one takes longer than they do. Small ones share a GPU.
@@ -36,7 +36,7 @@ rule train_batch:
     params:
         command=command_of("batch"),
     shell:
-        "{params.command:q} > {log:q} 2>&1"
+        "{params.command:q} --threads={threads} > {log:q} 2>&1"
 
 
 rule tune:
@@ -44,7 +44,7 @@ rule tune:
         planned(Inputs.search),
     output:
         "results/searches/{search}.txt",
-        *when_deleting("results/searches/{search}"),
+        *when_deleting(directory("results/searches/{search}")),
     log:
         "results/logs/tune/{search}.log",
     conda:
@@ -55,4 +55,4 @@ rule tune:
     params:
         command=command_of("tune"),
     shell:
-        "{params.command:q} > {log:q} 2>&1"
+        "{params.command:q} --threads={threads} > {log:q} 2>&1"
