@@ -12,6 +12,7 @@ from fedcore.data.datasets import Domains, Split
 from fedcore.data.features import Encoder
 from fedcore.data.formats import Array, conformed
 from fedcore.data.images import Images
+from fedcore.data.partitions import published
 from fedcore.data.photos import Photos
 from fedcore.data.prepared import Prepared, joint_fingerprint
 from fedcore.data.samples import Samples, Source
@@ -131,8 +132,13 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
 
 
 def _seating(spec: Spec) -> list[int]:
-    drawn = stream(spec.seed, "unseen").permutation(spec.partition.clients).tolist()
-    return sorted(drawn[: spec.participants]) + sorted(drawn[spec.participants :])
+    """The partition's number for each client: the participants, and then the unseen."""
+    clients = spec.partition.clients
+    if getattr(spec.partition, "published", False):
+        unseen = published.unseen_clients(clients, clients - spec.participants, spec.seed)
+    else:
+        unseen = stream(spec.seed, "unseen").permutation(clients)[spec.participants :].tolist()
+    return sorted(set(range(clients)).difference(unseen)) + sorted(unseen)
 
 
 def _source(inputs: Array, spec: Spec, store: Store, augment: bool, device: torch.device) -> Source:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from pydantic import Field
@@ -31,6 +31,12 @@ class Split(NamedTuple):
     def emptied(self) -> Split:
         """The test split of a dataset that comes without one."""
         return Split(self.inputs[:0], self.labels[:0])
+
+
+class Shuffler(Protocol):
+    """NumPy's `RandomState`, or another generator in its shape."""
+
+    def permutation(self, rows: Any, /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class Dataset(Component, Files):
     def fits(self, inputs: Array) -> bool:
         return inputs.shape[1:] == self.shape
 
-    def pools(self, labels: Array, trained: int, random: np.random.RandomState) -> list[Array]:
+    def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
         """Rows for training, validation and test. The first `trained` are the training split."""
         if trained == len(labels):
             return self.cut(random.permutation(trained))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedcore.data import formats
-from fedcore.data.datasets.base import Dataset, Split
+from fedcore.data.datasets.base import Dataset, Shuffler, Split
 from fedcore.data.formats import Array
 
 
@@ -72,7 +72,7 @@ class Planetoid(Dataset):
         split = Split(features, labels, edges=edges)
         return split, split.emptied()
 
-    def pools(self, labels: Array, trained: int, random: np.random.RandomState) -> list[Array]:
+    def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
         """pFL-Bench's masks. A class below the quota is never validated or tested."""
         classes = (random.permutation(np.flatnonzero(labels == k)) for k in range(self.classes))
         train = np.concatenate([rows[: self.quota] for rows in classes])

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedcore.data import formats
-from fedcore.data.datasets.base import Dataset, Split
+from fedcore.data.datasets.base import Dataset, Shuffler, Split
 from fedcore.data.formats import Array
 from fedcore.data.sources import first_file
 
@@ -40,7 +40,7 @@ class Glue(Dataset):
             sentences, labels = ([row[column].strip() for row in rows] for column in self.columns)
             return Split(np.array(sentences), np.array(list(map(int, labels))))
 
-    def pools(self, labels: Array, trained: int, random: np.random.RandomState) -> list[Array]:
+    def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
         validation, train, test = np.split(np.arange(len(labels)), [trained // 5, trained])
         return [train, validation, test]
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedcore.data.datasets import Dataset, Split
 from fedcore.data.formats import Array
+from fedcore.data.partitions import published
 from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
 from fedcore.errors import NotApplicableError, UserError
 from fedcore.options import Count, Positive
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fedcore.spec import Spec
 
 MAX_DRAWS = 100
+PUBLISHED_PATIENCE = 60  # draws after which pFL-Bench's code accepts any client with a sample
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,31 @@ class Dirichlet(ByLabel):
 
     beta: Positive = 0.5
     min_size: Count = 10
+    published: bool = False  # replay the draws of pFL-Bench's code
+
+    def settled(self, dataset: Dataset) -> Partition:
+        return replace(self, independent=True) if self.published else self
+
+    def check(self, spec: Spec) -> list[str]:
+        if self.published and not spec.scores_clients:
+            raise UserError(
+                "partition.published: it is for `protocol: pfl`; remove it, as seed 0 already "
+                "gives ATR-Bench's partitions"
+            )
+        return super().check(spec)
+
+    def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
+        if not self.published:
+            return super().split_three_ways(data, dataset, seed)
+        labels, random = data.labels, np.random.RandomState(seed)
+        splits, repairs = [], []
+        for pool in published.pools(dataset, labels, len(data.train.labels), seed):
+            self.require_enough(len(pool))
+            dealt = self._dealt(labels[pool], random)
+            # Only the stream's next draws depend on these shuffles.
+            splits.append([pool[random.permutation(rows)] for rows in dealt.clients])
+            repairs.append(dealt.repair)
+        return Assignment(splits[0], next(filter(None, repairs), None), splits[1], (), splits[2])
 
     def require_enough(self, samples: int, unit: str = "samples") -> None:
         super().require_enough(samples)
@@ -136,10 +163,14 @@ class Dirichlet(ByLabel):
             )
 
     def deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
-        for _ in range(MAX_DRAWS):
+        for draw in range(MAX_DRAWS):
             owners = self._draw_owners(labels, random)
-            if np.bincount(owners, minlength=self.clients).min() >= self.min_size:
+            smallest = np.bincount(owners, minlength=self.clients).min()
+            if smallest >= self.min_size:
                 return Assignment(rows_by_owner(owners, self.clients))
+            if self.published and draw >= PUBLISHED_PATIENCE and smallest >= 1:
+                note = f"As in pFL-Bench, some clients hold fewer than {self.min_size} of a split."
+                return Assignment(rows_by_owner(owners, self.clients), note)
         moved = self._top_up(owners, random)
         repair = (
             f"No Dirichlet draw in {MAX_DRAWS} gave every client {self.min_size} samples, so "

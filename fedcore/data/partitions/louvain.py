@@ -9,6 +9,7 @@ import numpy as np
 
 from fedcore.data.datasets import Dataset
 from fedcore.data.formats import Array
+from fedcore.data.partitions import published
 from fedcore.data.partitions.base import Assignment, Partition
 from fedcore.errors import NotApplicableError, UserError
 from fedcore.options import Count, Natural
@@ -26,6 +27,7 @@ class Louvain(Partition):
 
     clients: Count = 5
     slack: Natural = 20  # nodes by which a client may exceed the mean
+    published: bool = False  # replay the draws of pFL-Bench's code
 
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality != "graph":
@@ -33,14 +35,15 @@ class Louvain(Partition):
         return super().check(spec)
 
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
-        import networkx
-
         assert data.train.edges is not None
-        graph, labels = networkx.empty_graph(len(data.labels)), data.labels
-        graph.add_edges_from(data.train.edges.T.tolist())
-        communities = networkx.community.louvain_communities(graph, seed=seed)
-        parts = self.pack([np.array(sorted(nodes)) for nodes in communities])
-        pools = dataset.pools(labels, len(labels), np.random.RandomState(seed))
+        edges, labels = data.train.edges, data.labels
+        if self.published:
+            communities = published.communities(edges, len(labels), seed)
+            pools = published.pools(dataset, labels, len(labels), seed)
+        else:
+            communities = _communities(edges, len(labels), seed)
+            pools = dataset.pools(labels, len(labels), np.random.RandomState(seed))
+        parts = self.pack(communities)
         train, validation, test = ([np.intersect1d(part, pool) for part in parts] for pool in pools)
         if not all(map(len, train)):
             raise UserError("partition.clients: some would have no training node; use fewer")
@@ -59,3 +62,12 @@ class Louvain(Partition):
             taker = next(roomy, min(rotation, key=lambda k: len(parts[k])))
             parts[taker], turn = np.concatenate([parts[taker], piece]), taker + 1
         return parts
+
+
+def _communities(edges: Array, nodes: int, seed: int) -> list[Array]:
+    import networkx
+
+    graph = networkx.empty_graph(nodes)
+    graph.add_edges_from(edges.T.tolist())
+    found = networkx.community.louvain_communities(graph, seed=seed)
+    return [np.array(sorted(community)) for community in found]

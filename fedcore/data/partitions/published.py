@@ -1,0 +1,45 @@
+"""The random draws of pFL-Bench's code, for partitions with `published: true`.
+
+With the paper's seed of 12345, they give the paper's own clients.
+"""
+
+import numpy as np
+
+from fedcore.data.datasets import Cifar10, Dataset
+from fedcore.data.formats import Array
+from fedcore.lazy import torch
+
+
+class TorchStream:
+    """Permutations from torch's generator, with the interface of NumPy's."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def permutation(self, rows: Array | int) -> Array:
+        rows = np.arange(rows) if isinstance(rows, int) else rows
+        return rows[torch.randperm(len(rows), generator=self._generator).numpy()]
+
+
+def pools(dataset: Dataset, labels: Array, trained: int, seed: int) -> list[Array]:
+    """The rows for training, validation and test, each in the order in which they are dealt."""
+    if isinstance(dataset, Cifar10):  # here validation is the last fifth, and not the first
+        rows, count = TorchStream(seed).permutation(trained), trained - trained // 5
+        return [rows[:count], rows[count:], np.arange(trained, len(labels))]
+    return dataset.pools(labels, trained, TorchStream(seed))
+
+
+def communities(edges: Array, nodes: int, seed: int) -> list[Array]:
+    """In the order of their first node. networkx's own Louvain would find other communities."""
+    import community
+    import networkx
+
+    graph = networkx.empty_graph(nodes)
+    graph.add_edges_from(sorted((u, v) for u, v in edges.T.tolist() if u < v))
+    found = community.best_partition(graph, random_state=np.random.RandomState(seed))
+    numbers = np.array([found[node] for node in range(nodes)])
+    return [np.flatnonzero(numbers == number) for number in dict.fromkeys(numbers.tolist())]
+
+
+def unseen_clients(clients: int, count: int, seed: int) -> list[int]:
+    return np.random.RandomState(seed).choice(clients, count, replace=False).tolist()
