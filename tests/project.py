@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from fedcore.files import to_json, write_text
 from fedcore.project import lay_out
 
 ROOT = Path(__file__).parents[1]
@@ -68,3 +69,10 @@ def pdflatex(path):
 
 
 HAS_LATEX = bool(shutil.which("pdflatex") and shutil.which("pdftotext"))
+
+
+def written_manifest(plan, study):
+    """The file that the workflow would hand to the step that collects this study."""
+    path = Path("manifests", f"{study}.json")
+    write_text(path, to_json(plan.manifest(study)))
+    return path

@@ -22,7 +22,7 @@ from fedcore.reproduction.cells import Row
 from fedcore.reproduction.ledger import Ledger
 from fedcore.reproduction.study import Reproduction
 from tests.helpers import start
-from tests.project import HAS_LATEX, ROOT, Project, pdflatex
+from tests.project import HAS_LATEX, ROOT, Project, pdflatex, written_manifest
 
 HEADER = "table,dataset,method,beta,byzantine_ratio,attack,domain,sample_rate,metric,value,note\n"
 PUBLISHED = {
@@ -115,7 +115,9 @@ def build(project, preset="paper"):
     plan = Plan({"preset": preset, "partial": True}, project.folder / "config")
     plan.write()
     outputs = [project.folder / name for name in OUTPUTS]
-    report_steps.ledger(plan.manifest("ledger"), *outputs, [project.folder / "scatter.png"])
+    report_steps.ledger(
+        written_manifest(plan, "ledger"), *outputs, [project.folder / "scatter.png"]
+    )
     return pd.read_csv(project.folder / "ledger.csv")
 
 

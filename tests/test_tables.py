@@ -13,7 +13,7 @@ from fedcore.report import render
 from fedcore.report.collected import Collected
 from fedcore.report.figures import draw
 from fedcore.report.table import build_table
-from tests.project import HAS_LATEX, Project, pdflatex, study
+from tests.project import HAS_LATEX, Project, pdflatex, study, written_manifest
 
 DIVERGED, MISSING = "diverged", None
 # Accuracy for seeds 0 and 1.
@@ -67,7 +67,7 @@ def collect(folder, accuracy=ACCURACY, fingerprint=None):
             result.save(paths.result(name).parent)
     plan = Plan({"partial": True}, config)
     plan.write()
-    Collected.gather(plan.manifest("made_up"), plan.store).save()
+    Collected.gather(written_manifest(plan, "made_up"), plan.store).save()
     return Collected.load("made_up")
 
 
@@ -166,7 +166,7 @@ def test_a_table_of_held_out_domains(tmp_path):
             result.save(paths.result(name).parent)
     plan = Plan({"partial": True}, tmp_path / "config")
     plan.write()
-    Collected.gather(plan.manifest("a"), plan.store).save()
+    Collected.gather(written_manifest(plan, "a"), plan.store).save()
     lines = render.markdown(build_table(Collected.load("a"))).splitlines()
     assert lines[2] == "| Method | Amazon ↑ | Webcam ↑ | DSLR ↑ | Mean accuracy ↑ |"
     assert [line.split(" | ")[0] for line in lines[4:8]] == [
