@@ -55,6 +55,8 @@ def test_runs_of_seconds_share_a_job_without_a_gpu(scheduled):
 def test_small_runs_share_a_gpu_and_a_resnet_has_its_own(scheduled):
     small = scheduled(SMALL_CNN, runs=24, runs_per_gpu=3, threads=2).jobs
     assert {(len(job.lanes), job.gpus, job.threads) for job in small} == {(3, 1, 6)}
+    shared = only_request(scheduled(SMALL_CNN, runs=3, threads=2))
+    assert shared.resources == {"gpu": 1, "cpus_per_task": 6}
     large = scheduled(RESNET, runs=3).jobs
     assert [(len(job.runs), job.gpus) for job in large] == [(1, 1)] * 3
     # 50 million samples at 7.8 GFLOP each take a GPU between 4 and 14 hours.

@@ -69,7 +69,7 @@ def test_a_study_completes_under_a_cap_on_jobs_and_on_time(cluster, tmp_path, ru
     for line in cluster.lines("submitted"):
         for option in ("--gres=gpu:a100:1", "--qos=normal", "-C fast", "-A lab", "-p short"):
             assert option in line
-        assert "--gpus" not in line
+        assert "--gpus" not in line and f"--cpus-per-task={per_job}" in line
     for run in project.results():
         assert fedcore.Result.load(tmp_path / "results/runs" / run).provenance["device"] == "cuda:0"
 

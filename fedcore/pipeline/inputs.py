@@ -45,13 +45,14 @@ class Inputs:
     def forget_stale_data(self) -> None:
         """Let Snakemake prepare a changed copy again, before the jobs that would each do it."""
         specs = [self._plan.runs[run] for run in self._schedule.left]
-        for whole in {dataset for spec in specs for dataset in spec.datasets}:
-            for dataset in () if self._downloads.is_prepared(whole) else (whole, *whole.parts()):
-                # One that waits for a download is prepared again once that has succeeded.
-                if not (
-                    self._downloads.is_prepared(dataset) or self._downloads.of_dataset(dataset)
-                ):
-                    self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
+        datasets = {dataset for spec in specs for dataset in spec.datasets}
+        stale = {dataset for dataset in datasets if not self._downloads.is_prepared(dataset)}
+        parts = {part for dataset in stale for part in dataset.parts()}
+        stale |= {part for part in parts if not self._downloads.is_prepared(part)}
+        for dataset in stale:
+            # One that waits for a download is prepared again once that has succeeded.
+            if not self._downloads.of_dataset(dataset):
+                self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
 
     def downloading(self, listing: Path) -> list[Path]:
         """A download that runs wait for is tried in every call, until their data is prepared."""

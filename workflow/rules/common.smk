@@ -107,6 +107,8 @@ def resources_of(step):
         return lambda wildcards, attempt: request(step, wildcards).resource(name, attempt)
 
     names = ["mem_mb", "runtime", *sorted(slurm.resource_names(PLAN.settings))]
+    if step == "batch":
+        names.append("cpus_per_task")
     return {name: resource(name) for name in names}
 
 
