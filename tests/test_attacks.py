@@ -75,6 +75,8 @@ def test_random_noise_is_fresh_and_independent_of_the_data():
         ("min-sum", (0, 1, 5, np.nan), {}, 1),
         ("min-sum", (4,), {}, 4),
         ("min-max", (0, 1, 5), {}, 0),
+        ("min-max", (0, 1, 5), {"direction": "plus-std"}, 5),
+        ("min-sum", (0, 1, 5), {"direction": "plus-std"}, 3),
         ("lie", (1, 2, 3), {"z": -1.5}, 0.5),
         ("ipm", (1, 2, 3), {"epsilon": 4}, -8),
         ("sign-flipping", (1, 2, 3), {"own": 7.0}, -7),

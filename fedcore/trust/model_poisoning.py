@@ -96,7 +96,8 @@ class Lie(Attack):
 class Camouflaged(Attack):
     """mu - gamma * direction, with the largest gamma that passes for a benign update."""
 
-    direction: Literal["std", "sign", "unit"] = "std"
+    # The authors subtract sigma from gradients, which adds it to updates: that is `plus-std`.
+    direction: Literal["std", "plus-std", "sign", "unit"] = "std"
 
     def passes(self, pairwise: Tensor) -> Callable[[Tensor], Tensor]:
         """The test on an update's squared distances to the benign ones, given theirs."""
@@ -107,6 +108,8 @@ class Camouflaged(Attack):
         mean = sight.mean()
         if self.direction == "std":
             direction = sight.std()
+        elif self.direction == "plus-std":
+            direction = -sight.std()
         elif self.direction == "sign":
             direction = mean.sign()
         else:
