@@ -122,7 +122,8 @@ def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_tr
     assert heading.startswith("Missing data: MNIST.") and advice in project.fedcore("status")
     assert "train-images-idx3-ubyte.gz" in advice and f"{tmp_path}/resources/raw/mnist" in advice
     assert pd.read_csv(tmp_path / "tables/a.csv")["status"].tolist() == ["completed", "no data"]
-    assert "Not run, for lack of MNIST." in project.read("tables/a.md")
+    table = project.read("tables/a.md")
+    assert "Not run, for lack of MNIST." in table and "Setting: optdigits" not in table
 
     write_mnist(tmp_path / "resources/raw/mnist")
     assert "Missing data" not in project.snakemake("tables/a.md")

@@ -46,7 +46,9 @@ class Collected:
         manifest["notes"] = {run: each.provenance["warnings"] for run, each in results.items()}
         for run, titles in manifest["without_data"].items():
             manifest["notes"][run] = [f"Not run, for lack of {' and '.join(titles)}."]
-        manifest["setting"] = _setting(list(results.values()), manifest["datasets"])
+        # What the finished runs share need not hold for a panel that lacks its data.
+        described = [] if manifest["without_data"] else list(results.values())
+        manifest["setting"] = _setting(described, manifest["datasets"])
         metrics = metrics_frame(results.values())
         cleans = {
             c["specs"][d]: clean for c in manifest["cells"] for d, clean in c["cleans"].items()
