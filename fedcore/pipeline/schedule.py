@@ -113,7 +113,7 @@ class Schedule:
             engine["gpus"] = job.gpus if machine.cluster else machine.gpus
         if self._is_forced_search(name) if step == "tune" else job.runs[0] in self.forced:
             engine["restart"] = self.call.token
-        resources = self._site(job.gpus) if machine.cluster else {"gpu": job.gpus}
+        resources: slurm.Resources = self._site(job.gpus) if machine.cluster else {"gpu": job.gpus}
         if machine.cluster and len(job.lanes) > 1:
             resources["cpus_per_task"] = job.threads  # `threads` is cut to the login node's cores
         return Request(
