@@ -42,6 +42,8 @@ class Component(Options):
     aliases: ClassVar[tuple[str, ...]] = ()
     version: ClassVar[int] = 1  # part of the run's name: raise it when the numbers change
     origin: ClassVar[Origin | None] = None
+    # A variant names the paper whose code it copies, where that code departs from the definition.
+    replays: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         own = vars(cls)

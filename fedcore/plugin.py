@@ -5,15 +5,18 @@ from fedcore.data.datasets.own import OwnData
 from fedcore.data.formats import Array
 from fedcore.data.partitions import Assignment, ByLabel
 from fedcore.data.samples import Samples
-from fedcore.engine.job import Batch, Fit, Job, Pass, sample_losses
+from fedcore.engine.job import Batch, Fit, Job, Pass, Query, sample_losses
 from fedcore.engine.state import Client, Held, Server, Step, Update
 from fedcore.errors import NotApplicableError, UserError
+from fedcore.lazy import torch
 from fedcore.methods import Part, Stage
+from fedcore.methods.fedprox import FedProx
 from fedcore.models import Model
 from fedcore.options import Count, Natural, NonNegative, Positive, Share
 from fedcore.randomness import normal_like, stream
 from fedcore.spec import Spec
 from fedcore.trust import Aggregator, Attack, Context, Sight, Verdict
+from fedcore.trust.attack import untrained
 
 __all__ = [
     "Aggregator",
@@ -26,6 +29,7 @@ __all__ = [
     "Context",
     "Count",
     "Examples",
+    "FedProx",
     "Fit",
     "Held",
     "Job",
@@ -37,6 +41,7 @@ __all__ = [
     "Part",
     "Pass",
     "Positive",
+    "Query",
     "Samples",
     "Server",
     "Share",
@@ -50,4 +55,6 @@ __all__ = [
     "normal_like",
     "sample_losses",
     "stream",
+    "torch",
+    "untrained",
 ]

@@ -8,7 +8,10 @@ from pathlib import Path
 from fedcore.errors import UserError
 from fedcore.files import atomic
 
-PARTS = ("Snakefile", "workflow", "config", "profiles", "slurm", "envs", "reports", "examples")
+PARTS = (
+    *("Snakefile", "workflow", "config", "profiles", "slurm", "envs"),
+    *("reports", "examples", "replay"),
+)
 _IGNORED = "/.snakemake/ /results/ /runs/ /resources/ /tables/ /figures/ /report.html __pycache__/"
 _CHECKOUT = re.compile(rb"--editable .*\[all\].*")  # how an environment installs a clone
 

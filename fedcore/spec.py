@@ -155,6 +155,8 @@ class Spec:
         components = (self.dataset, self.partition, self.model, *self.method.parts, *trust)
         caveats = [caveat for component in components for caveat in component.check(self)]
         check_run_size(self)
+        for paper in sorted({each.replays for each in components if each.replays}):
+            caveats.append(f"This run follows {paper}'s code where that departs from a definition.")
         return caveats
 
     def _check_protocol(self) -> None:
@@ -232,7 +234,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         if key not in KEYS:
             mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
             raise UserError(f"{key}: unknown key; {mend}")
-    load_plugins(given.get("plugins"))
+    loaded = load_plugins(given.get("plugins"))
     protocol = Protocol.named(str(given.get("protocol") or dataset_of(given).protocol).lower())
     merged, options = protocol.completed(given, dataset_of(given))
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
@@ -251,6 +253,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
     )
+    _refuse_unlisted_variants(spec, loaded)
     if (tune := merged.get("tune", False)) is not False:
         asked = validate(Tune, {} if tune is True else tune, "tune")
         settled = asked.settled(protocol.search_space(dataset), spec, given)
@@ -259,6 +262,16 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     if spec.tune:
         remembered(spec.search.name, lambda: _check_trials(spec))
     return spec
+
+
+def _refuse_unlisted_variants(spec: Spec, loaded: list[type[Component]]) -> None:
+    """A variant that another spec has loaded must not be picked by its name alone."""
+    for each in spec.components:
+        if each.replays and each.origin and type(each) not in loaded:
+            raise UserError(
+                f"{each.kind}: {each.name} copies a departure of {each.replays}'s code; "
+                f"if you want that, add {each.origin.entry} to `plugins`"
+            )
 
 
 def _check_trials(spec: Spec) -> None:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from fedcore.data.formats import Array
+from fedcore.lazy import torch
+from fedcore.randomness import Key, stream
 
 if TYPE_CHECKING:
-    import torch
     from torch import Tensor
 
 # Changes a batch of model inputs, given each one's position in its Samples (a backdoor trigger).
@@ -37,6 +38,26 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class FixedViews:
+    """A source that gives the same augmented view of a row every time."""
+
+    source: Source
+    chosen: Tensor  # the view for each of the source's rows
+    views = 1
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    @property
+    def device(self) -> torch.device:
+        return self.source.device
+
+    def take(self, rows: Tensor, views: Tensor | None = None) -> Any:
+        return self.source.take(rows, self.chosen[rows])
+
+
+@dataclass(frozen=True, eq=False)
 class Samples:
     source: Source
     rows: Array
@@ -54,3 +75,9 @@ class Samples:
     def subset(self, positions: Array) -> Samples:
         assert self.edit is None, "an edit is tied to positions, which a subset would shift"
         return replace(self, rows=self.rows[positions], labels=self.labels[positions])
+
+    def augmented_once(self, key: Key) -> Samples:
+        """The same samples, each with one random augmentation that serves for every epoch."""
+        views = stream(*key).integers(self.source.views, size=self.rows.max(initial=0) + 1)
+        chosen = torch.from_numpy(views).to(self.source.device)
+        return replace(self, source=FixedViews(self.source, chosen))

@@ -170,7 +170,7 @@ def _tamper(deltas: Tensor, updates: list[Update], server: Server) -> None:
     attack = server.federation.spec.attack
     honest = sum(update.client not in server.federation.attackers for update in updates)
     if attack.tampers() and honest < len(updates):
-        deltas[honest:] = attack.tamper(Sight.of(deltas, honest, server.key("attack")))
+        deltas[honest:] = attack.tamper(Sight.of(deltas, honest, server.key("attack"), server))
         if private := server.federation.private:  # no message has room for these
             deltas.index_fill_(1, private.weights.to(deltas.device), 0)
 

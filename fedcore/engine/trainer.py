@@ -1,5 +1,6 @@
 """Runs the jobs and queries that methods, rules and metrics hand over."""
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -49,6 +50,15 @@ class Trainer:
         self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
         self.meter: Meter | None = None
         self.fallbacks = Fallbacks()
+
+    def drawn_weights(self, key: Key) -> Tensor:
+        """The flat weights of another, newly initialised copy of the network."""
+        network = copy.deepcopy(self.path.network).cpu()
+        with torch_seeded(key, torch.device("cpu")):
+            for layer in network.modules():
+                if reset := getattr(layer, "reset_parameters", None):
+                    reset()
+        return flatten(network.parameters(), self.device)
 
     def start_metering(self) -> Meter:
         self.meter = Meter(self.path, self.initial_weights, self.initial_statistics)

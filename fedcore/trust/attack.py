@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedcore.data.samples import Samples
+    from fedcore.engine.state import Server
     from fedcore.randomness import Key
     from fedcore.spec import Spec
     from fedcore.trust.aggregator import Aggregator
@@ -42,14 +43,15 @@ class Sight:
     benign: Tensor  # the honest updates; their own, when they have none to go by
     cohort: int  # n
     key: Key
+    server: Server | None = None  # with the model that they received; absent outside a run
 
     @classmethod
-    def of(cls, updates: Tensor, honest: int, key: Key) -> Sight:
+    def of(cls, updates: Tensor, honest: int, key: Key, server: Server | None = None) -> Sight:
         """From a cohort's updates, of which the first `honest` are."""
         own, benign = updates[honest:], updates[:honest]
         if not (finite := finite_rows(benign)).all():  # the server will not see these either
             benign = benign[finite]
-        return cls(own, benign if len(benign) else own, len(updates), key)
+        return cls(own, benign if len(benign) else own, len(updates), key, server)
 
     def mean(self) -> Tensor:
         return self.benign.mean(0)
