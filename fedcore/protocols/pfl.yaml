@@ -53,6 +53,7 @@ datasets:
     # A batch is all of a client's nodes, so an epoch is one step.
     train:
       {rounds: 500, batch_size: 100000, clip: null, weight_decay: 5.0e-4, sample_rate: 1, eval_every: 5}
+    # Ditto's searched rate never acted in the paper's code, so pfl.csv gives it FedAvg's.
     options: {ditto: {personal_lr: 0.25}}
     search: {train.epochs: [1, 3, 6], pfedme.inner_steps: [1, 3, 6]}
   citeseer: *graphs
