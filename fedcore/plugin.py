@@ -17,22 +17,33 @@ from fedcore.randomness import normal_like, stream
 from fedcore.spec import Spec
 from fedcore.trust import Aggregator, Attack, Context, Sight, Verdict
 from fedcore.trust.attack import untrained
+from fedcore.trust.averaging import FoolsGold
+from fedcore.trust.backdoors import Backdoor, SemanticBackdoor
+from fedcore.trust.clipping import Crfl
+from fedcore.trust.coordinatewise import Rlr
+from fedcore.trust.model_poisoning import MinSum
+from fedcore.trust.selection import Dnc
 
 __all__ = [
     "Aggregator",
     "Array",
     "Assignment",
     "Attack",
+    "Backdoor",
     "Batch",
     "ByLabel",
     "Client",
     "Context",
     "Count",
+    "Crfl",
+    "Dnc",
     "Examples",
     "FedProx",
     "Fit",
+    "FoolsGold",
     "Held",
     "Job",
+    "MinSum",
     "Model",
     "Natural",
     "NonNegative",
@@ -42,7 +53,9 @@ __all__ = [
     "Pass",
     "Positive",
     "Query",
+    "Rlr",
     "Samples",
+    "SemanticBackdoor",
     "Server",
     "Share",
     "Sight",

@@ -1,0 +1,2 @@
+variants:
+  - {file: atr/fedprox.py, where: {protocol: atr, method: fedprox}, replaces: fedprox, keeps: [mu]}
