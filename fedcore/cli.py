@@ -15,7 +15,7 @@ from fedcore.errors import UserError, in_words, located
 from fedcore.evaluation.metrics import HEADLINES
 from fedcore.files import atomic, to_json, write_text
 from fedcore.methods import Part
-from fedcore.pipeline import overview, paths, steps
+from fedcore.pipeline import measuring, overview, paths, steps
 from fedcore.plugin_loader import load
 from fedcore.progress import showing_progress
 from fedcore.project import lay_out
@@ -114,6 +114,27 @@ def status(
 ) -> None:
     """Show which of the workflow's runs are done, diverged, running, failed or waiting."""
     print(*overview.status_lines(overview.project_plan(overrides or [], configfile)), sep="\n")
+
+
+@app.command()
+def measure(
+    cells: Annotated[
+        list[str] | None, typer.Argument(help="Only these, as dataset=usps beta=0.5 table=7,8.")
+    ] = None,
+    *,
+    minutes: Annotated[float, typer.Option(min=0, help="Stop training after this long.")],
+    way: Annotated[
+        measuring.Way, typer.Option("--as", help="By the definitions, the papers' code, or both.")
+    ] = "both",
+    study: Path = Path("config/studies/reproduction.yaml"),
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Train the ledger's cheapest unmeasured cells for a time, and record their values."""
+    runner = Runner(Store.open(paths.RESOURCES, data_dir), device, threads)
+    for line in measuring.measure(study, cells or [], way, runner, minutes):
+        print(line, flush=True)
 
 
 @app.command()

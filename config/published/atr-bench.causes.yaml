@@ -18,6 +18,7 @@ causes:
     status: confirmed
     comparable: false
     text: The paper gives no scale for the noise, and the code sends the initial model in its place.
+    replayed_by: atr/random_noise.py
   - where: {metric: performance-deviation}
     status: confirmed
     general: true

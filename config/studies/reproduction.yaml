@@ -2,6 +2,7 @@
 title: Published against reproduced
 published: ../published
 measured: ../../reports/measured
+replay: ../../replay
 trains_under: paper # any other preset trains nothing, and shows what has been measured
 
 # The first that fits a cell applies. Never change one to change a verdict.

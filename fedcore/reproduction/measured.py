@@ -46,7 +46,8 @@ def record(study: Reproduction, results: dict[str, Result]) -> None:
     stored = read_measured(study.measured)
     known = set(map(_identity, stored))
     seeds = sorted({result.spec["seed"] for result in results.values()})
-    found = (row for line in study.lines for row in _rows(study, line, seeds, results.get))
+    lines = [*study.lines, *filter(None, map(study.replayed, study.lines))]
+    found = (row for line in lines for row in _rows(study, line, seeds, results.get))
     new = [row for row in found if _identity(row) not in known]
     for paper in {row.cell.paper for row in new}:
         texts = [row.text for row in (*stored, *new) if row.cell.paper == paper]

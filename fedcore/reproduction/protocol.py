@@ -14,6 +14,7 @@ PROTOCOLS = {"atr-bench": "atr", "pfl-bench": "pfl"}
 _BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
 _BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
 _UNEQUAL = "-hetero-device"
+_KNOWN_SPLITS = ("cora", "citeseer", "pubmed", "cifar-10", "cola", "sst-2")
 
 Given = dict[str, Any]
 
@@ -34,10 +35,10 @@ def specs_of(cell: Cell) -> list[Given]:
         return [given | {"method": cell.method}]
     clean = given | {"method": "fedprox" if cell.table == _BYZANTINE else "fedavg"}
     proxy = {"proxy": "svhn", "samples": 5000} if cell.method in ("fltrust", "sageflow") else {}
-    attacked = clean | {
-        "aggregator": {"name": cell.method, **proxy},
-        "attack": {"name": cell.attack, "ratio": float(cell.byzantine_ratio or _BACKDOOR_RATIO)},
-    }
+    attack = {"name": cell.attack, "ratio": float(cell.byzantine_ratio or _BACKDOOR_RATIO)}
+    if cell.attack in ("min-sum", "min-max"):
+        attack["direction"] = "plus-std"  # the sign that these attacks' authors use
+    attacked = clean | {"aggregator": {"name": cell.method, **proxy}, "attack": attack}
     return [attacked, clean] if cell.metric == "accuracy-decline" else [attacked]
 
 
@@ -60,8 +61,8 @@ def _personalised(cell: Cell, given: Given) -> Given:
     given = given | {"method": cell.method.removesuffix(_UNEQUAL)}
     if cell.method.endswith(_UNEQUAL):
         given["devices"] = "unequal"
-    if cell.dataset in ("cifar-10", "cola", "sst-2"):
-        given["partition"] = given["partition"] | {"independent": True}
+    if cell.dataset in _KNOWN_SPLITS:
+        given["partition"] = given["partition"] | {"published": True}
     return given | ({"train": {"sample_rate": float(cell.sample_rate)}} if cell.sample_rate else {})
 
 

@@ -14,7 +14,8 @@ from fedcore.evaluation.metrics import METRICS
 from fedcore.files import read_yaml
 from fedcore.options import Options, Positive, validate
 from fedcore.reproduction.cells import PAPERS, Cell, Row, Where, listed, read_rows
-from fedcore.reproduction.protocol import Given, specs_of
+from fedcore.reproduction.protocol import SEEDS, Given, specs_of
+from fedcore.reproduction.replay import Replay
 from fedcore.spec import Spec, overlay, resolve
 
 
@@ -32,6 +33,7 @@ class Cause(Options):
     text: str
     comparable: bool = True
     general: bool = False  # true of a whole table, and so no explanation of one cell
+    replayed_by: str | list[str] = field(default_factory=list)  # files of variants that copy it
 
     def __str__(self) -> str:
         return f"{self.status.capitalize()}: {self.text.strip()}"
@@ -58,6 +60,7 @@ class _File(Options):
     measured: Path
     trains_under: str
     tolerances: list[Tolerance]
+    replay: Path | None = None
     further: list[Further] = field(default_factory=list)
     scatter: list[str] = field(default_factory=list)
 
@@ -67,6 +70,7 @@ class Line(NamedTuple):
 
     cell: Cell
     further: Further | None = None
+    replayed: bool = False  # whether its runs follow the paper's code, and not the definitions
 
     @property
     def variant(self) -> str:
@@ -85,6 +89,8 @@ def is_reproduction(path: Path) -> bool:
 
 
 class Reproduction:
+    """Reading one checks all of its files."""
+
     def __init__(self, path: Path) -> None:
         given = read_yaml(path)
         with located(path):
@@ -100,17 +106,41 @@ class Reproduction:
         with located(path):
             if self.measured.is_file():
                 raise UserError(f"measured: {self.measured} is a file; name a folder")
+            self.replay = Replay((path.parent / file.replay).resolve()) if file.replay else None
+            self.sources += self.replay.sources if self.replay else []
             with located("further"):
                 further = [line for entry in file.further for line in _lines_of(entry)]
                 self._require_distinct(further)
             self.lines = [*map(Line, self.published), *further]
             columns = zip(*(line.cell for line in self.lines), strict=True)
-            known = dict(zip(Cell._fields, map(set, columns), strict=True))
+            self.known = known = dict(zip(Cell._fields, map(set, columns), strict=True))
             with located("tolerances"):
                 self._tolerances = [(Where(t.where, known), t) for t in file.tolerances]
             for metric in (name for name in file.scatter if name not in METRICS):
                 raise UserError(f"scatter: unknown name '{metric}'; {suggest(metric, METRICS)}")
-        self._causes = [pair for each in causes.items() for pair in _read_causes(*each, known)]
+        self._causes = [pair for each in causes.items() for pair in self._read_causes(*each)]
+
+    def _read_causes(self, paper: str, path: Path) -> list[tuple[Where, Cause]]:
+        given = read_yaml(path)
+        with located(path):
+            causes = validate(_Causes, given).causes
+            if self.replay:
+                self.replay.require_known(name for c in causes for name in listed(c.replayed_by))
+            return [(Where(each.where | {"paper": paper}, self.known), each) for each in causes]
+
+    def replayed(self, line: Line) -> Line | None:
+        """A published cell as its paper's code runs it; None if no variant applies to it."""
+        return line._replace(replayed=True) if self.variants(line) else None
+
+    def variants(self, line: Line) -> set[str]:
+        """The files of the variants that apply to a published cell."""
+        if self.replay is None or line.further:
+            return set()
+        try:
+            specs = self.specs(line._replace(replayed=False), SEEDS[line.cell.paper][0])
+        except NotApplicableError:
+            return set()
+        return {variant.file for spec in specs for variant in self.replay.variants_of(spec)}
 
     def tolerance(self, cell: Cell) -> Tolerance | None:
         return next((each for where, each in self._tolerances if cell in where), None)
@@ -121,18 +151,21 @@ class Reproduction:
     def specs(self, line: Line, seed: int) -> list[Spec]:
         """Raises NotApplicableError for a cell that has no meaning."""
         try:
-            return [self._spec(given, seed) for given in line.givens]
+            return [self._spec(given, seed, line.replayed) for given in line.givens]
         except NotApplicableError:
             raise
         except UserError as error:
             cell = line.cell
             raise UserError(f"{error} (in {cell.paper}'s cell {','.join(cell[1:])})") from None
 
-    def _spec(self, given: Given, seed: int) -> Spec:
+    def _spec(self, given: Given, seed: int, replayed: bool) -> Spec:
         """Many cells share a run, and resolving one is what planning spends its time on."""
-        key = repr(given)
+        key = f"{given!r} {replayed}"
         if key not in self._specs:
-            self._specs[key] = resolve(given)
+            if replayed and self.replay:
+                self._specs[key] = self.replay.published(self._spec(given, seed, replayed=False))
+            else:
+                self._specs[key] = resolve(given)
         if (seeded := f"{key} {seed}") not in self._specs:
             self._specs[seeded] = replace(self._specs[key], seed=seed)
         return self._specs[seeded]
@@ -178,10 +211,3 @@ def _read_published(path: Path) -> list[Row]:
         if count > 1:
             raise UserError(f"{path}: the cell {','.join(cell[1:])} is there twice; keep one")
     return rows
-
-
-def _read_causes(paper: str, path: Path, known: dict[str, set[str]]) -> list[tuple[Where, Cause]]:
-    given = read_yaml(path)
-    with located(path):
-        causes = validate(_Causes, given).causes
-        return [(Where(each.where | {"paper": paper}, known), each) for each in causes]

@@ -1,0 +1,121 @@
+"""Turns a run as its methods are defined into the run that a paper's code makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fedcore.component import Component
+from fedcore.errors import UserError, located, suggest
+from fedcore.files import read_yaml, reading_from
+from fedcore.options import Options, validate
+from fedcore.plugin_loader import load
+from fedcore.reproduction.cells import listed
+from fedcore.spec import Spec, overlay, resolve
+
+_KEYS = ("protocol", "dataset", "model", "method", "named", "aggregator", "attack")
+
+
+@dataclass(frozen=True)
+class Variant(Options):
+    """Where one plugin applies, and what it takes the place of. See docs/replay.md."""
+
+    file: str
+    where: dict[str, str | list[str]]
+    replaces: str = ""
+    keeps: list[str] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)
+
+    def applies_to(self, spec: Spec) -> bool:
+        return all(_names(spec, key) & set(listed(names)) for key, names in self.where.items())
+
+
+@dataclass(frozen=True)
+class _File(Options):
+    variants: list[Variant]
+
+
+def _names(spec: Spec, key: str) -> set[str]:
+    if key == "protocol":
+        return {spec.protocol}
+    if key == "method":
+        return {part.name for part in spec.method.parts}
+    if key == "named":
+        return {spec.method.name}
+    return {getattr(spec, key).full_name}
+
+
+class Replay:
+    """The variants that the YAML files of one folder list."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        lists = sorted(folder.glob("*.yaml"))
+        if not lists:
+            raise UserError(
+                f"replay: {folder} lists no variants; copy that folder from a new `fedcore init`"
+            )
+        self.variants = [variant for path in lists for variant in _read(path)]
+        self.sources = [*lists, *sorted(folder.rglob("*.py"))]
+
+    def require_known(self, files: Iterable[str]) -> None:
+        known = {variant.file for variant in self.variants}
+        for file in files:
+            if file not in known:
+                raise UserError(f"replayed_by: unknown variant '{file}'; {suggest(file, known)}")
+
+    def variants_of(self, spec: Spec) -> list[Variant]:
+        return [variant for variant in self.variants if variant.applies_to(spec)]
+
+    @reading_from()
+    def published(self, spec: Spec) -> Spec:
+        """The same spec if the paper's code departs from none of its definitions."""
+        variants = self.variants_of(spec)
+        if not variants:
+            return spec
+        given = spec.to_dict()
+        defined = {part.name: part.to_dict() for part in spec.method.parts}
+        parts = dict(defined)
+        for variant in variants:
+            (component,) = self._components(variant)
+            if component.kind == "method":
+                replaced = defined.get(variant.replaces, {})
+                parts[variant.replaces or component.name] = _entry(variant, component, replaced)
+            else:
+                replaced = getattr(spec, component.kind).to_dict()
+                given[component.kind] = _entry(variant, component, replaced)
+            given = overlay(given, variant.spec, {"plugins": [str(self.folder / variant.file)]})
+        return resolve(given | {"method": list(parts.values())})
+
+    def _components(self, variant: Variant) -> list[type[Component]]:
+        components = load(self.folder / variant.file)
+        if len(components) > 1:
+            raise UserError(f"{self.folder / variant.file}: defines several components; keep one")
+        return components
+
+
+def _entry(variant: Variant, component: type[Component], replaced: dict[str, Any]) -> Any:
+    """The variant as a spec names it, with the options that it keeps."""
+    for option in variant.keeps:
+        if option not in replaced:
+            raise UserError(
+                f"{variant.file}: keeps: unknown option '{option}'; {suggest(option, replaced)}"
+            )
+    kept = {option: replaced[option] for option in variant.keeps}
+    return {"name": component.name, **kept, **variant.options}
+
+
+def _read(path: Path) -> list[Variant]:
+    given = read_yaml(path)
+    with located(path):
+        variants = validate(_File, given).variants
+        for variant in variants:
+            if not (path.parent / variant.file).is_file():
+                raise UserError(f"file: there is no {variant.file}; check the path")
+            for key in variant.where:
+                if key not in _KEYS:
+                    raise UserError(f"where.{key}: unknown key; {suggest(key, _KEYS)}")
+    return variants
