@@ -74,8 +74,8 @@ class Trial:
         return resolve(overlay(self._given, changes))
 
     def learns(self) -> tuple[bool | None, str]:
-        if self._kind in ("attack", "privacy"):
-            return None, "an attack or noise need not let the model learn"
+        if self._kind == "attack":
+            return None, "an attack need not let the model learn"
         spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
         store = self._runner.store
         labels = store.prepare(spec.dataset).labels

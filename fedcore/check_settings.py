@@ -42,6 +42,8 @@ def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict
     """The first setting that gives the component a meaning: as written, and resolved."""
     kind, refusals = component.kind, []
     own: dict[str, Any] = {kind: {"name": component.name}}
+    if component.replays and component.origin:  # a spec must list a variant's file
+        own["plugins"] = [component.origin.entry]
     if kind == "attack":  # the median lets the run go on, whatever is sent
         own["aggregator"] = "median"
     for setting in [{}, _OWN] if kind == "dataset" else _settings():

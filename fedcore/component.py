@@ -41,6 +41,10 @@ class Component(Options):
     title: ClassVar[str]  # as printed in tables
     aliases: ClassVar[tuple[str, ...]] = ()
     version: ClassVar[int] = 1  # part of the run's name: raise it when the numbers change
+    # For each version after the first, one clause that says what it changed.
+    version_notes: ClassVar[Mapping[int, str]] = {}
+    # Options that bring back the previous version's numbers and run names, if there are any.
+    previous_options: ClassVar[Mapping[str, Any]] = {}
     origin: ClassVar[Origin | None] = None
     # A variant names the paper whose code it copies, where that code departs from the definition.
     replays: ClassVar[str] = ""

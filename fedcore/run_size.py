@@ -102,7 +102,7 @@ def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
         for option, value in _built_in_options(part).items():
             if option in units:
                 yield f"method.{option}", value * units[option]
-    if isinstance(spec.aggregator, FlTrust):
+    if isinstance(spec.aggregator, FlTrust) and spec.aggregator.epochs:
         yield "aggregator.epochs", spec.aggregator.epochs * spec.aggregator.samples
 
 

@@ -24,7 +24,7 @@ presets:
     grid:
       dataset: [optdigits]
       beta: [0.5]
-      aggregator: [mean, trimmed-mean, {name: fltrust, epochs: 2}, rfa, rlr, crfl]
+      aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
   laptop:
     base: {train: {rounds: 100, epochs: 10}} # on a shorter budget no backdoor takes hold
     grid:

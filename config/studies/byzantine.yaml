@@ -24,15 +24,17 @@ grid:
     - rfa
   attack: [none, pair-flipping, symmetry-flipping, random-noise, min-sum]
 
+options: # the sign in these attacks' authors' code
+  min-sum: {direction: plus-std}
+  min-max: {direction: plus-std}
+
 presets:
   demo:
     grid:
       dataset: [optdigits]
       beta: [0.5]
       ratio: [0.4]
-      aggregator: # FLTrust's server takes about as many steps as a client
-        [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, {name: fltrust, epochs: 2},
-         sageflow, rfa]
+      aggregator: [mean, trimmed-mean, multi-krum, bulyan, foolsgold, dnc, fltrust, sageflow, rfa]
       attack: [none, pair-flipping, min-sum, ipm]
   # One dataset, with the rules and attacks that the paper lacks.
   laptop:
@@ -52,7 +54,7 @@ presets:
       ratio: [0.4]
       aggregator:
         [mean, median, trimmed-mean, multi-krum, bulyan, foolsgold, dnc,
-         {name: fltrust, proxy: svhn, epochs: 1}, {name: sageflow, proxy: svhn}, rfa]
+         {name: fltrust, proxy: svhn}, {name: sageflow, proxy: svhn}, rfa]
 
 table:
   panels: [dataset, beta, metric]

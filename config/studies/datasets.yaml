@@ -8,15 +8,15 @@ grid:
   seed: [1]
   task:
     FEMNIST: {dataset: femnist}
-    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5}}
-    CIFAR-10, α = 0.5: {dataset: cifar-10}
-    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1}}
-    CoLA: {dataset: cola}
-    SST-2: {dataset: sst-2}
+    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}}
+    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}}
+    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
+    CoLA: {dataset: cola, partition: {published: true}}
+    SST-2: {dataset: sst-2, partition: {published: true}}
     Twitter: {dataset: twitter}
-    Cora: {dataset: cora}
-    Citeseer: {dataset: citeseer}
-    Pubmed: {dataset: pubmed}
+    Cora: {dataset: cora, partition: {published: true}}
+    Citeseer: {dataset: citeseer, partition: {published: true}}
+    Pubmed: {dataset: pubmed, partition: {published: true}}
     MovieLens-1M: {dataset: movielens-1m}
     MovieLens-10M: {dataset: movielens-10m}
 
@@ -31,12 +31,12 @@ presets:
     grid:
       task:
         FEMNIST: {dataset: femnist}
-        CIFAR-10, α = 0.5: {dataset: cifar-10}
-        CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1}}
-        CoLA: {dataset: cola}
-        Cora: {dataset: cora}
-        Citeseer: {dataset: citeseer}
-        Pubmed: {dataset: pubmed}
+        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}}
+        CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
+        CoLA: {dataset: cola, partition: {published: true}}
+        Cora: {dataset: cora, partition: {published: true}}
+        Citeseer: {dataset: citeseer, partition: {published: true}}
+        Pubmed: {dataset: pubmed, partition: {published: true}}
         MovieLens-100K: {dataset: movielens-100k}
 
 table:

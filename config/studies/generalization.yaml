@@ -3,6 +3,7 @@ title: Generalisation
 caption: Each client is scored with its own model, at the round with the lowest validation loss.
 
 base: {protocol: pfl}
+options: {fedbn: {estimate: true}}
 
 grid:
   method:
@@ -13,7 +14,7 @@ grid:
      ditto-fedbn-fedopt-ft,
      fedem, fedem-ft, fedem-fedopt-ft, fedem-fedbn, fedem-fedbn-ft, fedem-fedbn-fedopt,
      fedem-fedbn-fedopt-ft]
-  # The published runs drew each split's labels independently.
+  # `published` gives the paper's own clients, whose splits have unrelated shares of the labels.
   task:
     FEMNIST, s = 0.2:
       dataset: femnist
@@ -34,15 +35,15 @@ grid:
            ditto-fedbn-fedopt, ditto-fedbn-fedopt-ft, fedem, fedem-ft, fedem-fedbn, fedem-fedbn-ft,
            fedem-fedbn-fedopt, fedem-fedbn-fedopt-ft]
     FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *usual}
-    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, independent: true}, only: *usual}
-    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {beta: 0.5, independent: true}, only: *usual}
-    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, independent: true}, only: *usual}
-    CoLA: {dataset: cola, partition: {independent: true}, only: *usual}
-    SST-2: {dataset: sst-2, partition: {independent: true}, only: *with_fedprox_and_hypcluster}
+    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *usual}
+    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {beta: 0.5, published: true}, only: *usual}
+    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}, only: *usual}
+    CoLA: {dataset: cola, partition: {published: true}, only: *usual}
+    SST-2: {dataset: sst-2, partition: {published: true}, only: *with_fedprox_and_hypcluster}
     Twitter: {dataset: twitter, only: *usual}
-    Cora: {dataset: cora, only: *usual}
-    Citeseer: {dataset: citeseer, only: *usual}
-    Pubmed: {dataset: pubmed, only: *with_fedprox_and_hypcluster}
+    Cora: {dataset: cora, partition: {published: true}, only: *usual}
+    Citeseer: {dataset: citeseer, partition: {published: true}, only: *usual}
+    Pubmed: {dataset: pubmed, partition: {published: true}, only: *with_fedprox_and_hypcluster}
     MovieLens-1M:
       dataset: movielens-1m
       only: &without_normalisation
@@ -77,27 +78,31 @@ presets:
           only: &three {method: [fedavg, fedbn, ditto]}
         FEMNIST, s = 0.05:
           {dataset: femnist, train: {sample_rate: 0.05, rounds: 30, epochs: 1}, only: *three}
-        CIFAR-10, α = 0.5: {dataset: cifar-10, train: {rounds: 20, epochs: 1}, only: *three}
+        CIFAR-10, α = 0.5:
+          dataset: cifar-10
+          partition: {published: true}
+          train: &short {rounds: 20, epochs: 1}
+          only: *three
         CIFAR-10, α = 0.1:
-          {dataset: cifar-10, partition: {beta: 0.1}, train: {rounds: 20, epochs: 1}, only: *three}
-        CoLA: {dataset: cola, train: {rounds: 20, epochs: 1}, only: *three}
-        Cora: {dataset: cora}
-        Citeseer: {dataset: citeseer}
-        Pubmed: {dataset: pubmed}
+          {dataset: cifar-10, partition: {beta: 0.1, published: true}, train: *short, only: *three}
+        CoLA: {dataset: cola, partition: {published: true}, train: *short, only: *three}
+        Cora: {dataset: cora, partition: {published: true}}
+        Citeseer: {dataset: citeseer, partition: {published: true}}
+        Pubmed: {dataset: pubmed, partition: {published: true}}
         MovieLens-100K: {dataset: movielens-100k}
   rehearsal:
     grid:
       task:
         FEMNIST, s = 0.2: {dataset: femnist, only: &one {method: [fedavg]}}
         FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *one}
-        CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, independent: true}, only: *one}
-        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {independent: true}, only: *one}
-        CoLA: {dataset: cola, partition: {independent: true}, only: *one}
-        SST-2: {dataset: sst-2, partition: {independent: true}, only: *one}
+        CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *one}
+        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}, only: *one}
+        CoLA: {dataset: cola, partition: {published: true}, only: *one}
+        SST-2: {dataset: sst-2, partition: {published: true}, only: *one}
         Twitter: {dataset: twitter, only: *one}
-        Cora: {dataset: cora}
-        Citeseer: {dataset: citeseer, only: *one}
-        Pubmed: {dataset: pubmed, only: *one}
+        Cora: {dataset: cora, partition: {published: true}}
+        Citeseer: {dataset: citeseer, partition: {published: true}, only: *one}
+        Pubmed: {dataset: pubmed, partition: {published: true}, only: *one}
         MovieLens-1M: {dataset: movielens-1m, only: *one}
         MovieLens-10M: {dataset: movielens-10m, only: *one}
 
@@ -105,8 +110,7 @@ table:
   panels: [task]
   rows: [method]
   metrics:
-    [weighted-accuracy, unseen-accuracy, calibrated-unseen-accuracy, accuracy-gap, weighted-loss,
-     unseen-loss, loss-gap]
+    [weighted-accuracy, unseen-accuracy, accuracy-gap, weighted-loss, unseen-loss, loss-gap]
 
 figures:
   alpha:

@@ -1,49 +1,48 @@
-# pFL-Bench, Figure 2(g), whose budgets the paper does not state. FedBN is added, as only a method
-# that keeps BatchNorm's statistics at home has an ε at all.
+# pFL-Bench, Figure 2(g). The values of ε and δ are among those of its authors' FEMNIST script,
+# whose constants c = 1 and c = 3 are about δ = 0.76 and δ = 0.01. FedBN is added.
 title: Privacy
-caption: NbAFL's noise by its original formulas. Budgets this large protect nobody.
+caption: >
+  NbAFL in pFL-Bench's form, in which the server clamps each weight to ±0.1. The clients do not
+  clip, so this is no privacy guarantee: ε and δ only set the size of the noise.
 
 base: {protocol: pfl, dataset: femnist}
+options: {fedbn: {estimate: true}}
 
 grid:
   method: [fedavg, ditto, fedbn]
   noise:
     None: {}
-    ε = 1,000,000, δ = 0.01: {privacy: {name: nbafl, epsilon: 1.0e+6}}
-    ε = 100,000, δ = 0.1: {privacy: {name: nbafl, epsilon: 1.0e+5, delta: 0.1}}
-    ε = 100,000, δ = 0.01: {privacy: {name: nbafl, epsilon: 1.0e+5}}
-    ε = 10,000, δ = 0.01: {privacy: {name: nbafl, epsilon: 1.0e+4}}
+    ε = 100, δ = 0.76: &least {privacy: {name: nbafl, epsilon: 100, delta: 0.76}}
+    ε = 50, δ = 0.76: {privacy: {name: nbafl, epsilon: 50, delta: 0.76}}
+    ε = 50, δ = 0.01: {privacy: {name: nbafl, epsilon: 50, delta: 0.01}}
+    ε = 10, δ = 0.01: &most {privacy: {name: nbafl, epsilon: 10, delta: 0.01}}
 
 presets:
   demo:
     base: {dataset: optdigits}
     grid:
       method: [fedavg, ditto]
-      noise:
+      noise: &extremes
         None: {}
-        ε = 300, δ = 0.1: {privacy: {name: nbafl, epsilon: 300, delta: 0.1}}
-        ε = 100, δ = 0.01: {privacy: {name: nbafl, epsilon: 100}}
+        ε = 100, δ = 0.76: *least
+        ε = 10, δ = 0.01: *most
   laptop:
     base: {model: {hidden: 128}, train: {rounds: 20, epochs: 1, sample_rate: 0.1, eval_every: 5}}
-    grid:
-      noise:
-        None: {}
-        ε = 1,000, δ = 0.1: {privacy: {name: nbafl, epsilon: 1000, delta: 0.1}}
-        ε = 100, δ = 0.01: {privacy: {name: nbafl, epsilon: 100}}
+    grid: {noise: *extremes}
   rehearsal:
     grid:
       method: [fedbn]
       noise:
         None: {}
-        ε = 1,000,000, δ = 0.01: {privacy: {name: nbafl, epsilon: 1.0e+6}}
+        ε = 100, δ = 0.76: *least
 
 table:
   rows: [method, noise]
-  metrics: [weighted-accuracy, unseen-accuracy, epsilon]
+  metrics: [weighted-accuracy, unseen-accuracy]
 
 figures:
   curves:
     kind: curves
-    caption: Accuracy by round, at the noise for each budget. The table says where a budget holds.
+    caption: Accuracy by round, at the noise for each ε and δ. None of them is a guarantee.
     compare: noise
     panels: [method]

@@ -5,6 +5,7 @@ caption: >
   that share a job also share its memory.
 
 base: {protocol: pfl}
+options: {fedbn: {estimate: true}}
 
 grid:
   method:
@@ -14,7 +15,7 @@ grid:
      fedem-ft, fedem-fedbn, fedem-fedbn-ft, fedem-fedbn-fedopt, fedem-fedbn-fedopt-ft]
   task:
     FEMNIST: {dataset: femnist}
-    SST-2: {dataset: sst-2, partition: {independent: true}}
+    SST-2: {dataset: sst-2, partition: {published: true}}
 
 presets:
   demo:
@@ -26,7 +27,7 @@ presets:
       method: [fedavg, fedbn, ditto]
       task:
         FEMNIST: {dataset: femnist, train: {sample_rate: 0.1, rounds: 30, epochs: 1}}
-        CoLA: {dataset: cola, train: {rounds: 20, epochs: 1}}
+        CoLA: {dataset: cola, partition: {published: true}, train: {rounds: 20, epochs: 1}}
   rehearsal:
     grid: {method: [fedavg]}
 

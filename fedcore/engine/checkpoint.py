@@ -23,6 +23,7 @@ from fedcore.engine.state import State, Vectors
 from fedcore.errors import UserError
 from fedcore.files import atomic, to_json
 from fedcore.locks import locked
+from fedcore.older_versions import refuse_older_run
 from fedcore.result import Result
 from fedcore.spec import Spec
 
@@ -54,7 +55,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 class Checkpoints:
     def __init__(self, folder: Path, spec: Spec, fingerprint: str) -> None:
-        self._folder, self._path = folder, folder / FILE_NAME
+        self._folder, self._path, self._spec = folder, folder / FILE_NAME, spec
         self._about = {"format": FORMAT, "run": spec.name, "fingerprint": fingerprint}
         self._due = 0.0
         self._stored = self._read()
@@ -133,6 +134,7 @@ class Checkpoints:
 
     def _require_same(self, run: str, fingerprint: str) -> None:
         if run != self._about["run"]:
+            refuse_older_run(self._folder, self._spec, run)
             raise UserError(
                 f"{self._folder}: holds another run ({run}, and this spec is "
                 f"{self._about['run']}); choose another folder, or delete this one"

@@ -76,6 +76,7 @@ def set_up(
     state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
 
     warnings = [*filter(None, [spec.note]), *spec.caveats, *_idle_clients(server), *held.warnings]
+    warnings += spec.privacy.warnings(state.server)
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
     elif spec.train.mixed_precision and not has_bfloat16(device):

@@ -1,4 +1,4 @@
-"""Facts of a task: how large its clients are, and how their labels differ."""
+"""Facts of a task: how large its clients are, how their labels differ, and what 0 scores."""
 
 from __future__ import annotations
 
@@ -20,7 +20,24 @@ def task_facts(federation: Federation) -> dict[str, float]:
     distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
     facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
     facts["parameters"] = len(federation.trainer.initial_weights)
+    if not federation.spec.dataset.classes:
+        facts |= zero_losses(federation)
     return facts | ({"label-distance": distances.mean()} if len(distances) else {})
+
+
+def zero_losses(federation: Federation) -> dict[str, float]:
+    """The test loss of always predicting 0, for the honest participants and the unseen clients."""
+    participants, tests = len(federation.clients), federation.tests
+    groups = {
+        "zero-loss": [tests[k] for k in range(participants) if k not in federation.attackers],
+        "unseen-zero-loss": tests[participants:],
+    }
+    losses = {}
+    for name, group in groups.items():
+        if any(map(len, group)):
+            labels = np.concatenate([samples.labels for samples in group])
+            losses[name] = float(np.square(labels, dtype=np.float64).mean())
+    return losses
 
 
 def label_counts(by_client: list[Array]) -> Array:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from fedcore.engine.job import Batch, Fit, Job, Query
 from fedcore.engine.state import Client, Server, Step, Update, Vectors
@@ -14,6 +15,9 @@ from fedcore.options import NonNegative, Positive, Share
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from fedcore.models.networks import Classifier
+    from fedcore.spec import Spec
 
 
 def class_means(query: Query, server: Server) -> tuple[Tensor, Tensor]:
@@ -32,6 +36,14 @@ def distance_to(prototypes: Tensor, known: Tensor, batch: Batch) -> Tensor:
 
 def cosines(features: Tensor, prototypes: Tensor) -> Tensor:
     return torch.nn.functional.normalize(features) @ torch.nn.functional.normalize(prototypes).T
+
+
+def prototype_loss(memory: Vectors, tau: float, batch: Batch) -> Tensor:
+    """Cross-entropy of the cosines with the known prototypes; zero for a class that has none."""
+    known = memory["known"][:, 0]
+    logits = (cosines(batch.features, memory["prototypes"]) / tau).where(known, -torch.inf)
+    losses = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="none")
+    return losses.where(known[batch.labels], 0).mean()
 
 
 @dataclass(frozen=True)
@@ -84,32 +96,33 @@ class FedProto(Prototypical):
 
 @dataclass(frozen=True)
 class FedProc(Prototypical):
-    """Shifts from classifying by cosine with the prototypes to the head (Mu et al., FGCS 2023)."""
+    """Shifts from classifying by cosine with the prototypes to the head (Mu et al., FGCS 2023).
+
+    As in the authors' code, the network scales its features to unit length before the head, and
+    the first round, which has no prototypes yet, trains with plain cross-entropy.
+    """
 
     name, title = "fedproc", "FedProc"
+    version = 2
+    version_notes: ClassVar[Mapping[int, str]] = {
+        2: "its features now have unit length, and its first round is plain cross-entropy"
+    }
 
-    weight: Share = 1.0  # of the prototypes' loss in the first round
+    weight: Share = 1.0  # of the prototypes' loss; it falls from this value to 0 over the rounds
     tau: Positive = 1.0
 
-    def say(self, counts: Tensor) -> Tensor:
-        return counts.sign()
+    def adapt(self, network: Classifier, spec: Spec) -> Classifier:
+        from fedcore.models.unit_features import with_unit_features
 
-    def start(self, server: Server) -> Server:
-        sums: dict[str, Tensor] = {}
-        for samples in server.federation.clients:
-            local = self.local(server.query(samples), server)
-            sums = {name: vector + sums.get(name, 0) for name, vector in local.items()}
-        return server.remembering(self.pooled(sums, server))
+        return with_unit_features(network)
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
+        if "prototypes" not in server.memory:
+            return job
         share = self.weight * (1 - server.round / job.train.rounds)
-        prototypes, known = server.memory["prototypes"], server.memory["known"]
-
-        def contrast(batch: Batch) -> Tensor:
-            logits = (cosines(batch.features, prototypes) / self.tau).where(known.T, -torch.inf)
-            return share * torch.nn.functional.cross_entropy(logits, batch.labels)
-
-        return job.with_main_loss_times(1 - share).with_loss(contrast)
+        return job.with_main_loss_times(1 - share).with_loss(
+            lambda batch: share * prototype_loss(server.memory, self.tau, batch)
+        )
 
 
 @dataclass(frozen=True)

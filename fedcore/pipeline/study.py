@@ -21,6 +21,7 @@ from fedcore.pipeline.axes import by_label, labels_allowed, plain, spec_at
 from fedcore.pipeline.layout import FigureLayout, TableLayout, check_layout
 from fedcore.pipeline.selection import Selection
 from fedcore.pipeline.settings import Names, Preset, Seeds, named_file
+from fedcore.pipeline.study_options import check_study_options, with_study_options
 from fedcore.plugin_loader import load
 from fedcore.spec import Spec, dataset_of, overlay, resolve
 
@@ -39,6 +40,8 @@ class Study(Runs):
     plugins: Names | None = None
     tune: Any = None  # as in a spec
     runs_of: str | None = None  # another study, whose runs it shows
+    # For each component named here, options that it has in every cell and that no label shows.
+    options: dict[str, dict[str, Any]] = field(default_factory=dict)
     presets: dict[str, Runs] = field(default_factory=dict)
     figures: dict[str, FigureLayout] = field(default_factory=dict)
 
@@ -99,9 +102,10 @@ def expand(
             }
             for axis, values in labelled.items()
         }
+        check_study_options(study.options)
         shown = {*study.table.metrics, *(figure.metric for figure in study.figures.values())}
         specs = {
-            tuple(at.values()): overlay(spec, preset.override)
+            tuple(at.values()): with_study_options(overlay(spec, preset.override), study.options)
             for at, spec, found in places
             if selection.admits(found)
         }
@@ -157,6 +161,7 @@ def _load(path: Path) -> Study:
         grid=other.grid,
         plugins=other.plugins,
         tune=other.tune,
+        options=other.options,
         presets=other.presets,
     )
 

@@ -11,6 +11,7 @@ from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
 from fedcore.pipeline.origins import origin_in_words
 from fedcore.report.collected import WORST_FIRST, Collected
 from fedcore.report.comparison import Difference, average_ranks, paired
+from fedcore.report.zero_loss import losses_by_run, zero_loss_notes
 
 WORST = "Worst case"
 MARKS = {
@@ -103,11 +104,13 @@ def build_table(study: Collected) -> Table:
         groups[1] = [*groups[1][:-1], "target", groups[1][-1]]
         known["target"] = _TARGET_USE
     axes = {axis: dict(known[axis]) for group in groups for axis in group}
-    entries = {}
+    entries, losses = {}, losses_by_run(study.metrics)
     for at, seeds in values.groupby(list(axes), sort=False):
-        first, runs = seeds.iloc[0], itertools.chain(*seeds["runs"])
+        first, runs = seeds.iloc[0], list(itertools.chain(*seeds["runs"]))
         notes = [note for run in runs for note in manifest["notes"].get(run, [])]
-        metric = METRICS[metrics[first["metric"]].partition("/")[0]]
+        name = metrics[first["metric"]].partition("/")[0]
+        metric = METRICS[name]
+        notes += zero_loss_notes(name, runs, losses)
         entry = _summarise(seeds, metric, [*notes, first["reason"]] if first["reason"] else notes)
         entries[at] = replace(entry, refused=bool(first["reason"]))
     if worst_over := layout["worst_over"]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from statistics import median
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator
 
 from fedcore.data.datasets import Dataset, Domains
-from fedcore.engine.job import Query
+from fedcore.engine.job import Job, Query
 from fedcore.errors import NotApplicableError, UserError, located
 from fedcore.lazy import torch
 from fedcore.options import Count, NonNegative, Positive
@@ -80,13 +82,31 @@ class FlTrust(ProxyAggregator):
     """Weights updates by cosine with the server's own, at its length (Cao et al., NDSS 2021)."""
 
     name, title = "fltrust", "FLTrust"
+    version = 2
+    version_notes: ClassVar[Mapping[int, str]] = {
+        2: "the server now takes as many steps as a client, where it took 20 epochs"
+    }
+    previous_options: ClassVar[Mapping[str, Any]] = {"epochs": 20}
 
-    epochs: Count = 20
+    epochs: Count | None = None  # of the server; unless given, it takes as many steps as a client
+
+    def identity(self) -> dict[str, Any]:
+        if self.epochs and self.version == 2:  # that version changed only the default
+            return super().identity() | {"version": 1}
+        return super().identity()
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         server, proxy = self.held(context)
-        (fit,) = server.federation.trainer.fit([server.own_job(proxy, self.epochs, "root")])
+        (fit,) = server.federation.trainer.fit([self.root_job(server, proxy, context.clients)])
         return self.guided(updates, fit.delta.to(updates.device))
+
+    def root_job(self, server: Server, proxy: Samples, clients: Sequence[int]) -> Job:
+        """The server's training: `epochs`, or else these clients' median steps, rounded up."""
+        job = server.own_job(proxy, self.epochs or 1, "root")
+        if self.epochs:
+            return job
+        steps = [server.job(server.federation.clients[client]).steps for client in clients]
+        return job.trained_with(steps=max(1, math.ceil(median(steps))))
 
     def guided(self, updates: Tensor, root: Tensor) -> Verdict:
         lengths, length = norms(updates), norms(root[None])

@@ -1,0 +1,28 @@
+"""FedProc's change to a network: its head gets features of unit length."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedcore.models.networks import Classifier, Wrapped
+
+
+class UnitLength(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return F.normalize(features, dim=-1)
+
+
+def with_unit_features(network: Classifier) -> Classifier:
+    """Changes the network in place. Its class and the names of its weights stay as they are."""
+    if isinstance(network, Wrapped):
+        dense = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
+        if dense:  # the hook must run before the one that records the features
+            dense[-1].register_forward_pre_hook(_unit_inputs, prepend=True)
+    elif type(network.body) is nn.Sequential:  # the fast paths run its layers, but no hooks
+        network.body.append(UnitLength())
+    else:
+        network.body.register_forward_hook(lambda _, inputs, output: F.normalize(output, dim=-1))
+    return network
+
+
+def _unit_inputs(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return F.normalize(inputs[0], dim=-1)
