@@ -14,6 +14,7 @@ aggregators: null
 attacks: null
 seeds: null # such as [0, 1, 2]; null takes the study's or the preset's
 partial: false # True trains nothing, and builds tables from the runs that are done
+replay: false # True follows each paper's code, and writes tables/<study>_as_published.tex
 
 # A folder with one subfolder for each dataset that you already have; null takes $FEDCORE_DATA.
 # It is never written to. Other datasets are downloaded into resources/.

@@ -55,6 +55,8 @@ def hand_out(spec: Spec, store: Store, device: torch.device) -> Holdings:
         [lists[k] for k in order] if lists else []
         for lists in (assignment.clients, assignment.validation, assignment.test)
     )
+    if any(part.validates_on_test for part in spec.method.parts):
+        validation = [_test_rows_of_domain(data, rows) for rows in held]
     encoder = None
     if spec.dataset.modality == "vectors":
         dataset, encoder = spec.dataset.fitted(
@@ -165,6 +167,13 @@ def _rows_of(data: Prepared, rows: Array) -> Split:
     if len(second):
         inputs = np.concatenate([inputs, data.test.inputs[second]])
     return Split(inputs, data.labels[rows])
+
+
+def _test_rows_of_domain(data: Prepared, rows: Array) -> Array:
+    """The test rows of the domain that these training rows are from."""
+    assert data.train.domains is not None
+    same = data.test.domains == data.train.domains[rows[0]]
+    return len(data.train.labels) + np.flatnonzero(same)
 
 
 def _spare(spec: Spec, train: Split, clients: list[Array], validation: list[Array]) -> Array:

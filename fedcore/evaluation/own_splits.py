@@ -13,9 +13,11 @@ from fedcore.errors import UserError
 from fedcore.evaluation.costs import Costs
 from fedcore.evaluation.facts import task_facts
 from fedcore.evaluation.judge import Judge, Metrics, PerClient
-from fedcore.evaluation.personal import BAITS, Exams, baits_of, examined
+from fedcore.evaluation.personal import BAITS, Exams, baits_of, examined, prepared_for_scoring
 from fedcore.evaluation.spread import over_clients, weighted
-from fedcore.evaluation.stopping import Standing
+from fedcore.evaluation.stopping import Evaluations, Standing
+
+_LOGGED = ("validation-loss", "test-loss", "test-accuracy", "stopped")
 
 
 class OwnSplits(Judge):
@@ -38,6 +40,7 @@ class OwnSplits(Judge):
                 )
         self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
         self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
+        self._choice = spec.method.round_choice
         self._costs = Costs(federation, self.memory)
         self.memory["standing"] = np.array(Standing.fresh(len(ids) if self._apart else 1))
 
@@ -61,6 +64,7 @@ class OwnSplits(Judge):
         state, train, row = played.state, self.federation.spec.train, Metrics()
         self._costs.after_training(played)
         if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
+            played.state = state = prepared_for_scoring(state, np.flatnonzero(self._asked).tolist())
             scores = self._examined(state, self._exams)
             self._costs.after_scoring()
             broken = np.isinf(scores["validation-loss"]) & self._honest
@@ -82,6 +86,7 @@ class OwnSplits(Judge):
         }
         metrics = (
             self._summary(best)
+            | self._chosen()
             | {name: values.mean() for name, values in rounds.items()}
             | self._costs.totals(history)
             | task_facts(self.federation)
@@ -101,11 +106,17 @@ class OwnSplits(Judge):
         }
         return {name: float(value) for name, value in metrics.items()}, per_client
 
+    @property
+    def _asked(self) -> Array:
+        """Which clients are scored."""
+        asked = self._honest | self._unseen
+        asked[list(self.retired)] = False
+        return asked
+
     def _examined(self, state: State, exams: Exams) -> dict[str, Array]:
         if not exams:
             return {}
-        asked = self._honest | self._unseen
-        asked[list(self.retired)] = False
+        asked = self._asked
         found = examined(state, np.flatnonzero(asked).tolist(), exams)
         return {name: _placed(values, asked) for name, values in found.items()}
 
@@ -120,13 +131,37 @@ class OwnSplits(Judge):
     def _record(self, scores: dict[str, Array], round: int) -> None:
         losses = scores["validation-loss"]
         if not self._apart:
-            losses = np.array([self._mean(losses, "validation", self._honest)])
+            losses = np.array([self._stopping_loss(losses)])
         standing = self._standing.after(losses, round, self._patience)
         self.memory["standing"] = np.array(standing)
         for shelf, now in (("best", standing.best_round), ("latest", standing.last_round)):
             for name, values in scores.items():
                 old = self.memory.get(f"{shelf}/{name}", values)
                 self.memory[f"{shelf}/{name}"] = np.where(now == round, values, old)
+        if self._choice:
+            stopped = np.broadcast_to(standing.stopped(self._patience), self._honest.shape)
+            row = np.array([(scores | {"stopped": stopped})[name] for name in _LOGGED])[:, None]
+            earlier = self.memory.get("evaluations", row[:, :0])
+            self.memory["evaluations"] = np.concatenate([earlier, row], axis=1)
+
+    def _stopping_loss(self, losses: Array) -> float:
+        sizes = self._sizes["validation"]
+        if self._choice:
+            among = self._honest & (sizes > 0)
+            return self._choice.stopping_loss(losses[among], sizes[among], self.federation.spec)
+        return self._mean(losses, "validation", self._honest)
+
+    def _chosen(self) -> Metrics:
+        """The metrics that a part reports from rounds of its own choice."""
+        if not self._choice:
+            return {}
+
+        def of(group: Array) -> Evaluations:
+            validation, test, accuracy, stopped = self.memory["evaluations"][:, :, group]
+            sizes = self._sizes["validation"][group], self._sizes["test"][group]
+            return Evaluations(validation, test, accuracy, stopped > 0, *sizes)
+
+        return self._choice.reported(of(self._honest), of(self._unseen), self.federation.spec)
 
     def _kept(self, shelf: str) -> dict[str, Array]:
         named = ((key.partition("/"), values) for key, values in self.memory.items())

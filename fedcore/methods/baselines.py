@@ -25,7 +25,8 @@ class Baseline(Part):
 
     def check(self, spec: Spec) -> list[str]:
         idle = {"mean", "none", "equal", "ft", self.name}
-        others = (*spec.method.parts, spec.aggregator, spec.attack, spec.privacy, spec.devices)
+        parts = (part for part in spec.method.parts if part is not spec.method.round_choice)
+        others = (*parts, spec.aggregator, spec.attack, spec.privacy, spec.devices)
         if other := next((each for each in others if each.full_name not in idle), None):
             raise NotApplicableError(
                 f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove it"

@@ -19,11 +19,18 @@ if TYPE_CHECKING:
 class FedBn(Part):
     """Normalisation layers stay with the client (Li et al., ICLR 2021).
 
-    An unseen client has them as they were before the first round.
+    A client that has never trained has them as they were before the first round. With `estimate`,
+    it measures BatchNorm's running statistics on its training split before it is scored.
     """
 
     name, title = "fedbn", "FedBN"
     stage, personal = Stage.PRIVATE, True
+
+    estimate: bool = False
+
+    @property
+    def estimates_statistics(self) -> bool:
+        return self.estimate
 
     def check(self, spec: Spec) -> list[str]:
         notes = super().check(spec)

@@ -12,7 +12,7 @@ from fedcore.engine.state import Client, Held, Server, Step, Update
 from fedcore.errors import UserError, suggest
 from fedcore.methods.baselines import Baseline
 from fedcore.methods.fedavg import FedAvg
-from fedcore.methods.part import Ensemble, Part, Stage
+from fedcore.methods.part import Ensemble, Part, RoundChoice, Stage
 from fedcore.options import validate
 
 if TYPE_CHECKING:
@@ -59,6 +59,10 @@ class Method:
     @property
     def ensemble(self) -> Ensemble | None:
         return next((part for part in self.parts if isinstance(part, Ensemble)), None)
+
+    @property
+    def round_choice(self) -> RoundChoice | None:
+        return next((part for part in self.parts if isinstance(part, RoundChoice)), None)
 
     @property
     def baseline(self) -> Baseline | None:

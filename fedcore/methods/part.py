@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 from fedcore.component import Component
 from fedcore.errors import NotApplicableError
+from fedcore.methods.predictions import Prediction, mixed
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
     from fedcore.data.formats import Array
     from fedcore.engine.job import Fit, Job
-    from fedcore.engine.state import Client, Held, Server, Step, Update
+    from fedcore.engine.state import Client, Held, Server, Step, Update, Vectors
+    from fedcore.evaluation.judge import Metrics
+    from fedcore.evaluation.stopping import Evaluations
     from fedcore.models.networks import Classifier
     from fedcore.spec import Spec
 
@@ -45,10 +48,16 @@ class Part(Component):
     claims: ClassVar[tuple[str, ...]] = ()  # what it decides, and no other part of a method may
     gathers: ClassVar[bool] = False  # whether it needs all of a round's updates at once
     reads_target: ClassVar[bool] = False  # whether it sees the held-out domain's images
+    validates_on_test: ClassVar[bool] = False  # whether clients validate on their domain's test set
     shapes_features: ClassVar[bool] = False
     needs_classes: ClassVar[bool] = False
     personal: ClassVar[bool] = False  # whether it shows only when each client is scored apart
     broadcasts: ClassVar[tuple[str, ...]] = ()  # what clients read of the server's memory
+
+    @property
+    def estimates_statistics(self) -> bool:
+        """Whether a client that never trained measures BatchNorm's statistics before scoring."""
+        return False
 
     def check(self, spec: Spec) -> list[str]:
         for other in spec.method.parts:
@@ -106,6 +115,10 @@ class Part(Component):
         """What the server does with the aggregate."""
         return step
 
+    def before_scoring(self, held: list[list[Held]]) -> list[list[Vectors]]:
+        """What each copy, `held[model][client]`, adds to its memory before it is scored."""
+        return [[{} for _ in copies] for copies in held]
+
     def personalise(self, held: list[Held]) -> list[Held]:
         """The models that these clients, participants or unseen, are scored with."""
         return held
@@ -131,6 +144,26 @@ class Ensemble(Part):
 
     def mix(self, held: list[list[Held]]) -> Array:
         """(models, clients): each model's share in each client's prediction."""
+        raise NotImplementedError
+
+    def combine(self, votes: list[tuple[float, Tensor]], classifies: bool) -> Prediction:
+        """A client's prediction, from each model's share and its outputs."""
+        outputs = mixed(votes, classifies)
+        return Prediction(outputs, outputs)
+
+
+@dataclass(frozen=True)
+class RoundChoice(Part):
+    """Replaces the rule by which a personalised run stops and picks the round that it reports."""
+
+    stage, claims, personal = Stage.TUNING, ("the reported round",), True
+
+    def stopping_loss(self, losses: Array, sizes: Array, spec: Spec) -> float:
+        """The loss that early stopping watches, from the participants' validation losses."""
+        raise NotImplementedError
+
+    def reported(self, participants: Evaluations, unseen: Evaluations, spec: Spec) -> Metrics:
+        """The metrics that take the place of those from the round of lowest validation loss."""
         raise NotImplementedError
 
 

@@ -25,12 +25,19 @@ class PlannedLedger:
 
 
 def plan_ledger(
-    path: Path, preset_name: str, preset: Preset, seeds: list[int] | None, selection: Selection
+    path: Path,
+    preset_name: str,
+    preset: Preset,
+    seeds: list[int] | None,
+    selection: Selection,
+    replay: bool = False,
 ) -> PlannedLedger:
     """A selection narrows what is trained. The ledger always has every cell."""
     study = Reproduction(path)
     read_measured(study.measured)  # a mistake there is better found before the runs than after
     lines = study.lines if preset_name == study.file.trains_under else []
+    if replay:  # a cell to which no variant applies is the same both ways
+        lines = [study.replayed(line) or line for line in lines if not line.further]
     matches = [selection.matches(line.givens[0]) if selection.wanted else set() for line in lines]
     chosen = [line for line, found in zip(lines, matches, strict=True) if selection.admits(found)]
     by_paper = {

@@ -14,6 +14,7 @@ from fedcore.errors import UserError, located, suggest
 from fedcore.files import read_yaml, reading_from, to_json, write_text
 from fedcore.options import validate
 from fedcore.pipeline import manifests, paths, slurm
+from fedcore.pipeline.as_published import SUFFIX, as_published
 from fedcore.pipeline.ledgers import PlannedLedger, plan_ledger
 from fedcore.pipeline.origins import origin_in_words
 from fedcore.pipeline.selection import Selection
@@ -21,6 +22,7 @@ from fedcore.pipeline.settings import Settings, load_preset, named_file, study_f
 from fedcore.pipeline.states import state_of
 from fedcore.pipeline.study import Expanded, expand
 from fedcore.plugin_loader import load
+from fedcore.reproduction.replay import Replay
 from fedcore.reproduction.study import is_reproduction
 from fedcore.spec import Spec, load_spec
 
@@ -49,6 +51,8 @@ class Plan:
         self.ledgers: dict[str, PlannedLedger] = {}
         if whole:
             self._read_studies(files, yaml_files(folder / "presets"))
+            if settings.replay:
+                self._replay_studies(Replay(folder.parent / "replay"))
         self.figures = {
             f"{name}_{figure}": (name, figure)
             for name, each in self.studies.items()
@@ -72,7 +76,7 @@ class Plan:
         for name, path in files.items():
             try:
                 if is_reproduction(path):
-                    self.ledgers[name] = ledger = plan_ledger(path, *chosen)
+                    self.ledgers[name] = ledger = plan_ledger(path, *chosen, settings.replay)
                     named, found = {"trains_under": ledger.study.file.trains_under}, ledger.matches
                 else:
                     if (grid := expand(path, *chosen)).cells:
@@ -92,6 +96,16 @@ class Plan:
         if selection.wanted and not (self.studies or any(e.runs for e in self.ledgers.values())):
             keys = ", ".join(f"{key}s" for key in selection.wanted)
             raise UserError(f"no run has all of {keys}; name fewer")
+
+    def _replay_studies(self, replay: Replay) -> None:
+        """Under other names, so that their tables never replace those of the definitions."""
+        replayed = {name: as_published(grid, replay) for name, grid in self.studies.items()}
+        self.studies = {name + SUFFIX: grid for name, grid in replayed.items() if grid}
+        if not (self.studies or self.ledgers):
+            raise UserError(
+                f"replay: no variant in {replay.folder} applies to the chosen runs; "
+                "choose others, or remove `replay`"
+            )
 
     @classmethod
     def or_exit(cls, config: Mapping[str, Any], folder: Path, whole: bool) -> Plan:

@@ -68,6 +68,7 @@ class Settings(Options):
     runs_per_gpu: Annotated[Count, Field(le=64)] = 4
     prepare_in_jobs: bool = True
     keep_models: bool = True
+    replay: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ _BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
 _BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
 _UNEQUAL = "-hetero-device"
 _KNOWN_SPLITS = ("cora", "citeseer", "pubmed", "cifar-10", "cola", "sst-2")
+_WITH_BATCH_NORM = ("cora", "citeseer", "pubmed", "cifar-10", "femnist")
 
 Given = dict[str, Any]
 
@@ -58,7 +59,10 @@ def _require_used(cell: Cell) -> None:
 
 
 def _personalised(cell: Cell, given: Given) -> Given:
-    given = given | {"method": cell.method.removesuffix(_UNEQUAL)}
+    method: Given = {"name": cell.method.removesuffix(_UNEQUAL)}
+    if "fedbn" in cell.method and cell.dataset in _WITH_BATCH_NORM:
+        method["estimate"] = True
+    given = given | {"method": method}
     if cell.method.endswith(_UNEQUAL):
         given["devices"] = "unequal"
     if cell.dataset in _KNOWN_SPLITS:

@@ -25,6 +25,7 @@ class Variant(Options):
     file: str
     where: dict[str, str | list[str]]
     replaces: str = ""
+    absorbs: list[str] = field(default_factory=list)
     keeps: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     spec: dict[str, Any] = field(default_factory=dict)
@@ -84,6 +85,8 @@ class Replay:
             if component.kind == "method":
                 replaced = defined.get(variant.replaces, {})
                 parts[variant.replaces or component.name] = _entry(variant, component, replaced)
+                for name in variant.absorbs:
+                    parts.pop(name, None)
             else:
                 replaced = getattr(spec, component.kind).to_dict()
                 given[component.kind] = _entry(variant, component, replaced)

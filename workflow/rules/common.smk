@@ -42,7 +42,9 @@ REPORT_CODE = [
     PACKAGE / "evaluation" / "metrics.py",
 ]
 SUMMARY_PAGE = "results/report/summary.html"
-SUMMARY = ["results/results.csv", SUMMARY_PAGE] if PLAN.studies else []
+# The summary is of the definitions, so a replay leaves it as it is.
+SUMMARISED = PLAN.studies and not PLAN.settings.replay
+SUMMARY = ["results/results.csv", SUMMARY_PAGE] if SUMMARISED else []
 
 
 def one_of(names):
