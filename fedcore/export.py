@@ -13,6 +13,7 @@ from fedcore.engine.cohort import model_bytes
 from fedcore.engine.setup import set_up
 from fedcore.errors import UserError, located
 from fedcore.models.networks import Wrapped
+from fedcore.older_versions import with_stored_network
 from fedcore.result import FILE_NAME, Result
 from fedcore.spec import resolve
 
@@ -25,7 +26,8 @@ def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, 
     if result.status != "completed":
         raise UserError(f"{folder}: the run diverged, so its model is of no use")
     with located(folder):
-        start = set_up(resolve(result.spec), store, torch.device("cpu"), path="plain")
+        spec = with_stored_network(resolve(result.spec), result.name)
+        start = set_up(spec, store, torch.device("cpu"), path="plain")
     federation, saved = start.state.server.federation, checkpoint.final_models(folder)
     if start.fingerprint != result.provenance["data_fingerprint"]:
         raise UserError(f"{folder}: was trained on other data; restore that copy")

@@ -15,7 +15,11 @@ from typing import Any, NamedTuple
 from fedcore.component import Component
 from fedcore.errors import UserError
 from fedcore.methods import Method, Part
+from fedcore.methods.fedavg import FedAvg
 from fedcore.spec import Spec
+
+# Before these versions, the parts left the network as the model built it.
+_ADAPTS_NETWORK_SINCE = {"fedproc": 2}
 
 
 class _Version(NamedTuple):
@@ -27,14 +31,34 @@ class _Version(NamedTuple):
 
 def refuse_older_run(folder: Path, spec: Spec, stored_name: str) -> None:
     """Raise a UserError that says what changed, if the name is this spec's from before a change."""
+    if older := _changed_since(spec, stored_name):
+        changes = "; ".join(map(_change, older))
+        raise UserError(
+            f"{folder}: holds a run from before a definition changed ({changes}). "
+            f"Nothing in it was touched. {_advice(older)}"
+        )
+
+
+def with_stored_network(spec: Spec, stored_name: str) -> Spec:
+    """A spec that builds the network which the stored weights were trained in."""
+    plain = {
+        each.current.name
+        for each in _changed_since(spec, stored_name)
+        if each.number < _ADAPTS_NETWORK_SINCE.get(each.current.name, 1)
+    }
+    if not plain:
+        return spec
+    parts = tuple(FedAvg() if part.name in plain else part for part in spec.method.parts)
+    return replace(spec, method=Method(parts))
+
+
+def _changed_since(spec: Spec, stored_name: str) -> list[_Version]:
+    """The earlier versions under which the spec has this name; none if there are no such."""
     for versions in itertools.product(*map(_versions, spec.components)):
         older = [each for each in versions if each.number < each.current.version]
         if older and _with_components(spec, versions).name == stored_name:
-            changes = "; ".join(map(_change, older))
-            raise UserError(
-                f"{folder}: holds a run from before a definition changed ({changes}). "
-                f"Nothing in it was touched. {_advice(older)}"
-            )
+            return older
+    return []
 
 
 def _versions(component: Component) -> Iterator[_Version]:
@@ -44,6 +68,8 @@ def _versions(component: Component) -> Iterator[_Version]:
         # An option that the spec sets itself was no different in the previous version.
         if not any(getattr(component, option) for option in component.previous_options):
             yield _Version(component, component.version - 1, restored, restored=True)
+    if component.origin:  # a plugin's earlier versions had other code, which is in the name too
+        return
     for number in range(1, component.version):
         older = copy.copy(component)
         object.__setattr__(older, "version", number)  # on this copy only, which is frozen

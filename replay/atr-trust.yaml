@@ -9,6 +9,13 @@ variants:
   - {file: atr/sageflow.py, where: {protocol: atr, aggregator: sageflow}}
   - {file: atr/rlr.py, where: {protocol: atr, aggregator: rlr}}
   - {file: atr/crfl.py, where: {protocol: atr, aggregator: crfl}}
+  - {file: atr/fltrust.py, where: {protocol: atr, aggregator: fltrust}, keeps: [proxy, samples]}
+  # The paper does not say so, but the authors' old scripts for Table 8 give the server USPS here.
+  - file: atr/fltrust.py
+    where:
+      {protocol: atr, aggregator: fltrust, dataset: mnist, attack: [backdoor, semantic-backdoor]}
+    keeps: [samples]
+    options: {proxy: usps}
 
   - {file: atr/random_noise.py, where: {protocol: atr, attack: random-noise}, keeps: [ratio]}
   - {file: atr/min_sum.py, where: {protocol: atr, attack: min-sum}, keeps: [ratio]}

@@ -8,11 +8,13 @@ import pytest
 import torch
 from torch import nn
 
+import fedcore
 from fedcore.engine.job import Batch, Outputs, Pass
 from fedcore.engine.state import Step, Update
 from fedcore.methods import Part
 from fedcore.methods.prototypes import finch
-from fedcore.models.networks import Classifier
+from fedcore.models import fused
+from fedcore.models.networks import Classifier, Wrapped
 from tests.helpers import federation, played, small, start
 
 
@@ -95,15 +97,50 @@ def test_fedproto():
 
 
 def test_fedproc():
+    # The network of this federation is not adapted, so its features keep their lengths.
     state = transparent([[[1, 0], [0, 2]], [[5, 0]] * 3], [[0, 1], [0] * 3], "fedproc")
-    assert state.server.memory["prototypes"][:2].tolist() == [[3, 0], [0, 2]]
     sample = batch(features=(3, 0), logits=(0, 0))
-    assert [term(sample).item() for term in job_of(state).losses] == pytest.approx(
-        [0, 0.3133], abs=1e-4
-    )
+    assert [term(sample).item() for term in job_of(state).losses] == pytest.approx([math.log(2)])
+    state = played(state)
+    assert state.server.memory["prototypes"][:2].tolist() == [[4, 0], [0, 2]]
     later = job_of(replace(state, server=replace(state.server, round=75)))
     expected = [0.75 * math.log(2), 0.25 * 0.3133]
     assert [term(sample).item() for term in later.losses] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["sequence", "one layer", "wrapped"])
+def test_fedprocs_head_gets_features_of_unit_length(kind):
+    head = nn.Linear(2, 3)
+    network = {
+        "sequence": lambda: Classifier(nn.Sequential(nn.ReLU()), head),
+        "one layer": lambda: Classifier(nn.ReLU(), head),
+        "wrapped": lambda: Wrapped(nn.Sequential(nn.ReLU(), head)),
+    }[kind]()
+    features, logits = Part.parse("fedproc").adapt(network, None)(tensor((3, 4)))
+    torch.testing.assert_close(features, tensor((0.6, 0.8)))
+    torch.testing.assert_close(logits, tensor((0.6, 0.8)) @ head.weight.T + head.bias)
+
+
+@pytest.mark.parametrize("path", ["cohort", "fused"])
+@pytest.mark.parametrize("model", ["mlp", "simple-cnn"])
+def test_fedproc_gives_the_same_on_every_path(model, path):
+    if path == "fused" and not fused.library():
+        pytest.skip("needs the compiled operators")
+    partition = {"name": "iid", "clients": 2}
+    spec = small(method="fedproc", model=model, partition=partition, train={"steps": 1})
+    plain, fast = (played(start(spec, path=name), 2).server for name in ("plain", path))
+    torch.testing.assert_close(fast.weights, plain.weights)
+    torch.testing.assert_close(fast.memory["prototypes"], plain.memory["prototypes"])
+
+
+def test_a_loaded_fedproc_model_still_scales_its_features(tmp_path):
+    spec = small(method="fedproc", train={"rounds": 2, "steps": 1})
+    result = fedcore.run(spec, tmp_path)
+    test = start(spec).server.federation.test
+    features, logits = fedcore.load_model(tmp_path)(test.source.take(torch.from_numpy(test.rows)))
+    torch.testing.assert_close(features.norm(dim=1), torch.ones(len(test)))
+    loss = nn.functional.cross_entropy(logits, torch.from_numpy(test.labels))
+    assert loss.item() == pytest.approx(result.history[-1]["loss"])
 
 
 def test_fpl():

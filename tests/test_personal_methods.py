@@ -166,6 +166,27 @@ def test_calibration_gives_the_samples_own_mean_and_variance():
     assert server.statistics.tolist() == [0, 1] and trainer.path.network.body.momentum == 0.1
 
 
+@pytest.mark.parametrize("name", ["fedbn", "ditto-fedbn"])
+def test_fedbn_estimates_statistics_only_for_clients_that_never_trained(name):
+    def run(**options):
+        method = {"name": name, **options}
+        return fedcore.run(personal(method=method, model=NORMALISED, train={"rounds": 1}))
+
+    plain, estimated = run(), run(estimate=True)
+    assert plain.weights_sha256 == estimated.weights_sha256
+    assert estimated.metrics["unseen-accuracy"] == plain.metrics["calibrated-unseen-accuracy"]
+    same = np.equal(plain.per_client["loss"], estimated.per_client["loss"])
+    trained = np.greater(plain.per_client["upload-bytes"], 0)
+    assert trained.sum() == 4 and same.tolist() == trained.tolist()
+
+
+def test_fedbns_estimate_is_in_the_runs_name_only_when_it_is_on():
+    plain = resolve(personal(method="fedbn", model="cnn"))
+    assert plain.method.parts[0].identity() == {"name": "fedbn", "version": 1}
+    estimated = resolve(personal(method={"name": "fedbn", "estimate": True}, model="cnn"))
+    assert estimated.name != plain.name
+
+
 @pytest.mark.parametrize(("epochs", "expected"), [(1, 1.8), (200, 2 / 3)])
 def test_ditto_pulls_the_personal_model_to_the_received_one(epochs, expected):
     ditto = {"name": "ditto", "lam": 0.5, "personal_lr": 0.1, "personal_epochs": epochs}

@@ -313,6 +313,10 @@ def test_ratings_are_scored_by_their_squared_error(folder):
         errors = (table[users] * table[6040 + items]).sum(1) - data.labels[rows]
         assert loss == pytest.approx(np.square(errors).mean(), rel=1e-5)
     assert "weighted-accuracy" not in result.metrics
+    for metric, unseen in (("zero-loss", False), ("unseen-zero-loss", True)):
+        marks = zip(found.test, result.per_client["unseen"], strict=True)
+        rows = np.concatenate([rows for rows, mark in marks if mark == unseen])
+        assert result.metrics[metric] == pytest.approx(np.square(data.labels[rows]).mean())
 
 
 def test_a_small_encoder_from_a_local_folder_ignores_padding_and_keeps_its_norms_private(folder):

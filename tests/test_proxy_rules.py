@@ -11,7 +11,7 @@ from fedcore import UserError
 from fedcore.engine.rounds import play_round
 from fedcore.spec import resolve
 from fedcore.trust import Aggregator
-from tests.helpers import played, small, start
+from tests.helpers import played, quadratic, small, start
 from tests.raw_files import write_mnist
 
 UPDATES = torch.tensor([[2.0, 0], [0, 3], [-1, 0], [3, 4]])
@@ -38,6 +38,34 @@ def test_fltrust_steps_as_far_as_the_servers_own_training():
     job = server.job(server.federation.proxy, "root")
     (root,) = server.federation.trainer.fit([replace(job, train=replace(job.train, epochs=3))])
     assert root.steps == 12
+    torch.testing.assert_close(
+        (played(state).server.weights - server.weights).norm(), root.delta.norm()
+    )
+
+
+@pytest.mark.parametrize(
+    ("train", "cohort", "steps"),
+    [
+        ({"epochs": 2}, [0, 1, 2], 4),  # the clients take 2, 4 and 14 steps
+        ({"epochs": 1}, [1, 2], 5),  # the median of 2 and 7, rounded up
+        ({"steps": 3}, [0, 1, 2], 3),
+    ],
+    ids=str,
+)
+def test_fltrusts_server_takes_the_median_of_the_cohorts_steps(train, cohort, steps):
+    work = {"steps": None, "batch_size": 10} | train
+    server = quadratic([[0] * 10, [0] * 15, [0] * 70], train=work).server
+    job = Aggregator.parse("fltrust").root_job(server, server.federation.test, cohort)
+    (root,) = server.federation.trainer.fit([job])
+    assert root.steps == steps
+
+
+def test_fltrust_by_default_steps_as_far_as_a_clients_steps_take_the_server():
+    state = start(small(aggregator="fltrust", partition={"clients": 1}))
+    server = state.server
+    # The client keeps 1,342 of the 1,442 samples, which are 42 batches of at most 32.
+    job = server.job(server.federation.proxy, "root").trained_with(steps=42)
+    (root,) = server.federation.trainer.fit([job])
     torch.testing.assert_close(
         (played(state).server.weights - server.weights).norm(), root.delta.norm()
     )

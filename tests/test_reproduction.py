@@ -14,7 +14,7 @@ import yaml
 from fedcore import Result, UserError
 from fedcore.data.prepared import REPACKED
 from fedcore.engine.provenance import commit_of
-from fedcore.pipeline import paths, report_steps
+from fedcore.pipeline import measuring, paths, report_steps
 from fedcore.pipeline.plan import Plan
 from fedcore.report import render
 from fedcore.report.ledger_table import ledger_sheet
@@ -102,17 +102,18 @@ def project(tmp_path, monkeypatch):
     return project
 
 
-def train(project, metrics_of=made_up, **about):
+def train(project, metrics_of=made_up, replay=False, **about):
     about = {"git_commit": "a" * 40 + "-dirty", "hardware": "CPU", "warnings": []} | about
-    for name, spec in Plan({"preset": "paper"}, project.folder / "config").runs.items():
+    plan = Plan({"preset": "paper", "replay": replay}, project.folder / "config")
+    for name, spec in plan.runs.items():
         if (metrics := metrics_of(spec)) is not None:
             status = "completed" if metrics else "diverged"
             result = Result(name, spec.to_dict(), status, metrics, [], [], "", about)
             result.save(paths.result(name).parent)
 
 
-def build(project, preset="paper"):
-    plan = Plan({"preset": preset, "partial": True}, project.folder / "config")
+def build(project, preset="paper", replay=False):
+    plan = Plan({"preset": preset, "partial": True, "replay": replay}, project.folder / "config")
     plan.write()
     outputs = [project.folder / name for name in OUTPUTS]
     report_steps.ledger(
@@ -151,11 +152,133 @@ def test_each_cell_gets_its_value_and_verdict(project):
     ]
     assert frame["runs"].isna().tolist() == [row == 13 for row in range(15)]
     text = project.read("ledger.md")
-    assert "| FedAvg | 5, 18 | 81.30 | 82.00 ± 2.00 | 3 | +0.70 | 1 | reproduced |" in text
-    assert "| RFA | 7 | 71.23 | 90.00 | 1 | +18.77 | 1 | **differs** | a |" in text
-    assert "(a) Inferred: Blatant." in text and "| 83.67 | div. | 3 | – |" in text
-    assert "| All | 9 | 3 | 4 | 1 | 1 |" in text and "| All | 5 | 2 | 1 | 2 | 0 |" in text
+    assert "| FedAvg | 5, 18 | 81.30 | 82.00 ± 2.00 (+0.70) | same | 1 | reproduced |" in text
+    assert "| RFA | 7 | 71.23 | 90.00 (+18.77) | same | 1 | **differs** | a |" in text
+    assert "(a) Inferred: Blatant." in text and "| 83.67 | div. | same |" in text
+    assert "| All | 9 | 3 | 0 | 4 | 1 | 1 |" in text
+    # Tables 5 and 18 print the same number, which counts once in all and once in each table.
+    assert "| All | 4 | 1 | 0 | 1 | 2 | 0 |" in text
+    assert "| Table 5 | 2 | 1 | 0 | 1 | 0 | 0 |" in text
+    assert "| Table 18 | 2 | 1 | 0 | 0 | 1 | 0 |" in text
     assert (project.folder / "scatter.png").read_bytes().startswith(b"\x89PNG")
+
+
+def with_replay(project, **cause):
+    project.write("config/studies/ledger.yaml", STUDY | {"replay": "../../replay"})
+    causes = [
+        CAUSES["atr-bench"][0] | {"replayed_by": "atr/min_sum.py"} | cause,
+        {"where": {"attack": "min-*"}, "status": "inferred", "text": "Luck."},
+    ]
+    project.write("config/published/atr-bench.causes.yaml", {"causes": causes})
+
+
+def rfa_with(accuracy):
+    return lambda spec: {"accuracy": accuracy} if spec.aggregator.name == "rfa" else None
+
+
+def rfa_cell(project, defined, replayed):
+    """The ledger's row for a published 71.23, after these runs."""
+    for accuracy, replay in ((defined, False), (replayed, True)):
+        if accuracy:
+            train(project, rfa_with(accuracy), replay)
+        frame = build(project, replay=replay)
+    return frame.query("method == 'rfa' and metric == 'accuracy'").iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("defined", "replayed", "verdict"),
+    [
+        (90, 71.8, "explained"),
+        (None, 71.8, "explained"),
+        (71, 50, "reproduced"),
+        (90, 73, "differs"),
+        (None, 73, "differs"),
+        (90, None, "differs"),
+    ],
+)
+def test_a_cell_is_explained_if_only_its_replay_is_close(project, defined, replayed, verdict):
+    with_replay(project)
+    cell = rfa_cell(project, defined, replayed)
+    assert cell["verdict"] == verdict
+    assert cell["causes"] == f"{'Run' if replayed else 'Inferred'}: Blatant. Inferred: Luck."
+
+
+def test_a_cell_shows_three_values(project):
+    with_replay(project)
+    assert rfa_cell(project, 90, 71.8)[["mean", "replay_mean"]].tolist() == [90, 71.8]
+    assert "| 71.23 | 90.00 (+18.77) | 71.80 (+0.57) | 1 | explained |" in project.read("ledger.md")
+
+
+@pytest.mark.parametrize(("replayed", "verdict"), [(None, "not comparable"), (71.8, "explained")])
+def test_a_replay_lifts_the_obstacle_that_it_copies(project, replayed, verdict):
+    with_replay(project, comparable=False)
+    assert rfa_cell(project, 71, replayed)["verdict"] == verdict
+
+
+def test_an_edit_to_a_variant_stops_its_rows_from_counting(project):
+    with_replay(project)
+    rfa_cell(project, None, 71.8)
+    variant = project.folder / "replay/atr/min_sum.py"
+    variant.write_text(variant.read_text() + "# An edit.\n")
+    assert Ledger.of(Reproduction(project.folder / "config/studies/ledger.yaml")).ignored == 1
+
+
+class MadeUpRunner:
+    device, state_mb = "cpu", 512
+
+    def __init__(self):
+        self.trained = []
+
+    def run(self, spec, folder, on_round):
+        self.trained.append(spec)
+        about = {"git_commit": "a" * 40, "hardware": "CPU", "warnings": []}
+        metrics = {"accuracy": 70, "weighted-accuracy": 80}
+        result = Result(spec.name, spec.to_dict(), "completed", metrics, [], [], "", about)
+        result.save(folder)
+        return result
+
+
+def measure(project, cells, way="both", minutes=5):
+    runner, path = MadeUpRunner(), project.folder / "config/studies/ledger.yaml"
+    lines = list(measuring.measure(path, cells, way, runner, minutes))
+    return runner.trained, lines
+
+
+def test_measure_trains_the_cheapest_cells_first_and_none_twice(project):
+    cells = ["dataset=MNIST,cora", "method=fedavg"]
+    trained, lines = measure(project, cells)
+    runs = [(spec.dataset.name, spec.seed) for spec in trained]
+    assert runs == [("cora", 1), ("cora", 2), ("cora", 3), ("mnist", 0)]
+    assert lines[-1] == "no run is left for these cells"
+    assert [row["value"] for row in measured(project, "atr-bench")] == ["70"]
+    assert measure(project, cells)[0] == []
+
+
+def test_measure_stops_on_time_and_says_what_is_left(project):
+    trained, lines = measure(project, ["dataset=cora"], minutes=0)
+    assert trained == [] and lines[0].startswith("time is up") and lines[1] == "runs left: cora 6"
+
+
+@pytest.mark.parametrize(
+    ("way", "attacks"),
+    [
+        ("defined", ["min-sum"]),
+        ("published", ["atr-min-sum"]),
+        ("both", ["atr-min-sum", "min-sum"]),
+    ],
+)
+def test_measure_runs_a_cell_in_the_way_that_is_asked_for(project, way, attacks):
+    with_replay(project)
+    trained, _ = measure(project, ["method=rfa", "metric=accuracy"], way)
+    assert sorted(spec.attack.name for spec in trained) == attacks
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"), [("cora", "write it like"), ("dataset=core", "did you mean 'cora'")]
+)
+def test_measure_names_a_mistake_in_its_cells(project, cells, message):
+    with pytest.raises(UserError, match=message):
+        measure(project, [cells])
 
 
 def test_measured_rows_are_only_ever_added_and_serve_without_the_runs(project):
@@ -180,14 +303,17 @@ def test_a_verdict_on_other_seeds_or_without_a_cause_says_so(project):
     train(project, lambda spec: {"weighted-accuracy": 50} if spec.seed == 1 else None)
     build(project)
     text = project.read("ledger.md")
-    assert "| −31.30 | 1 | **differs** | a,b |" in text and "(a) Our seeds: 1. The paper's" in text
+    assert (
+        "(−31.30) | same | 1 | **differs** | a,b |" in text
+        and "(a) Our seeds: 1. The paper's" in text
+    )
     assert "(b) No cause of its own is known." in text
 
 
 def test_a_difference_just_past_its_tolerance_does_not_print_as_the_tolerance(project):
     train(project, lambda spec: {"accuracy": 99.238} if spec.dataset.name == "mnist" else None)
     build(project)
-    assert "| 99.44 | 99.24 | 1 | −0.202 | 0.2 | **differs** |" in project.read("ledger.md")
+    assert "| 99.44 | 99.24 (−0.202) | same | 0.2 | **differs** |" in project.read("ledger.md")
 
 
 def test_measured_rows_do_not_make_a_checkout_dirty(project):
@@ -254,7 +380,7 @@ def test_only_the_paper_preset_trains_and_it_can_be_narrowed(project):
         ("config/studies/ledger.yaml", "variant: in-task", "variant: ''", "variant: missing"),
         ("config/studies/ledger.yaml", "method: fltrust", "method: fltrst", "mean 'fltrust'"),
         ("config/studies/ledger.yaml", "table: 7", "table: 5", "attack: .* has no use for it"),
-        ("config/studies/ledger.yaml", "proxy: null\n      samples: 100", "epochs: 20", "already"),
+        ("config/studies/ledger.yaml", "null\n      samples: 100", "svhn", "already"),
         ("config/studies/ledger.yaml", "spec:", "spec:\n    seed: 7", "spec.seed: the preset"),
         ("config/studies/ledger.yaml", "reports/measured", "Snakefile", "is a file"),
         ("config/published/pfl-bench.csv", "18,cora,", "5,cora,", "is there twice"),

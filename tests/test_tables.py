@@ -216,3 +216,33 @@ def test_one_seed_gives_no_interval(tmp_path, monkeypatch):
     table, cells = compared(tmp_path, monkeypatch, [1])
     assert cells.loc["median", "none"].difference == -4 and cells["low"].isna().all()
     assert "| Median | −4.00 | +36.00 |" in render.markdown(table)
+
+
+def test_a_loss_no_better_than_that_of_predicting_0_has_a_footnote(tmp_path):
+    metrics = ["weighted-loss", "unseen-loss", "unseen-zero-loss"]
+    ratings = study(
+        ["fedavg", "fedprox", "ditto"],
+        base={"protocol": "pfl", "dataset": "movielens-100k"},
+        table={"rows": ["method"], "metrics": metrics},
+    )
+    plan = Plan({}, Project(tmp_path, {"a": ratings}).folder / "config")
+    zero = {"zero-loss": 13, "unseen-zero-loss": 14}
+    by_method = {
+        "fedavg": {"weighted-loss": 1, "unseen-loss": 13.9} | zero,  # within 1 % of 14
+        "fedprox": {"weighted-loss": 20, "unseen-loss": 13.8} | zero,
+        "ditto": {"weighted-loss": 20, "unseen-loss": 20},  # an earlier fedcore's result
+    }
+    for name, spec in plan.runs.items():
+        about = {"warnings": [], "data_fingerprint": ""}
+        scores = by_method[spec.method.name]
+        result = Result(name, spec.to_dict(), "completed", scores, [], [], "", about)
+        result.save(paths.result(name).parent)
+    plan = Plan({"partial": True}, tmp_path / "config")
+    plan.write()
+    Collected.gather(written_manifest(plan, "a"), plan.store).save()
+    text = render.markdown(build_table(Collected.load("a")))
+    rows = [line.split(" | ")[1:] for line in text.splitlines()[4:7]]
+    marked = [["<sup>" in cell for cell in row] for row in rows]
+    assert marked == [[False, True, False], [True, False, False], [False, False, False]]
+    for group, loss in (("unseen clients", 14), ("participants", 13)):
+        assert f"{group} do no better than always predicting 0, which has a loss of {loss} " in text

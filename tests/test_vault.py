@@ -84,7 +84,15 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     assert timeless(fedcore.run(spec, tmp_path)) == timeless(fedcore.run(spec))
 
 
-@pytest.mark.parametrize("changes", [{"devices": "unequal"}, {"privacy": "nbafl"}], ids=str)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"devices": "unequal"},
+        {"privacy": "nbafl"},
+        {"privacy": {"name": "nbafl", "original": True}},
+    ],
+    ids=str,
+)
 def test_the_clock_and_the_noise_resume_exactly(changes, tmp_path):
     assert_resumes_exactly(personal(train={"rounds": 6, "eval_every": 1}, **changes), tmp_path)
 

@@ -28,8 +28,8 @@ tolerances:
   - where: {metric: [weighted-accuracy, uniform-accuracy, accuracy-std]}
     within: 3.5
     basis: >
-      the published split is not known, and an independent FedAvg gave 82.6 and 87.2 on two splits of
-      Pubmed; the datasets that are no graphs have no estimate of their own
+      an independent FedAvg gave 82.6 and 87.2 on two splits of Pubmed; the datasets that are no
+      graphs have no estimate of their own
   - where: {metric: [unseen-accuracy, accuracy-gap, bottom-decile-accuracy]}
     within: 7
     basis: twice that, as these rest on a quarter as many test samples or fewer
@@ -54,12 +54,14 @@ further:
     variant: in-task proxy
     spec: {aggregator: {proxy: null, samples: 100}}
     not_comparable: The server holds 100 of the task's own images, where the paper gives it SVHN.
-  - paper: pfl-bench # the published settings of these three were searched on other definitions
+  - paper: atr-bench # fedcore's default sign makes the stronger attack
     cells:
-      {table: 5, dataset: cora, method: [ditto, pfedme, fedopt], sample_rate: 1,
-       metric: [weighted-accuracy, unseen-accuracy]}
-    variant: searched again
-    spec: {tune: {trials: 25}}
+      <<: *byzantine
+      attack: min-sum
+      method: [mean, multi-krum, bulyan, trim-median, foolsgold, dnc, rfa]
+    variant: minus-std
+    spec: {attack: {direction: std}}
+    not_comparable: Min-Sum has the other sign than in its authors' code.
 
 scatter:
   [accuracy, attack-success-rate, out-client-accuracy, weighted-accuracy, unseen-accuracy,

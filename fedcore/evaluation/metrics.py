@@ -121,6 +121,10 @@ METRICS = {
     "label-distance": _total(
         "Label distance", None, "mean Jensen-Shannon distance of two clients' training labels", 3
     ),
+    "zero-loss": _total(
+        "Loss of 0", None, "the participants' squared test error if 0 is always predicted", 3
+    ),
+    "unseen-zero-loss": _total("Unseen loss of 0", None, "the same for the unseen clients", 3),
     "parameters": _total("Parameters", None, "of the model", 0),
 }
 # What a study's `accuracy` and `loss` stand for where each client is scored.

@@ -151,6 +151,8 @@ def _load(path: Path) -> Study:
             return study
         if study.base or study.grid or study.presets:
             raise UserError("runs_of: it takes the place of `base`, `grid` and `presets`; keep one")
+        if study.options:
+            raise UserError(f"options: the runs are {study.runs_of}'s; set them in that study")
         lender = named_file(path.parent, study.runs_of, "runs_of")
         if "runs_of" in read_yaml(lender):
             raise UserError(f"runs_of: {study.runs_of} has no runs of its own; name one that has")

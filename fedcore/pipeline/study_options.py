@@ -1,4 +1,4 @@
-"""A study's `options`: what a method or an attack gets in every cell that has it."""
+"""A study's `options`: what a method, a rule or an attack gets in every cell that has it."""
 
 from typing import Any
 
@@ -16,6 +16,8 @@ def check_study_options(options: StudyOptions) -> None:
     for name, own in options.items():
         if name not in known:
             raise UserError(f"options.{name}: unknown name; {suggest(name, known)}")
+        if "name" in own:
+            raise UserError(f"options.{name}.name: not an option; remove it")
         with located(f"options.{name}"):
             known[name].parse({"name": name, **own})
 
@@ -23,18 +25,29 @@ def check_study_options(options: StudyOptions) -> None:
 def with_study_options(given: dict[str, Any], options: StudyOptions) -> dict[str, Any]:
     """The spec with these options, except for those that it sets itself."""
     changed = dict(given)
+    if not options:
+        return changed
     for base in _BASES:
         value = given.get(base.kind)
-        if options and isinstance(value, list):
-            changed[base.kind] = [_completed(base, item, options) for item in value]
-        elif options and value:
-            changed[base.kind] = _completed(base, value, options)
+        if not value or (isinstance(value, dict) and "name" not in value):
+            continue  # the protocol chooses this component
+        if base is Part:
+            changed[base.kind] = _completed_parts(value, options)
+        else:
+            name, own = name_and_options(value, base.kind)
+            changed[base.kind] = {"name": name} | options.get(base.parse(value).name, {}) | own
     return changed
 
 
-def _completed(base: type[Component], value: Any, options: StudyOptions) -> dict[str, Any]:
-    components = Method.parse(value).parts if base is Part else (base.parse(value),)
-    name, own = name_and_options(value, base.kind)
-    for component in components:
-        own = options.get(component.name, {}) | own
-    return {"name": name, **own}
+def _completed_parts(method: Any, options: StudyOptions) -> list[dict[str, Any]]:
+    """The parts are listed one by one, as two of them may have an option of the same name."""
+    parts = {
+        part.name: {"name": part.name} | options.get(part.name, {})
+        for part in Method.parse(method).named
+    }
+    for item in method if isinstance(method, list) else [method]:
+        _, own = name_and_options(item, Part.kind)
+        for part in Method.parse(item).parts:
+            if its_own := {key: own[key] for key in part.option_names() if key in own}:
+                parts[part.name] |= its_own
+    return list(parts.values())
