@@ -1,7 +1,7 @@
 """The release's studies keep their run names, so that nobody's results are orphaned.
 
 The studies and the names are those of commit 3b214b4. Runs whose numbers have since been
-corrected, which raised a component's `version`, are left out.
+corrected are left out: three components' definitions, and Ditto's rate on the graphs.
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from tests.project import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
 RELEASED = json.loads((FIXTURES / "run-names.json").read_text())
-CORRECTED = ("fedproc", "fltrust", "nbafl")
+CORRECTED = ("fedproc", "fltrust", "nbafl", "cora_ditto", "citeseer_ditto", "pubmed_ditto")
 
 
 def summary(names):
