@@ -10,11 +10,11 @@ import torch
 from benchmarks import launch
 from benchmarks.launch import Measured
 from benchmarks.workloads import WORKLOADS
-from fedcore.engine.device import why_no_cuda
-from fedcore.engine.provenance import processor
-from fedcore.spec import overlay
-from fedcore.trust import Aggregator
-from fedcore.trust.proxy import ProxyAggregator
+from fedcore.aggregators.proxy import ProxyAggregator
+from fedcore.core.aggregator import Aggregator
+from fedcore.runs.overlay import overlay
+from fedcore.runs.provenance import processor
+from fedcore.training.device import why_no_cuda
 
 _CROWD = {"protocol": "pfl", "dataset": "fashion-mnist", "model": "linear", "train": {"rounds": 11}}
 

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedcore.core.spec import Spec
 from fedcore.data.store import Store
-from fedcore.spec import Spec, resolve
+from fedcore.runs.resolve import resolve
 
 WORKLOADS: dict[str, dict[str, Any]] = {
     "A": {

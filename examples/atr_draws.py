@@ -9,10 +9,10 @@ from functools import cache
 
 import torch
 
-from fedcore.data.samples import Source
+from fedcore.attacks.backdoors import Backdoor
+from fedcore.core.samples import Source
 from fedcore.models.networks import SmallConvNet
 from fedcore.plugin import Array, Part, Samples, Server, Spec
-from fedcore.trust.backdoors import Backdoor
 
 ATTACKERS, TRAINING_IMAGES, TEST_IMAGES, SHIFTS = (8, 9), 7291, 2007, 9  # on USPS
 

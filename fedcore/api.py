@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedcore.errors import UserError
+from fedcore.util.errors import UserError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import Tensor, nn
 
-    from fedcore.result import Result
+    from fedcore.core.result import Result
 
 PathLike = str | os.PathLike[str]
 
@@ -30,8 +30,8 @@ def run(
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
     from fedcore.data.store import Store
-    from fedcore.running import Runner
-    from fedcore.spec import load_spec, resolve
+    from fedcore.runs.resolve import load_spec, resolve
+    from fedcore.runs.runner import Runner
 
     resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
     runner = Runner(Store.open(), device, threads, trainer, state_mb, tensorboard)
@@ -41,7 +41,7 @@ def run(
 def load_model(folder: PathLike, index: int = 0) -> nn.Module:
     """A finished run's final shared model; of several, the one with this index."""
     from fedcore.data.store import Store
-    from fedcore.export import final_model
+    from fedcore.runs.export import final_model
 
     return final_model(Path(folder), Store.open(), index)[0]
 
@@ -59,9 +59,9 @@ def aggregate(
     """Apply a rule to an (n, d) tensor, without its non-finite rows. `f` is 0 unless given."""
     import torch
 
-    from fedcore.options import Natural, check
-    from fedcore.trust import Aggregator, Context
-    from fedcore.trust.geometry import finite_rows
+    from fedcore.core.aggregator import Aggregator, Context
+    from fedcore.util.geometry import finite_rows
+    from fedcore.util.options import Natural, check
 
     f = check(Natural, options.pop("f", None) or 0, "f")
     rule = Aggregator.parse({"name": name, **options})

@@ -2,20 +2,31 @@
 
 from typing import TYPE_CHECKING
 
-from fedcore.data.datasets import Cifar10, Dataset, Split
+from fedcore.aggregators.averaging import FoolsGold
+from fedcore.aggregators.clipping import Crfl
+from fedcore.aggregators.coordinatewise import Rlr
+from fedcore.aggregators.proxy import FlTrust
+from fedcore.aggregators.selection import Dnc
+from fedcore.attacks.backdoors import Backdoor, SemanticBackdoor
+from fedcore.attacks.model_poisoning import MinSum
+from fedcore.core.aggregator import Aggregator, Context, Verdict
+from fedcore.core.attack import Attack, Sight, untrained
+from fedcore.core.dataset import Dataset, Split
+from fedcore.core.evaluator import Evaluations
+from fedcore.core.job import Batch, Fit, Job, Outputs, Pass, Query, Tether, sample_losses
+from fedcore.core.mixture import Prediction
+from fedcore.core.model import Model
+from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
+from fedcore.core.partition import Assignment
+from fedcore.core.samples import Samples
+from fedcore.core.spec import Spec
+from fedcore.core.state import Client, Held, Server, Step, Update, Vectors
 from fedcore.data.datasets.digits import Digits
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.objects import Pacs
 from fedcore.data.datasets.own import OwnData
-from fedcore.data.formats import Array
-from fedcore.data.partitions import Assignment, ByLabel
-from fedcore.data.samples import Samples
-from fedcore.engine.job import Batch, Fit, Job, Outputs, Pass, Query, Tether, sample_losses
-from fedcore.engine.state import Client, Held, Server, Step, Update, Vectors
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.evaluation.stopping import Evaluations
-from fedcore.lazy import torch
-from fedcore.methods import Part, Stage
+from fedcore.data.datasets.single import Cifar10
+from fedcore.data.partitions.labels import ByLabel
 from fedcore.methods.baselines import GlobalTrain
 from fedcore.methods.calibration import FedRs
 from fedcore.methods.ditto import Ditto
@@ -28,28 +39,18 @@ from fedcore.methods.fedprox import FedProx
 from fedcore.methods.finetuning import tuned
 from fedcore.methods.kd3a import ballots, source_scores
 from fedcore.methods.moon import Moon
-from fedcore.methods.part import Ensemble, Reweighting, RoundChoice
 from fedcore.methods.pfedme import PFedMe
-from fedcore.methods.predictions import Prediction
 from fedcore.methods.prototypes import FedProto, Prototypical, prototype_loss
 from fedcore.methods.scaffold import Scaffold
-from fedcore.models import Model
 from fedcore.models.built_in import Gin
-from fedcore.options import Count, Natural, NonNegative, Positive, ProperShare, Share
-from fedcore.randomness import normal_like, stream
-from fedcore.spec import Spec
-from fedcore.trust import Aggregator, Attack, Context, Sight, Verdict
-from fedcore.trust.attack import untrained
-from fedcore.trust.averaging import FoolsGold
-from fedcore.trust.backdoors import Backdoor, SemanticBackdoor
-from fedcore.trust.clipping import Crfl
-from fedcore.trust.coordinatewise import Rlr
-from fedcore.trust.model_poisoning import MinSum
-from fedcore.trust.proxy import FlTrust
-from fedcore.trust.selection import Dnc
+from fedcore.util.arrays import Array
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.lazy import torch
+from fedcore.util.options import Count, Natural, NonNegative, Positive, ProperShare, Share
+from fedcore.util.randomness import normal_like, stream
 
 if TYPE_CHECKING:  # for annotations only, as importing it would import torch
-    from fedcore.models.networks import Classifier as Classifier
+    from fedcore.core.network import Classifier as Classifier
 
 __all__ = [
     "Aggregator",

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from fedcore.errors import UserError
-from fedcore.methods import Part
-from fedcore.spec import KINDS, Spec, overlay, resolve
+from fedcore.core.part import Part
+from fedcore.core.spec import KINDS, Spec
+from fedcore.runs.overlay import overlay
+from fedcore.runs.resolve import resolve
+from fedcore.util.errors import UserError
 from gpu_check.stand_ins import NO_DROPOUT
 
 Given = dict[str, Any]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import torch
 
-from fedcore.errors import UserError
-from fedcore.spec import overlay, resolve
+from fedcore.runs.overlay import overlay
+from fedcore.runs.resolve import resolve
+from fedcore.util.errors import UserError
 from gpu_check.cases import TOLERANCE, Given
 from gpu_check.runs import CheckFailedError, require, require_close, run
 from gpu_check.stand_ins import StandInStore

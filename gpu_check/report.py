@@ -14,9 +14,10 @@ from unittest import mock
 import torch
 
 from benchmarks.workloads import WORKLOADS
-from fedcore.engine import nvidia, provenance
-from fedcore.engine.device import why_no_cuda
-from fedcore.engine.numerics import FAST_VARIABLE
+from fedcore.runs import provenance
+from fedcore.training import nvidia
+from fedcore.training.device import why_no_cuda
+from fedcore.training.numerics import FAST_VARIABLE
 from gpu_check import memory, speed
 from gpu_check.cases import all_cases
 from gpu_check.pretend import pretend_gpus

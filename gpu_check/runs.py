@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedcore.core.result import Result
+from fedcore.core.spec import Spec
 from fedcore.data.store import Store
-from fedcore.engine.checkpoint import final_models
-from fedcore.engine.setup import set_up
-from fedcore.result import Result
-from fedcore.running import Runner
-from fedcore.spec import Spec
+from fedcore.runs.runner import Runner
+from fedcore.runs.setup import set_up
+from fedcore.simulation.checkpoint import final_models
 from gpu_check.cases import Case
 
 _COUNTS = ("accepted", "dropped", "upload-bytes", "download-bytes")

@@ -9,11 +9,12 @@ from unittest import mock
 import torch
 
 from benchmarks.workloads import WORKLOADS
-from fedcore.engine.numerics import FAST_VARIABLE, fixed_numerics
-from fedcore.engine.rounds import play_round
-from fedcore.engine.setup import set_up
-from fedcore.running import Runner
-from fedcore.spec import overlay, resolve
+from fedcore.runs.overlay import overlay
+from fedcore.runs.resolve import resolve
+from fedcore.runs.runner import Runner
+from fedcore.runs.setup import set_up
+from fedcore.simulation.rounds import play_round
+from fedcore.training.numerics import FAST_VARIABLE, fixed_numerics
 from gpu_check.cases import TEXT, Given
 from gpu_check.counting import Counts, counting
 from gpu_check.runs import require

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fedcore.data.datasets import Dataset, Domains, Split
-from fedcore.data.formats import Array
-from fedcore.data.prepared import Prepared
+from fedcore.core.dataset import Dataset, Domains, Prepared, Split
 from fedcore.data.store import Store
-from fedcore.randomness import torch_seeded
+from fedcore.util.arrays import Array
+from fedcore.util.randomness import torch_seeded
 
 NO_DROPOUT = "stand-in/bert-without-dropout"  # any other repository gets BERT's usual dropout
 _WORDS = ["a", "bad", "good", "film", "very", "long", "dull", "fine"]

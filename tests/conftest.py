@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from fedcore import component
+from fedcore.core import component
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -8,15 +8,17 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedcore.data.samples import Samples
+from fedcore.core.method import Method
+from fedcore.core.network import Classifier
+from fedcore.core.part import Part
+from fedcore.core.samples import Samples
+from fedcore.core.state import Federation, Server, State
 from fedcore.data.store import Store
-from fedcore.engine.rounds import play_round
-from fedcore.engine.setup import set_up
-from fedcore.engine.state import Federation, Server, State
-from fedcore.engine.trainer import Trainer
-from fedcore.methods import Method, Part
-from fedcore.models.networks import Classifier
-from fedcore.spec import overlay, resolve
+from fedcore.runs.overlay import overlay
+from fedcore.runs.resolve import resolve
+from fedcore.runs.setup import set_up
+from fedcore.simulation.rounds import play_round
+from fedcore.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 NORMALISED = {"name": "cnn", "channels": [4, 8], "hidden": 32}

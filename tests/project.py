@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from fedcore.files import to_json, write_text
-from fedcore.project import lay_out
+from fedcore.studies.project import lay_out
+from fedcore.util.files import to_json, write_text
 
 ROOT = Path(__file__).parents[1]
 TINY = {"train": {"rounds": 2, "epochs": 1}}

@@ -14,16 +14,17 @@ import torch
 import torch.nn.functional as F
 
 from fedcore import UserError
-from fedcore.check import Trial
+from fedcore.core.dataset import Dataset
+from fedcore.core.part import Part
+from fedcore.core.spec import KINDS
 from fedcore.data import sources
-from fedcore.data.datasets import Dataset
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
-from fedcore.engine import setup
-from fedcore.files import to_json
-from fedcore.methods import Part
-from fedcore.running import Runner
-from fedcore.spec import KINDS, resolve
+from fedcore.runs import setup
+from fedcore.runs.check import Trial
+from fedcore.runs.resolve import resolve
+from fedcore.runs.runner import Runner
+from fedcore.util.files import to_json
 
 PATH = Path(__file__).parent / "fixtures/references.json"
 VISITS = Path(__file__).parents[1] / "examples/visits.csv"

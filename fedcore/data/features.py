@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcore.data.formats import Array
-from fedcore.errors import UserError
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
 
 # A name, and the categories that the column's values number, or None if it is numeric.
 Column = tuple[str, Sequence[str] | None]

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcore.component import squash
-from fedcore.data.formats import Array, opened_tar, opened_zip, reading
-from fedcore.errors import UserError
-from fedcore.files import digest
+from fedcore.core.component import squash
+from fedcore.data.formats import opened_tar, opened_zip, reading
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
+from fedcore.util.files import digest
 
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".gif", ".avif", ".heic", ".ppm", ".pgm", ".png", ".bmp", ".webp"),

@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedcore.errors import UserError
-from fedcore.limits import most_unpacked
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
+from fedcore.util.limits import most_unpacked
 
-Array = NDArray[Any]
 _COMPRESSED = (b"\x1f\x8b", b"BZh")  # how gzip and bzip2 files start
 _DAMAGE = (
     *(OSError, EOFError, ValueError, IndexError, KeyError, TypeError, AttributeError),

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedcore.data.datasets import Dataset
-from fedcore.data.formats import Array
-from fedcore.models import fused
+from fedcore.core.dataset import Dataset
+from fedcore.util import fused
+from fedcore.util.arrays import Array
 
 _RESIZE_VALUES = 2**22  # at a time, as floats
 

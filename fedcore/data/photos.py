@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedcore.data.datasets import Dataset
-from fedcore.data.formats import Array
+from fedcore.core.dataset import Dataset
+from fedcore.core.samples import Edit
 from fedcore.data.images import resized
-from fedcore.data.samples import Edit
-from fedcore.randomness import stream
+from fedcore.util.arrays import Array
+from fedcore.util.randomness import stream
 
 _JITTER = 0.4
 _LUMA = (0.2989, 0.587, 0.114)

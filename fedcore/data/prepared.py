@@ -2,46 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fedcore.core.dataset import Dataset, Domains, Prepared, Split
 from fedcore.data import sources
-from fedcore.data.datasets import Dataset, Domains, Split
 from fedcore.data.datasets.own import OwnData
-from fedcore.data.formats import Array
-from fedcore.errors import UserError
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
 
 REPACKED = "it has as many samples, but its files have other checksums"
 _SPLITS = ("train", "test")
 
 Stored = tuple[dict[str, Any], dict[str, Array]]  # what is known about it, and its arrays
-
-
-@dataclass(frozen=True)
-class Prepared:
-    train: Split
-    test: Split
-    fingerprint: str  # sha256 of the decoded content, whatever files it came in
-    difference: str | None  # how it differs from upstream's
-    facts: Any = None  # of data that nobody described beforehand
-
-    @classmethod
-    def of(cls, about: dict[str, Any], arrays: dict[str, Array]) -> Prepared:
-        train, test = (
-            Split._make(arrays.get(f"{split}_{field}") for field in Split._fields)
-            for split in _SPLITS
-        )
-        return cls(train, test, about["fingerprint"], about["difference"], about.get("facts"))
-
-    @functools.cached_property
-    def labels(self) -> Array:
-        """Of both splits, which is what a partition's rows count through."""
-        return np.concatenate([self.train.labels, self.test.labels])
 
 
 def joint_fingerprint(copies: list[Prepared]) -> str:

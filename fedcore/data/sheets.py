@@ -13,8 +13,8 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 from fedcore.data import formats
-from fedcore.errors import UserError, located, needing_extra, suggest
-from fedcore.limits import MOST_TABLE_BYTES, MOST_TABLE_CELLS
+from fedcore.util.errors import UserError, located, needing_extra, suggest
+from fedcore.util.limits import MOST_TABLE_BYTES, MOST_TABLE_CELLS
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100

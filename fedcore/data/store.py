@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fedcore.core.dataset import Dataset, Prepared
+from fedcore.core.partition import Assignment
 from fedcore.data import sources
-from fedcore.data.datasets import Dataset
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.folders import stamp_of
-from fedcore.data.formats import Array
-from fedcore.data.partitions import Assignment
-from fedcore.data.prepared import Prepared, Stored, decoded, joined
-from fedcore.errors import UserError
-from fedcore.files import atomic, default_cache, digest, remembered, slug
-from fedcore.locks import locked
+from fedcore.data.prepared import Stored, decoded, joined
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
+from fedcore.util.files import atomic, default_cache, digest, remembered, slug
+from fedcore.util.locks import locked
 
 if TYPE_CHECKING:
-    from fedcore.spec import Spec
+    from fedcore.core.spec import Spec
 
 FORMAT = 1
 

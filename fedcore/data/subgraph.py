@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from fedcore.data.datasets import Split
-from fedcore.data.formats import Array
+from fedcore.core.dataset import Split
+from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fedcore.data.formats import Array
+from fedcore.util.arrays import Array
 
 PADDING = -1
 

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedcore.data.formats import Array
-from fedcore.engine.rounds import Round
-from fedcore.engine.state import Server
-from fedcore.evaluation.accuracy import accuracies
-from fedcore.shapley import Worth, shapley
-from fedcore.spec import Spec
+from fedcore.core.spec import Spec
+from fedcore.core.state import Round, Server
+from fedcore.evaluation import shared_test
+from fedcore.util.arrays import Array
+from fedcore.util.shapley import Worth, shapley
 
 SMALL_COHORT = 20  # up to here leave-one-out costs little, and needs no asking for
 
@@ -56,7 +55,7 @@ def _leave_one_out(before: Server, played: Round, shares: list[float]) -> list[f
     """Between averages of the client models: a server's own step would swamp the difference."""
     average, everyone = _averager(before, played), np.arange(len(shares))
     weights = (shares * (everyone != absent) for absent in (-1, *everyone))
-    whole, *without = accuracies(before.federation, map(average, weights))
+    whole, *without = shared_test.accuracies(before.federation, map(average, weights))
     return [whole - each for each in without]
 
 
@@ -64,7 +63,7 @@ def _worth(before: Server, played: Round) -> Worth:
     """A coalition's accuracy: that of its models' average by size."""
     federation, average = before.federation, _averager(before, played)
     sizes = np.array([len(federation.clients[update.client]) for update in played.updates])
-    return lambda coalitions: accuracies(federation, map(average, sizes * coalitions))
+    return lambda coalitions: shared_test.accuracies(federation, map(average, sizes * coalitions))
 
 
 def _averager(before: Server, played: Round) -> Callable[[Array], tuple[Tensor, Tensor]]:

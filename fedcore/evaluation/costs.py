@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from fedcore.data.formats import Array
-from fedcore.engine.rounds import Round
-from fedcore.engine.state import Federation
-from fedcore.evaluation.judge import Metrics
+from fedcore.core.evaluator import Metrics
+from fedcore.core.state import Federation, Round
+from fedcore.evaluation.client_statistics import weighted
 from fedcore.evaluation.memory_watch import MemoryWatch
-from fedcore.evaluation.spread import weighted
+from fedcore.util.arrays import Array
 
 _NAMES = ("flops", "training-flops", "upload-bytes", "download-bytes")
 

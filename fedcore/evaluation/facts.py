@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.data.formats import Array
+from fedcore.util.arrays import Array
 
 if TYPE_CHECKING:
-    from fedcore.engine.state import Federation
+    from fedcore.core.state import Federation
 
 MOST_COMPARED = 1000  # clients, as their pairs grow with the square
 

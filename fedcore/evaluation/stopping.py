@@ -4,21 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fedcore.data.formats import Array
-
-
-class Evaluations(NamedTuple):
-    """The scores of some clients so far. Each table is (evaluations, clients).
-
-    A score is NaN if the client has no such samples, or has stopped at an earlier evaluation.
-    """
-
-    validation_loss: Array
-    test_loss: Array
-    test_accuracy: Array
-    stopped: Array  # whether the client has stopped, at this evaluation or before
-    validation_sizes: Array  # one for each client
-    test_sizes: Array
+from fedcore.util.arrays import Array
 
 
 class Standing(NamedTuple):

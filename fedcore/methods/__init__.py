@@ -1,4 +1,7 @@
-"""Federated methods. Importing a part's module registers it."""
+"""Layer 3: the parts of methods.
+
+Importing a module registers the components in it.
+"""
 
 from fedcore.methods import (  # noqa: F401
     baselines,
@@ -7,7 +10,6 @@ from fedcore.methods import (  # noqa: F401
     ditto,
     ensembles,
     fairness,
-    fedavg,
     fedbn,
     feddc,
     feddyn,
@@ -22,7 +24,3 @@ from fedcore.methods import (  # noqa: F401
     prototypes,
     scaffold,
 )
-from fedcore.methods.method import Method
-from fedcore.methods.part import Ensemble, Part, Stage
-
-__all__ = ["Ensemble", "Method", "Part", "Stage"]

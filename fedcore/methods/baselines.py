@@ -4,34 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from fedcore.engine.job import Job
-from fedcore.engine.state import Client, Server
-from fedcore.errors import NotApplicableError
-from fedcore.methods.part import Part, Stage
+from fedcore.core.job import Job
+from fedcore.core.part import Baseline
+from fedcore.core.state import Client, Server
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
-
-
-@dataclass(frozen=True)
-class Baseline(Part):
-    stage, personal = Stage.MODELS, True
-    pools: ClassVar[bool] = False
-
-    def check(self, spec: Spec) -> list[str]:
-        idle = {"mean", "none", "equal", "ft", self.name}
-        parts = (part for part in spec.method.parts if part is not spec.method.round_choice)
-        others = (*parts, spec.aggregator, spec.attack, spec.privacy, spec.devices)
-        if other := next((each for each in others if each.full_name not in idle), None):
-            raise NotApplicableError(
-                f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove it"
-            )
-        return super().check(spec)
+    from fedcore.core.network import Classifier
 
 
 @dataclass(frozen=True)

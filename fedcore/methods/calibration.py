@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedcore.data.formats import Array
-from fedcore.engine.job import Job
-from fedcore.engine.state import Client, Server
-from fedcore.methods.part import Part
-from fedcore.options import NonNegative, Share
+from fedcore.core.job import Job
+from fedcore.core.part import Part
+from fedcore.core.state import Client, Server
+from fedcore.util.arrays import Array
+from fedcore.util.options import NonNegative, Share
 
 
 def _class_counts(client: Client, server: Server) -> Array:

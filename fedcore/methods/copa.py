@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.engine.job import Batch, Job, Pass
-from fedcore.engine.state import Client, Server, Step, Update
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.lazy import torch
-from fedcore.methods.part import Part, Stage
-from fedcore.options import Count
+from fedcore.core.job import Batch, Job, Pass
+from fedcore.core.part import Part, Stage
+from fedcore.core.state import Client, Server, Step, Update
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.lazy import torch
+from fedcore.util.options import Count
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.data.formats import Array
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
+    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-from fedcore.engine.job import Fit, Job
-from fedcore.engine.state import Client, Held, Server, Update
-from fedcore.methods.part import SCORED_MODEL, Part
-from fedcore.options import Count, NonNegative, Positive
+from fedcore.core.job import Fit, Job
+from fedcore.core.part import SCORED_MODEL, Part
+from fedcore.core.state import Client, Held, Server, Update
+from fedcore.util.options import Count, NonNegative, Positive
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.engine.job import Batch, Fit, Job, sample_losses
-from fedcore.engine.state import Client, Held, Server, Update
-from fedcore.lazy import torch
-from fedcore.methods.part import Ensemble
-from fedcore.options import Count
+from fedcore.core.job import Batch, Fit, Job, sample_losses
+from fedcore.core.part import Ensemble
+from fedcore.core.state import Client, Held, Server, Update
+from fedcore.util.lazy import torch
+from fedcore.util.options import Count
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.data.formats import Array
+    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

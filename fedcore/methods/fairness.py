@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from fedcore.engine.job import Fit, Query
-from fedcore.engine.state import NO_SAY, Client, Server, Step, Update
-from fedcore.lazy import torch
-from fedcore.methods.part import Reweighting, Stage
-from fedcore.options import NonNegative
+from fedcore.core.job import Fit, Query
+from fedcore.core.part import Reweighting, Stage
+from fedcore.core.state import NO_SAY, Client, Server, Step, Update
+from fedcore.util.lazy import torch
+from fedcore.util.options import NonNegative
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedcore.errors import NotApplicableError
-from fedcore.lazy import torch
-from fedcore.methods.part import Part, Stage
+from fedcore.core.part import Part, Stage
+from fedcore.util.errors import NotApplicableError
+from fedcore.util.lazy import torch
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

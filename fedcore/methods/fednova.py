@@ -2,9 +2,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedcore.engine.job import Fit, Job
-from fedcore.engine.state import NO_SAY, Client, Server, Step, Update
-from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
+from fedcore.core.job import Fit, Job
+from fedcore.core.part import LOCAL_STEP, WEIGHTS, Part, Stage
+from fedcore.core.state import NO_SAY, Client, Server, Step, Update
 
 
 def gradient_mass(job: Job) -> float:

@@ -3,11 +3,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedcore.engine.job import Batch, Job, Pass
-from fedcore.engine.state import Client, Server
-from fedcore.lazy import torch
-from fedcore.methods.part import Part
-from fedcore.options import NonNegative, Positive
+from fedcore.core.job import Batch, Job, Pass
+from fedcore.core.part import Part
+from fedcore.core.state import Client, Server
+from fedcore.util.lazy import torch
+from fedcore.util.options import NonNegative, Positive
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,9 +1,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from fedcore.engine.state import Server, Step
-from fedcore.methods.part import Part, Stage
-from fedcore.options import Positive, ProperShare
+from fedcore.core.part import Part, Stage
+from fedcore.core.state import Server, Step
+from fedcore.util.options import Positive, ProperShare
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-from fedcore.engine.job import Job
-from fedcore.engine.state import Client, Server
-from fedcore.methods.part import Part
-from fedcore.options import NonNegative
+from fedcore.core.job import Job
+from fedcore.core.part import Part
+from fedcore.core.state import Client, Server
+from fedcore.util.options import NonNegative
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
-from fedcore.engine.job import Job
-from fedcore.engine.state import Held
-from fedcore.methods.part import Part, Stage
-from fedcore.options import Natural, Positive
+from fedcore.core.job import Job
+from fedcore.core.part import Part, Stage
+from fedcore.core.state import Held
+from fedcore.util.options import Natural, Positive
 
 
 @dataclass(frozen=True)

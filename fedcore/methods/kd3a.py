@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.engine.job import Batch, Job
-from fedcore.engine.state import NO_SAY, Server, Step, Update
-from fedcore.lazy import torch
-from fedcore.methods.part import Reweighting
-from fedcore.options import Count, Share
-from fedcore.randomness import Key, stream
-from fedcore.shapley import shapley
+from fedcore.core.job import Batch, Job
+from fedcore.core.part import Reweighting
+from fedcore.core.state import NO_SAY, Server, Step, Update
+from fedcore.util.lazy import torch
+from fedcore.util.options import Count, Share
+from fedcore.util.randomness import Key, stream
+from fedcore.util.shapley import shapley
 
 if TYPE_CHECKING:
     from torch import Tensor

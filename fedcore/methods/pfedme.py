@@ -1,10 +1,10 @@
 from dataclasses import dataclass, replace
 
-from fedcore.engine.job import Job, Tether
-from fedcore.engine.state import Client, Held, Server, Step
+from fedcore.core.job import Job, Tether
+from fedcore.core.part import LOCAL_STEP, SCORED_MODEL, Part
+from fedcore.core.state import Client, Held, Server, Step
 from fedcore.methods.finetuning import tuned
-from fedcore.methods.part import LOCAL_STEP, SCORED_MODEL, Part
-from fedcore.options import Count, NonNegative, Positive
+from fedcore.util.options import Count, NonNegative, Positive
 
 
 @dataclass(frozen=True)

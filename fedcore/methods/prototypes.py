@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from fedcore.engine.job import Batch, Fit, Job, Query
-from fedcore.engine.state import Client, Server, Step, Update, Vectors
-from fedcore.lazy import torch
-from fedcore.methods.part import Part
-from fedcore.options import NonNegative, Positive, Share
+from fedcore.core.job import Batch, Fit, Job, Query
+from fedcore.core.part import Part
+from fedcore.core.state import Client, Server, Step, Update, Vectors
+from fedcore.util.lazy import torch
+from fedcore.util.options import NonNegative, Positive, Share
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
 
 
 def class_means(query: Query, server: Server) -> tuple[Tensor, Tensor]:

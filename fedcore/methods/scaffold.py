@@ -1,10 +1,10 @@
 from dataclasses import dataclass, replace
 
-from fedcore.engine.job import Fit, Job
-from fedcore.engine.state import Client, Server, Step, Update
-from fedcore.lazy import torch
-from fedcore.methods.part import LOCAL_STEP, WEIGHTS, Part, Stage
-from fedcore.options import Positive
+from fedcore.core.job import Fit, Job
+from fedcore.core.part import LOCAL_STEP, WEIGHTS, Part, Stage
+from fedcore.core.state import Client, Server, Step, Update
+from fedcore.util.lazy import torch
+from fedcore.util.options import Positive
 
 
 @dataclass(frozen=True)

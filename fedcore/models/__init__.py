@@ -1,7 +1,6 @@
-"""The models that a spec can name. Their networks need torch, and are imported when built."""
+"""Layer 2: the models. Their networks need torch, so each is imported when it is built.
 
-from fedcore.models import libraries  # noqa: F401
-from fedcore.models.base import Model
-from fedcore.models.built_in import Linear, Mlp, ResNet18, ResNet34, ResNet50, SimpleCnn
+Importing a module registers the components in it.
+"""
 
-__all__ = ["Linear", "Mlp", "Model", "ResNet18", "ResNet34", "ResNet50", "SimpleCnn"]
+from fedcore.models import built_in, libraries  # noqa: F401

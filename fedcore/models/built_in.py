@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from fedcore.errors import UserError
-from fedcore.limits import MOST_LAYERS
-from fedcore.models.base import Footprint, Model, Shape
-from fedcore.options import Count, ProperShare
+from fedcore.core.model import Footprint, Model, Shape
+from fedcore.util.errors import UserError
+from fedcore.util.limits import MOST_LAYERS
+from fedcore.util.options import Count, ProperShare
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
 
 
 def _dense_weights(*widths: int) -> int:

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from fedcore.models.networks import Classifier
+from fedcore.core.network import Classifier
 
 
 class Heads(nn.ModuleList):

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedcore.core.network import Classifier
 from fedcore.data.subgraph import Nodes
-from fedcore.models.networks import Classifier
 
 
 def _product(matrix: Tensor, dense: Tensor) -> Tensor:

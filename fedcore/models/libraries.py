@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from fedcore.errors import UserError, suggest
-from fedcore.models.base import Footprint, Model, Shape
-from fedcore.options import Count, Repository
+from fedcore.core.model import Footprint, Model, ModelFiles, Shape
+from fedcore.util.errors import UserError, suggest
+from fedcore.util.options import Count, Repository
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedcore.data.datasets import Dataset
-    from fedcore.data.formats import Array
-    from fedcore.data.store import Store
-    from fedcore.models.networks import Classifier
-    from fedcore.spec import Spec
+    from fedcore.core.dataset import Dataset
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
+    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -77,12 +76,12 @@ class HuggingFace(Model):
     def pretrained(self) -> str:
         return self.repository
 
-    def network(self, dataset: Dataset, store: Store) -> Classifier:
+    def network(self, dataset: Dataset, store: ModelFiles) -> Classifier:
         from fedcore.models.text import TextClassifier
 
         return TextClassifier(store.pretrained(self.pretrained), dataset.classes)
 
-    def encoded(self, inputs: Array, store: Store) -> Array:
+    def encoded(self, inputs: Array, store: ModelFiles) -> Array:
         from fedcore.models.text import tokenised
 
         return tokenised(inputs, store.pretrained(self.pretrained), self.tokens)

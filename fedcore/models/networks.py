@@ -6,19 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedcore.errors import UserError
-
-
-class Classifier(nn.Module):
-    """A body that makes features and a head that makes logits; methods may use both."""
-
-    def __init__(self, body: nn.Module, head: nn.Module) -> None:
-        super().__init__()
-        self.body, self.head = body, head
-
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.body(inputs)
-        return features, self.head(features)
+from fedcore.core.network import Classifier
+from fedcore.util.errors import UserError
 
 
 class Wrapped(Classifier):

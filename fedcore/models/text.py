@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from fedcore.data.formats import Array
 from fedcore.data.tensors import PADDING
-from fedcore.errors import UserError, needing_extra
 from fedcore.models.networks import Wrapped
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError, needing_extra
 
 with needing_extra("text"):
     import transformers

@@ -3,7 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedcore.models.networks import Classifier, Wrapped
+from fedcore.core.network import Classifier
+from fedcore.models.networks import Wrapped
 
 
 class UnitLength(nn.Module):

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedcore.core.result import Result
 from fedcore.data.store import Store
 from fedcore.evaluation.metrics import LEAVE_ONE_OUT, stored_as
-from fedcore.files import to_json, write_text
-from fedcore.pipeline import manifests, paths
-from fedcore.pipeline.data_copies import require_one_copy
-from fedcore.plugin_loader import load
 from fedcore.report.tidy import clients_frame, history_frame, metrics_frame
-from fedcore.result import Result
+from fedcore.runs.plugins import load
+from fedcore.studies import manifests, paths
+from fedcore.studies.data_copies import require_one_copy
+from fedcore.util.files import to_json, write_text
 
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
 _TEXTS = (

@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fedcore.data.datasets import Domains
-from fedcore.data.formats import Array
+from fedcore.core.dataset import Domains
+from fedcore.core.spec import Spec
 from fedcore.data.store import Store
 from fedcore.evaluation.facts import jensen_shannon, label_counts
-from fedcore.spec import Spec
+from fedcore.util.arrays import Array
 
 _CLASSES_SHOWN = 10
 

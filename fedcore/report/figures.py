@@ -12,17 +12,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from fedcore.core.spec import Spec
 from fedcore.data.store import Store
-from fedcore.errors import UserError
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT
-from fedcore.pipeline import paths
-from fedcore.pipeline.layout import TRENDS
 from fedcore.report import panels
 from fedcore.report.collected import Collected
 from fedcore.report.data_figures import DATA_KINDS
 from fedcore.report.look import save, themed
 from fedcore.report.panels import Layout
-from fedcore.spec import Spec, load_spec
+from fedcore.runs.resolve import load_spec
+from fedcore.studies import paths
+from fedcore.studies.layout import TRENDS
+from fedcore.util.errors import UserError
 
 
 class _Kind(NamedTuple):

@@ -6,9 +6,11 @@ from functools import partial
 
 import pandas as pd
 
-from fedcore.data.datasets import Dataset
+from fedcore.core.aggregator import Aggregator
+from fedcore.core.attack import Attack
+from fedcore.core.dataset import Dataset
+from fedcore.core.method import Method
 from fedcore.evaluation.metrics import METRICS
-from fedcore.methods import Method
 from fedcore.report import escaping
 from fedcore.report.printed import Printed, Sheet, Style, lettered
 from fedcore.report.table import Labels
@@ -24,7 +26,6 @@ from fedcore.reproduction.ledger import (
     by_number,
 )
 from fedcore.reproduction.protocol import SEEDS
-from fedcore.trust import Aggregator, Attack
 
 _MOST_ROWS = 36  # of a panel, so that it fits a page with its notes
 _COLUMNS = ("Table", "Published", "As defined", "As published", "Tolerance", "Verdict", "Notes")

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from fedcore.files import atomic
+from fedcore.util.files import atomic
 
 COLOURS = [  # the first ten suit colour-blind readers
     *("#0173b2", "#de8f05", "#029e73", "#d55e00", "#cc78bc"),

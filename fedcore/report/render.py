@@ -5,10 +5,10 @@ from html import escape
 
 import pandas as pd
 
-from fedcore.files import slug
 from fedcore.report import escaping
 from fedcore.report.printed import Printed, Sheet, Style, sheet_of
 from fedcore.report.table import Table
+from fedcore.util.files import slug
 
 _TEX = Style(
     escaping.tex,

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
-from fedcore.pipeline.origins import origin_in_words
 from fedcore.report.collected import WORST_FIRST, Collected
 from fedcore.report.comparison import Difference, average_ranks, paired
 from fedcore.report.zero_loss import losses_by_run, zero_loss_notes
+from fedcore.studies.origins import origin_in_words
 
 WORST = "Worst case"
 MARKS = {

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from fedcore.errors import UserError
+from fedcore.core.result import FILE_NAME, Result
 from fedcore.evaluation.metrics import PER_CLIENT
-from fedcore.result import FILE_NAME, Result
+from fedcore.util.errors import UserError
 
 COLUMNS = [
     *("run", "dataset", "model", "method", "aggregator", "beta", "byzantine_ratio", "attack"),

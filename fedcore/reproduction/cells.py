@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fedcore.errors import UserError, located, suggest
 from fedcore.evaluation.metrics import METRICS
+from fedcore.util.errors import UserError, located, suggest
 
 PAPERS = {"atr-bench": "ATR-Bench", "pfl-bench": "pFL-Bench"}
 _NUMERIC = ("beta", "byzantine_ratio", "sample_rate")

@@ -4,11 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
-from fedcore.errors import NotApplicableError
 from fedcore.reproduction.cells import Cell, Row, listed
 from fedcore.reproduction.measured import read_measured, spec_hash
 from fedcore.reproduction.protocol import SEEDS
 from fedcore.reproduction.study import Cause, Line, Reproduction
+from fedcore.util.errors import NotApplicableError
 
 REPRODUCED = "reproduced"
 EXPLAINED = "explained"

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from fedcore.core.result import Result
+from fedcore.core.spec import Spec
 from fedcore.data.prepared import REPACKED
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.files import write_text
 from fedcore.reproduction import cells
 from fedcore.reproduction.cells import PAPERS, Row, read_rows
 from fedcore.reproduction.protocol import value_of
 from fedcore.reproduction.study import Line, Reproduction
-from fedcore.result import Result
-from fedcore.spec import Spec
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.files import write_text
 
 _ORIGIN = ("seed", "spec_hash", "commit", "hardware")
 COLUMNS = (*cells.COLUMNS, *_ORIGIN)

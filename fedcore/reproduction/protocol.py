@@ -3,11 +3,11 @@
 from statistics import fmean
 from typing import Any
 
-from fedcore.errors import UserError
+from fedcore.core.result import Result
 from fedcore.evaluation.metrics import stored_as
 from fedcore.reproduction.cells import Cell
-from fedcore.result import Result
-from fedcore.spec import dataset_of
+from fedcore.runs.resolve import dataset_of
+from fedcore.util.errors import UserError
 
 SEEDS = {"atr-bench": [0], "pfl-bench": [1, 2, 3]}
 PROTOCOLS = {"atr-bench": "atr", "pfl-bench": "pfl"}

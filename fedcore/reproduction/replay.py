@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fedcore.component import Component
-from fedcore.errors import UserError, located, suggest
-from fedcore.files import read_yaml, reading_from
-from fedcore.options import Options, validate
-from fedcore.plugin_loader import load
+from fedcore.core.component import Component
+from fedcore.core.spec import Spec
 from fedcore.reproduction.cells import listed
-from fedcore.spec import Spec, overlay, resolve
+from fedcore.runs.overlay import overlay
+from fedcore.runs.plugins import load
+from fedcore.runs.resolve import resolve
+from fedcore.util.errors import UserError, located, suggest
+from fedcore.util.files import read_yaml, reading_from
+from fedcore.util.options import Options, validate
 
 _KEYS = ("protocol", "dataset", "model", "method", "named", "aggregator", "attack")
 

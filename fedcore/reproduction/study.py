@@ -9,14 +9,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from fedcore.errors import NotApplicableError, UserError, located, suggest
+from fedcore.core.spec import Spec
 from fedcore.evaluation.metrics import METRICS
-from fedcore.files import read_yaml
-from fedcore.options import Options, Positive, validate
 from fedcore.reproduction.cells import PAPERS, Cell, Row, Where, listed, read_rows
 from fedcore.reproduction.protocol import SEEDS, Given, specs_of
 from fedcore.reproduction.replay import Replay
-from fedcore.spec import Spec, overlay, resolve
+from fedcore.runs.overlay import overlay
+from fedcore.runs.resolve import resolve
+from fedcore.util.errors import NotApplicableError, UserError, located, suggest
+from fedcore.util.files import read_yaml
+from fedcore.util.options import Options, Positive, validate
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 from snakemake.io import IOFile
 
 import fedcore
-from fedcore.pipeline import hooks, manifests, origins, paths, slurm
-from fedcore.pipeline.call import Call
-from fedcore.pipeline.inputs import Inputs
-from fedcore.pipeline.plan import Plan
-from fedcore.pipeline.schedule import (
+from fedcore.studies import hooks, manifests, origins, paths, slurm
+from fedcore.studies.call import Call
+from fedcore.studies.inputs import Inputs
+from fedcore.studies.plan import Plan
+from fedcore.studies.schedule import (
     Request,
     Schedule,
     data_option,

@@ -1,4 +1,7 @@
-"""The datasets: where each comes from, how its files are laid out, and how it is normalised."""
+"""The datasets: where each comes from, and how its files are laid out.
+
+Importing a module registers the components in it.
+"""
 
 from fedcore.data.datasets import (  # noqa: F401
     digits,
@@ -8,10 +11,7 @@ from fedcore.data.datasets import (  # noqa: F401
     objects,
     own_files,
     ratings,
+    single,
     table,
     text,
 )
-from fedcore.data.datasets.base import Dataset, Domains, Split
-from fedcore.data.datasets.single import Cifar10, FashionMnist, Mnist, OptDigits, Usps
-
-__all__ = ["Cifar10", "Dataset", "Domains", "FashionMnist", "Mnist", "OptDigits", "Split", "Usps"]

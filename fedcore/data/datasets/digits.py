@@ -8,10 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split, stacked
 from fedcore.data import folders
-from fedcore.data.datasets.base import IMAGENET, Dataset, Domain, Domains, Split, stacked
 from fedcore.data.datasets.single import OptDigits
-from fedcore.data.formats import Array, conformed
+from fedcore.data.formats import conformed
+from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedcore.data.datasets.base import Modality, Split
+from fedcore.core.dataset import Modality, Split
 from fedcore.data.features import Column
-from fedcore.data.formats import Array
-from fedcore.errors import UserError
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
 
 MOST_CLASSES = 10_000
 _TEST_EVERY = 5

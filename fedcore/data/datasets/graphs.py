@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fedcore.core.dataset import Dataset, Shuffler, Split
 from fedcore.data import formats
-from fedcore.data.datasets.base import Dataset, Shuffler, Split
-from fedcore.data.formats import Array
+from fedcore.util.arrays import Array
 
 
 def _files(graph: str, checksums: list[str]) -> dict[str, Any]:

@@ -13,11 +13,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fedcore.core.data_files import Files, first_file
+from fedcore.core.dataset import Dataset, Split
 from fedcore.data import formats
-from fedcore.data.datasets.base import Dataset, Split
-from fedcore.data.formats import Array
-from fedcore.data.sources import Files, first_file
-from fedcore.options import Count
+from fedcore.util.arrays import Array
+from fedcore.util.options import Count
 
 Shard = tuple[Path, str]  # a file, and the JSON's name in it
 _TOKEN = re.compile(r"[\w']+|[.,!?;]")

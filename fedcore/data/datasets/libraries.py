@@ -13,16 +13,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fedcore.component import squash
+from fedcore.core.component import squash
 from fedcore.data import folders
 from fedcore.data.datasets.examples import MOST_CLASSES, Examples, Facts
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.datasets.own_files import Side
-from fedcore.data.formats import Array
-from fedcore.errors import UserError, needing_extra, suggest
-from fedcore.files import digest
-from fedcore.limits import require_images_fit
-from fedcore.options import Name, Repository
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError, needing_extra, suggest
+from fedcore.util.files import digest
+from fedcore.util.limits import require_images_fit
+from fedcore.util.options import Name, Repository
 
 _PLENTY = 10**9
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fedcore.component import squash
+from fedcore.core.component import squash
+from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data import folders
-from fedcore.data.datasets.base import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data.formats import reading
-from fedcore.options import Count
+from fedcore.util.options import Count
 
 
 def _on_google_drive(file: str, key: str) -> tuple[tuple[str, ...], str]:

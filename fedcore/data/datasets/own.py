@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
-from fedcore.data.datasets.base import Dataset, Modality, Split
+from fedcore.core.dataset import Dataset, Modality, Split
 from fedcore.data.datasets.examples import Examples, Facts, examined
 from fedcore.data.features import Encoder
 from fedcore.data.folders import files_under
-from fedcore.data.formats import Array
-from fedcore.errors import UserError, located
-from fedcore.files import default_cache, digest, found, remembered, to_json, write_text
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError, located
+from fedcore.util.files import default_cache, digest, found, remembered, to_json, write_text
 
 if TYPE_CHECKING:
-    from fedcore.spec import Spec
+    from fedcore.core.spec import Spec
 
 UserPath = Annotated[
     str,

@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fedcore.component import squash
+from fedcore.core.component import squash
+from fedcore.core.dataset import Domain, Domains
 from fedcore.data import folders, formats
-from fedcore.data.datasets.base import Domain, Domains
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.leaf import shards_in, users_in
 from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, OwnData, UserPath
-from fedcore.errors import UserError, suggest
-from fedcore.limits import require_images_fit
-from fedcore.options import Count, Name
+from fedcore.util.errors import UserError, suggest
+from fedcore.util.limits import require_images_fit
+from fedcore.util.options import Count, Name
 
 _ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _ROLES |= dict.fromkeys(("val", "valid", "validation"), "validation")

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fedcore.core.data_files import first_file
+from fedcore.core.dataset import Dataset, Split
 from fedcore.data import formats
-from fedcore.data.datasets.base import Dataset, Split
-from fedcore.data.formats import Array
-from fedcore.data.sources import first_file
+from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from fedcore.core.data_files import first_file
+from fedcore.core.dataset import IMAGENET, Dataset, Split
 from fedcore.data import formats
-from fedcore.data.datasets.base import IMAGENET, Dataset, Split
-from fedcore.data.sources import first_file
 
 _TORONTO = ("https://www.cs.toronto.edu/~kriz/", "https://cave.cs.toronto.edu/kriz/")
 

@@ -13,11 +13,11 @@ from pydantic import BeforeValidator
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.own import OwnData, UserPath
 from fedcore.data.features import Column
-from fedcore.data.formats import Array
 from fedcore.data.numbers import MARKS, number, readings
 from fedcore.data.sheets import Sheet, plain_name, read_sheet
-from fedcore.errors import UserError, located, suggest
-from fedcore.options import Name
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError, located, suggest
+from fedcore.util.options import Name
 
 MISSING = {
     *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"),

@@ -1,19 +1,6 @@
-"""Ways to deal a dataset out to clients. No sample goes to two."""
+"""Ways to deal a dataset out to clients. No sample goes to two.
 
-from fedcore.data.partitions.base import Assignment, Partition
-from fedcore.data.partitions.labels import ByLabel, Dirichlet, Iid
-from fedcore.data.partitions.louvain import Louvain
-from fedcore.data.partitions.owners import ByDomain, ByItem, ByOwner, ByUser
+Importing a module registers the components in it.
+"""
 
-__all__ = [
-    "Assignment",
-    "ByDomain",
-    "ByItem",
-    "ByLabel",
-    "ByOwner",
-    "ByUser",
-    "Dirichlet",
-    "Iid",
-    "Louvain",
-    "Partition",
-]
+from fedcore.data.partitions import labels, louvain, owners  # noqa: F401

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.data.datasets import Dataset, Split
-from fedcore.data.formats import Array
+from fedcore.core.dataset import Dataset, Split
+from fedcore.core.partition import Assignment, Partition, rows_by_owner
 from fedcore.data.partitions import published
-from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.options import Count, Positive
+from fedcore.util.arrays import Array
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.options import Count, Positive
 
 if TYPE_CHECKING:
-    from fedcore.data.prepared import Prepared
-    from fedcore.spec import Spec
+    from fedcore.core.dataset import Prepared
+    from fedcore.core.spec import Spec
 
 MAX_DRAWS = 100
 PUBLISHED_PATIENCE = 60  # draws after which pFL-Bench's code accepts any client with a sample

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.data.datasets import Dataset
-from fedcore.data.formats import Array
+from fedcore.core.dataset import Dataset
+from fedcore.core.partition import Assignment, Partition
 from fedcore.data.partitions import published
-from fedcore.data.partitions.base import Assignment, Partition
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.options import Count, Natural
+from fedcore.util.arrays import Array
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.options import Count, Natural
 
 if TYPE_CHECKING:
-    from fedcore.data.prepared import Prepared
-    from fedcore.spec import Spec
+    from fedcore.core.dataset import Prepared
+    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from fedcore.data.datasets import Dataset, Domains, Split
-from fedcore.data.formats import Array
-from fedcore.data.partitions.base import Assignment, Partition, rows_by_owner
-from fedcore.errors import NotApplicableError, UserError
-from fedcore.options import Natural, PositiveShare, share_of
+from fedcore.core.dataset import Dataset, Domains, Split
+from fedcore.core.partition import Assignment, Partition, rows_by_owner
+from fedcore.util.arrays import Array
+from fedcore.util.errors import NotApplicableError, UserError
+from fedcore.util.options import Natural, PositiveShare, share_of
 
 if TYPE_CHECKING:
-    from fedcore.spec import Spec
+    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ With the paper's seed of 12345, they give the paper's own clients.
 
 import numpy as np
 
-from fedcore.data.datasets import Cifar10, Dataset
-from fedcore.data.formats import Array
-from fedcore.lazy import torch
+from fedcore.core.dataset import Dataset
+from fedcore.data.datasets.single import Cifar10
+from fedcore.util.arrays import Array
+from fedcore.util.lazy import torch
 
 
 class TorchStream:

@@ -1,0 +1,59 @@
+"""Attackers who train honestly on wrong labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.core.attack import Attack
+from fedcore.util.errors import NotApplicableError
+from fedcore.util.options import Share
+from fedcore.util.randomness import stream
+
+if TYPE_CHECKING:
+    from fedcore.core.samples import Samples
+    from fedcore.core.spec import Spec
+    from fedcore.util.arrays import Array
+
+
+@dataclass(frozen=True)
+class LabelFlipping(Attack):
+    probability: Share = 0.5
+
+    def offsets(self, random: np.random.Generator, count: int, classes: int) -> Array:
+        raise NotImplementedError
+
+    def check(self, spec: Spec) -> list[str]:
+        if not spec.dataset.classes:
+            raise NotApplicableError(f"attack: {self.name} needs classes; use another attack")
+        return super().check(spec)
+
+    def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
+        random, classes = stream(spec.seed, client, "poison"), spec.dataset.classes
+        flipped = random.random(len(samples)) < self.probability
+        offsets = self.offsets(random, len(samples), classes)
+        return replace(samples, labels=(samples.labels + flipped * offsets) % classes)
+
+
+@dataclass(frozen=True)
+class PairFlipping(LabelFlipping):
+    """Each label, with some probability, becomes the next class (Han et al., NeurIPS 2018)."""
+
+    name, title = "pair-flipping", "Pair flipping"
+    aliases = ("pair-flip",)
+
+    def offsets(self, random: np.random.Generator, count: int, classes: int) -> Array:
+        return np.ones(count, np.int64)
+
+
+@dataclass(frozen=True)
+class SymmetryFlipping(LabelFlipping):
+    """Each label, with some probability, becomes any other (van Rooyen et al., NeurIPS 2015)."""
+
+    name, title = "symmetry-flipping", "Symmetry flipping"
+    aliases = ("sym-flip",)
+
+    def offsets(self, random: np.random.Generator, count: int, classes: int) -> Array:
+        return random.integers(1, classes, count)

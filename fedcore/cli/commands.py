@@ -1,0 +1,206 @@
+"""The `fedcore` command."""
+
+import dataclasses
+import gc
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedcore.cli import steps
+from fedcore.core.component import Component
+from fedcore.core.part import Part
+from fedcore.core.spec import KINDS
+from fedcore.data.store import Store
+from fedcore.evaluation.metrics import HEADLINES
+from fedcore.runs.plugins import load
+from fedcore.runs.protocols.defaults import PROTOCOLS
+from fedcore.runs.resolve import load_spec
+from fedcore.runs.runner import Runner
+from fedcore.studies import measuring, overview, paths
+from fedcore.studies.project import lay_out
+from fedcore.util.errors import UserError, in_words, located
+from fedcore.util.files import atomic, to_json, write_text
+from fedcore.util.progress import showing_progress
+
+_BASES: list[type[Component]] = [Part, *KINDS.values()]
+_PLURALS = {"privacy": "privacy", "devices": "devices"}
+
+DataDir = Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")]
+Cache = Annotated[Path | None, typer.Option(help="For downloads and prepared data.")]
+Overrides = Annotated[list[str] | None, typer.Argument(help="Config keys, as preset=laptop.")]
+ConfigFlag = Annotated[
+    bool, typer.Option("--config", help="Optional, so that Snakemake's form works.")
+]
+
+app = typer.Typer(
+    help="A federated-learning benchmark.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(steps.app, name="step")
+
+
+@app.command()
+def run(
+    spec: Annotated[Path, typer.Argument(help="A run spec, in YAML or JSON.")],
+    out: Annotated[Path, typer.Option(help="The folder for the result and the checkpoint.")],
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    trainer: Annotated[str, typer.Option(help="auto, plain, cohort or fused.")] = "auto",
+    data_dir: DataDir = None,
+    state_mb: Annotated[
+        int, typer.Option(min=0, help="RAM for the clients' own state; the rest goes to disk.")
+    ] = 512,
+    cache: Cache = None,
+    tensorboard: Annotated[bool, typer.Option(help="Log each round to OUT/tensorboard.")] = False,
+) -> None:
+    """Train one run, or resume it if the folder holds its checkpoint."""
+    resolved = load_spec(spec)
+    runner = Runner(Store.open(cache, data_dir), device, threads, trainer, state_mb, tensorboard)
+    with located(spec), showing_progress(resolved.name, resolved.train.rounds) as show:
+        result = runner.run(resolved, out, show)
+    for warning in result.provenance["warnings"]:
+        print(f"note: {warning}", file=sys.stderr)
+    shown = [name for name in HEADLINES if name in result.metrics] or result.metrics
+    metrics = "".join(f", {name} {result.metrics[name]:.2f}" for name in shown)
+    print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Made if need be.")] = Path()) -> None:
+    """Lay out a project: the workflow, its config and studies, and the examples."""
+    print(f"wrote {len(lay_out(folder))} files; in {folder.resolve()}, run `snakemake all`")
+
+
+@app.command()
+def check(
+    plugins: Annotated[list[str], typer.Argument(help="Files, modules, or built-in names.")],
+    data_dir: DataDir = None,
+) -> None:
+    """Try each component in a few short runs. Exits with 1 if one fails."""
+    built_in = {name: [c for base in _BASES if (c := base.find(name))] for name in plugins}
+    components = [each for name in plugins for each in built_in[name] or load(name)]
+    from fedcore.runs.check import examine
+
+    failed = False
+    for component in dict.fromkeys(components):
+        print(f"{component.kind} {component.name}")
+        for question, answer, detail in examine(component, Store.open(None, data_dir)):
+            print(f"  {question:<34}{answer:<9}{detail}".rstrip(), flush=True)
+            failed |= answer == "NO"
+    sys.exit(int(failed))
+
+
+@app.command()
+def plan(
+    overrides: Overrides = None,
+    config: ConfigFlag = False,
+    configfile: Path | None = None,
+    probe_seconds: Annotated[float, typer.Option(min=0, help="For the time estimate.")] = 15,
+) -> None:
+    """Show the workflow's runs, downloads, time, jobs and disk. Trains nothing."""
+    print(
+        *overview.plan_lines(overview.project_plan(overrides or [], configfile), probe_seconds),
+        sep="\n",
+    )
+
+
+@app.command()
+def status(
+    overrides: Overrides = None, config: ConfigFlag = False, configfile: Path | None = None
+) -> None:
+    """Show which of the workflow's runs are done, diverged, running, failed or waiting."""
+    print(*overview.status_lines(overview.project_plan(overrides or [], configfile)), sep="\n")
+
+
+@app.command()
+def measure(
+    cells: Annotated[
+        list[str] | None, typer.Argument(help="Only these, as dataset=usps beta=0.5 table=7,8.")
+    ] = None,
+    *,
+    minutes: Annotated[float, typer.Option(min=0, help="Stop training after this long.")],
+    way: Annotated[
+        measuring.Way, typer.Option("--as", help="By the definitions, the papers' code, or both.")
+    ] = "both",
+    study: Path = Path("config/studies/reproduction.yaml"),
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Train the ledger's cheapest unmeasured cells for a time, and record their values."""
+    runner = Runner(Store.open(paths.RESOURCES, data_dir), device, threads)
+    for line in measuring.measure(study, cells or [], way, runner, minutes):
+        print(line, flush=True)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="A finished run's.")],
+    out: Annotated[Path, typer.Option(help="The file to write, such as model.pt.")],
+    model: Annotated[int, typer.Option(help="Which, of a method with several.")] = 0,
+    data_dir: DataDir = None,
+    cache: Cache = None,
+) -> None:
+    """Save a run's final model as a state_dict, and beside it how to feed it."""
+    import torch
+
+    from fedcore.runs.export import final_model
+
+    described = out.with_name(f"{out.name}.json")
+    if out.resolve() in {(folder / name).resolve() for name in ("checkpoint.pt", "result.json")}:
+        raise UserError(f"{out}: the run needs this file; name another")
+    in_workflow = folder.resolve().is_relative_to(paths.RESULTS.resolve()) and not cache
+    store = Store.open(paths.RESOURCES if in_workflow else cache, data_dir)
+    module, about = final_model(folder, store, model)
+    with atomic(out) as file:
+        torch.save(module.state_dict(), file)
+    write_text(described, to_json(about))
+    print(f"wrote {out} and {described}")
+
+
+@app.command("list")
+def list_components(
+    plugins: Annotated[list[str] | None, typer.Argument(help="Plugins to list too.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Names only, as JSON.")] = False,
+) -> None:
+    """Show what a spec can name, with each option's default."""
+    load(plugins)
+    kinds = {
+        _PLURALS.get(kind, f"{kind}s"): base.registered()
+        for kind, base in (KINDS | {"method": Part}).items()
+    }
+    protocols = sorted(path.stem for path in PROTOCOLS.glob("*.yaml"))
+    if as_json:
+        names = {kind: sorted(found) for kind, found in kinds.items()}
+        print(json.dumps(names | {"protocols": protocols}))
+        return
+    for kind, found in kinds.items():
+        print(f"{kind}:")
+        for name, component in sorted(found.items()):
+            options = map(_option, dataclasses.fields(component))
+            print(f"  {name:<20}{' '.join(options)}".rstrip())
+    print("protocols:", *protocols, sep="\n  ")
+
+
+def _option(field: dataclasses.Field[object]) -> str:
+    needed = field.default is dataclasses.MISSING
+    return field.name if needed else f"{field.name}={json.dumps(field.default, default=str)}"
+
+
+def main() -> None:
+    try:
+        app(prog_name="fedcore")
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:  # a full disk, or a folder that cannot be written
+        print(f"error: {in_words(error)}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search all of torch's objects for garbage as it exits

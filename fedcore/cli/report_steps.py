@@ -1,0 +1,108 @@
+"""The commands that the workflow's report rules call. Each imports only what it needs."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from fedcore.core.result import Result
+from fedcore.data.store import Store
+from fedcore.studies import manifests, origins, paths
+from fedcore.util.files import to_json, write_text
+from fedcore.util.locks import locked
+
+if TYPE_CHECKING:
+    from fedcore.report.printed import Sheet
+
+app = typer.Typer()
+
+
+@app.command()
+def collect(manifest: Path, data_dir: Path | None = None) -> None:
+    """Gather a study's results into tidy tables."""
+    from fedcore.report.collected import Collected
+
+    Collected.gather(manifest, Store.open(paths.RESOURCES, data_dir)).save()
+
+
+@app.command()
+def merge(out: Path, studies: list[str]) -> None:
+    """Join the studies' tidy tables into one."""
+    from fedcore.report import escaping
+    from fedcore.report.collected import merged
+
+    write_text(out, escaping.csv(merged(studies)))
+    write_text(paths.MERGED, to_json(studies))
+    made_by = dict.fromkeys(manifests.as_built(study)["origin"] for study in studies)
+    origins.record(str(out), " and ".join(made_by))
+
+
+@app.command()
+def notebook(template: Path, results: Path, out: Path) -> None:
+    """Execute the summary notebook, and write it as a web page too."""
+    execute = ["papermill", template, out, "-k", "python3", "-p", "results", results]
+    convert = ["nbconvert", "--to", "html", "--template", "basic", "--no-input", out]
+    for command in ([*execute, "--no-progress-bar"], convert):
+        if status := subprocess.run([sys.executable, "-m", *map(str, command)]).returncode:
+            sys.exit(status)
+    origins.record(str(out.with_suffix(".html")), origins.of(str(results)))
+
+
+@app.command()
+def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
+    """Write a study's table in each format."""
+    from fedcore.report import render
+    from fedcore.report.collected import Collected
+    from fedcore.report.printed import sheet_of
+    from fedcore.report.table import build_table
+
+    built = build_table(Collected.load(study))
+    write_text(csv, render.csv(built))
+    _write_sheet(sheet_of(built), built.origin, tex, markdown, html)
+
+
+def _write_sheet(sheet: "Sheet", origin: str, tex: Path, markdown: Path, html: Path) -> None:
+    from fedcore.report import render
+
+    write_text(tex, render.latex(sheet))
+    write_text(markdown, render.markdown(sheet))
+    write_text(html, render.html(sheet))
+    origins.record(f"tables/{sheet.name}", origin, sheet.caption)
+
+
+@app.command()
+def ledger(
+    manifest: Path, tex: Path, markdown: Path, csv: Path, html: Path, figures: list[Path]
+) -> None:
+    """Add a reproduction study's results to the measured ones, and compare all with the papers'."""
+    from fedcore.report.ledger_figure import draw_ledger
+    from fedcore.report.ledger_table import ledger_csv, ledger_sheet
+    from fedcore.reproduction.ledger import Ledger
+    from fedcore.reproduction.measured import is_whole, record
+    from fedcore.reproduction.study import Reproduction
+
+    planned = manifests.after_downloads(manifest)
+    study, preset = Reproduction(Path(planned["file"])), planned["preset"]
+    results = {run: Result.load(paths.result(run).parent) for run in planned["runs"]}
+    whole = {run: result for run, result in results.items() if is_whole(result)}
+    with locked(paths.RESULTS / "measured.lock"):  # two studies may share the folder
+        record(study, whole)
+    built = Ledger.of(study)
+    write_text(csv, ledger_csv(built))
+    sheet = ledger_sheet(built, preset, len(results) - len(whole))
+    _write_sheet(sheet, "full-length runs", tex, markdown, html)
+    write_text(paths.caption(f"figures/{figures[0].stem}"), draw_ledger(built, preset, figures))
+    write_text(paths.collected(study.name), to_json(planned))
+
+
+@app.command()
+def figure(study: str, name: str, outputs: list[Path], data_dir: Path | None = None) -> None:
+    """Draw one of a study's figures into each output file."""
+    from fedcore.report.collected import Collected
+    from fedcore.report.figures import draw
+
+    collected = Collected.load(study)
+    caption = draw(collected, name, outputs, Store.open(paths.RESOURCES, data_dir))
+    origins.record(f"figures/{outputs[0].stem}", collected.manifest["origin"], caption)

@@ -1,0 +1,163 @@
+"""An aggregation rule maps n finite updates, an (n, d) matrix, to one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from fedcore.core.component import Component, name_and_options
+from fedcore.util.errors import UserError
+from fedcore.util.geometry import mixing_matrix
+from fedcore.util.options import Natural, share_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.core.dataset import Dataset
+    from fedcore.core.spec import Spec
+    from fedcore.core.state import Server, Vectors
+    from fedcore.util.randomness import Key
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a rule may know besides the updates."""
+
+    weights: Tensor  # the clients' weights, which sum to 1
+    f: int  # attackers among them
+    key: Key
+    clients: Sequence[int]  # their ids
+    memory: Vectors = field(default_factory=dict)  # from its earlier verdicts
+    server: Server | None = None  # absent outside a run
+    statistics: Sequence[Tensor] = ()  # of each client's model
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    delta: Tensor
+    shares: Tensor  # each client's part in `delta`; they sum to 1, or are all 0
+    rejects: bool = True  # whether a share of 0 also bars the client's statistics and side vectors
+    memory: Vectors = field(default_factory=dict)
+    averages: bool = False  # whether `delta` is the updates' average under `shares`
+    attributes: bool = True  # false for a rule that gave no shares, where equal ones stand in
+
+    @classmethod
+    def weighted(cls, updates: Tensor, weights: Tensor) -> Verdict:
+        """The average under any non-negative weights; zero if they all are."""
+        total = weights.sum()
+        shares = (weights / total if total > 0 else weights).to(updates)
+        return cls(shares @ updates, shares, averages=True)
+
+    def accepted(self) -> list[bool]:
+        return [share > 0 or not self.rejects for share in self.shares.tolist()]
+
+
+@dataclass(frozen=True)
+class Aggregator(Component):
+    kind = "aggregator"
+
+    weighs: ClassVar[bool] = False  # whether it heeds the clients' weights
+    streams: ClassVar[bool] = False  # averaging its verdicts on groups gives that on the whole
+    selects_by_distance: ClassVar[bool] = False  # as Krum does, which an attack may exploit
+
+    # First replace each update by the mean of its n - f nearest (Allouah et al., AISTATS 2023).
+    nnm: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        name, options = name_and_options(given, cls.kind)
+        if mixed := re.fullmatch(r"nnm[\W_]+(.+)", name, re.IGNORECASE):
+            given = options | {"name": mixed[1], "nnm": True}
+        return super().parse(given)
+
+    @property
+    def full_name(self) -> str:
+        return "nnm-" * self.nnm + self.name
+
+    @property
+    def full_title(self) -> str:
+        return "NNM + " * self.nnm + self.title
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict | Tensor:
+        """The aggregate. A verdict also says whose updates it came from."""
+        raise NotImplementedError
+
+    def _verdict(self, updates: Tensor, context: Context) -> Verdict:
+        answer = self.combine(updates, context)
+        if not isinstance(answer, Verdict):
+            equal = updates.new_full(updates.shape[:1], 1 / len(updates))
+            answer = Verdict(answer, equal, attributes=False)
+        if getattr(answer.delta, "shape", None) != updates.shape[1:]:
+            raise UserError(f"aggregator: {self.name} must return a vector as long as an update")
+        return replace(answer, delta=answer.delta.to(updates))
+
+    def judge(self, updates: Tensor, context: Context) -> Verdict:
+        """What the round loop calls."""
+        if not self.nnm:
+            return self._verdict(updates, context)
+        mixing = mixing_matrix(updates, max(1, len(updates) - context.f))
+        verdict = self._verdict(mixing @ updates, context)
+        return replace(verdict, shares=verdict.shares.to(mixing) @ mixing)
+
+    def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
+        """What becomes of the global model after the server's step in `round`, counted from 0."""
+        return weights
+
+    def voters(self, server: Server) -> Iterator[Tensor]:
+        """Weights whose majority vote predicts in the global model's place, if any."""
+        return iter(())
+
+    def proxy_dataset(self) -> Dataset | None:
+        """Another dataset that the server holds samples of, if any."""
+        return None
+
+    def expects_attackers(self) -> bool:
+        """Whether it must be told how many there are."""
+        return self.nnm
+
+    def check(self, spec: Spec) -> list[str]:
+        heard = spec.devices.heard(spec.cohort_size)
+        notes = self.check_cohort(heard, share_of(spec.attack.ratio, heard))
+        if (part := spec.method.ensemble) and part.divides and self.full_name != "mean":
+            notes.append(f"{self.title} sees each of {part.title}'s clusters alone, however small.")
+        return notes
+
+    def check_cohort(self, n: int, f: int) -> list[str]:
+        """As `check`, for n updates of which f are hostile."""
+        return []
+
+
+@dataclass(frozen=True)
+class CountingAggregator(Aggregator):
+    """A rule that is told f, the number of attackers."""
+
+    f: Natural | None = None  # the true number in each cohort unless given
+
+    def most_attackers(self, n: int) -> int:
+        """The largest f for which the rule can be computed; negative if there is none."""
+        raise NotImplementedError
+
+    def caveat(self, n: int, f: int) -> str | None:
+        """A footnote if the rule can be computed here but has no guarantee."""
+        return None
+
+    def judge(self, updates: Tensor, context: Context) -> Verdict:
+        return super().judge(updates, context if self.f is None else replace(context, f=self.f))
+
+    def tolerated(self, updates: Tensor, context: Context) -> int:
+        """f, lowered if sampling or dropped updates leave more attackers than it can take."""
+        return max(0, min(context.f, self.most_attackers(len(updates))))
+
+    def expects_attackers(self) -> bool:
+        return self.f is None
+
+    def check_cohort(self, n: int, f: int) -> list[str]:
+        f = f if self.f is None else self.f
+        if f > self.most_attackers(n):
+            raise UserError(
+                f"aggregator: {self.name} cannot be computed for {n} clients a round with f = {f}; "
+                "use more clients, or a lower `attack.ratio` or `aggregator.f`"
+            )
+        return [caveat] if (caveat := self.caveat(n, f)) else []

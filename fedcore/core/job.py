@@ -1,0 +1,164 @@
+"""Local training as data: methods describe it, and the trainer decides how to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fedcore.util.lazy import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedcore.core.samples import Edit, Samples
+    from fedcore.core.spec import Train
+    from fedcore.util.randomness import Key
+
+
+class Pass(NamedTuple):
+    """Another forward pass over each batch, for a loss term to use."""
+
+    frozen: tuple[Tensor, Tensor] | None = None  # weights and statistics, or else the trained ones
+    edit: Edit | None = None
+
+
+class Outputs(NamedTuple):
+    features: Tensor
+    logits: Tensor
+
+
+class Batch(NamedTuple):
+    """What a loss term sees of one step."""
+
+    inputs: Tensor
+    features: Tensor
+    logits: Tensor
+    labels: Tensor
+    positions: Tensor  # in the job's samples, for looking up sample weights or targets
+    passes: Mapping[str, Outputs]
+
+
+Loss = Callable[[Batch], "Tensor"]
+
+
+def sample_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropies, or squared errors if the labels are floats."""
+    cross_entropy = torch.nn.functional.cross_entropy
+    if labels.is_floating_point():
+        return (logits[:, 0] - labels).square()
+    if logits.shape[0] >= 256 and logits.shape[1] < 16:  # too few classes to fill a vector
+        return cross_entropy(logits.T[None], labels[None], reduction="none")[0]
+    return cross_entropy(logits, labels, reduction="none")
+
+
+def task_loss(batch: Batch) -> Tensor:
+    return sample_losses(batch.logits, batch.labels).mean()
+
+
+class Tether(NamedTuple):
+    """Each batch is used for several steps, pulled to an anchor that then follows the weights."""
+
+    steps: int
+    strength: float
+    follows: float  # the share of the distance that the anchor moves after each batch
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    samples: Samples
+    weights: Tensor  # the trainable parameters to start from, flat
+    statistics: Tensor  # normalisation statistics, flat
+    train: Train
+    key: Key  # batch order, augmentation and dropout follow from it
+    losses: tuple[Loss, ...] = (task_loss,)  # summed; the first is the main one
+    passes: Mapping[str, Pass] = field(default_factory=dict)
+    pull: float = 0.0
+    shift: Tensor | None = None  # each step adds pull * w + shift to the gradient
+    frozen: Tensor | None = None  # True for each weight that must not move
+    companions: tuple[Job, ...] = ()  # other models that the client trains this round
+    tether: Tether | None = None  # with one, the fit's weights are the anchor's
+
+    @property
+    def batches(self) -> int:
+        """In an epoch."""
+        whole, rest = divmod(len(self.samples.rows), self.train.batch_size)
+        return whole + (rest > 0 and not self.train.drop_last)
+
+    @property
+    def steps(self) -> int:
+        batches = self.batches
+        return batches and (self.train.steps or self.train.epochs * batches)
+
+    @property
+    def workload(self) -> int:
+        """Samples that pass through a model, the companions' too."""
+        batch, (epochs, rest) = self.train.batch_size, divmod(self.steps, self.batches or 1)
+        own = epochs * min(len(self.samples), self.batches * batch) + rest * batch
+        repeats = self.tether.steps if self.tether else 1
+        return own * repeats + sum(other.workload for other in self.companions)
+
+    def trained_with(self, **settings: Any) -> Job:
+        return replace(self, train=replace(self.train, **settings))
+
+    def shifted_by(self, shift: Tensor) -> Job:
+        return replace(self, shift=shift if self.shift is None else self.shift + shift)
+
+    def pulled_to(self, anchor: Tensor, strength: float) -> Job:
+        """Add (strength / 2) * ||w - anchor||^2 to the loss."""
+        if not strength:
+            return self
+        return replace(self.shifted_by(anchor * -strength), pull=self.pull + strength)
+
+    def with_loss(self, term: Loss, passes: Mapping[str, Pass] | None = None) -> Job:
+        return replace(self, losses=(*self.losses, term), passes={**self.passes, **(passes or {})})
+
+    def with_logits(self, adjust: Callable[[Tensor], Tensor]) -> Job:
+        """Change the logits that the main loss sees."""
+        main, *rest = self.losses
+        return replace(self, losses=(lambda b: main(b._replace(logits=adjust(b.logits))), *rest))
+
+    def with_main_loss_times(self, factor: float) -> Job:
+        main, *rest = self.losses
+        return replace(self, losses=(lambda batch: factor * main(batch), *rest))
+
+    def accompanied_by(self, other: Job) -> Job:
+        return replace(self, companions=(*self.companions, other))
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A job, done."""
+
+    job: Job
+    weights: Tensor
+    statistics: Tensor
+    steps: int
+    velocity: Tensor | None  # the momentum buffer after the last step
+    companions: tuple[Fit, ...] = ()
+
+    @property
+    def delta(self) -> Tensor:
+        return self.weights - self.job.weights
+
+    def mean_gradient(self) -> Tensor:
+        """The mean of what the optimiser was given, with pull and shift. Needs a step."""
+        # Summing v_t = rho * v_(t-1) + g_t over the steps gives this without tracking any g_t.
+        rho = self.job.train.momentum
+        total = self.delta * ((rho - 1) / self.job.train.lr)
+        if self.velocity is not None:
+            total += rho * self.velocity
+        return total / self.steps
+
+
+class Query(NamedTuple):
+    """A model and the samples to run it on."""
+
+    weights: Tensor
+    statistics: Tensor
+    samples: Samples
+
+
+class Score(NamedTuple):
+    accuracy: float  # percent
+    loss: float  # mean

@@ -1,0 +1,200 @@
+"""A part changes some of the steps of FedAvg, each from one value to another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar
+
+from fedcore.core.component import Component
+from fedcore.core.mixture import Prediction, mixed
+from fedcore.util.errors import NotApplicableError
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from fedcore.core.evaluator import Evaluations, Metrics
+    from fedcore.core.job import Fit, Job
+    from fedcore.core.network import Classifier
+    from fedcore.core.spec import Spec
+    from fedcore.core.state import Client, Held, Server, Step, Update, Vectors
+    from fedcore.util.arrays import Array
+
+WEIGHTS = "the clients' weights"
+LOCAL_STEP = "the local step"
+SCORED_MODEL = "the model that a client is scored with"
+
+
+class Stage(IntEnum):
+    """Parts act in this order, however the user lists them."""
+
+    MODELS = 0  # decides which models there are
+    LOSS = 1  # changes the local objective
+    CORRECTION = 2  # corrects for client drift, with state on both sides
+    WEIGHTING = 3  # rescales or reweights the updates
+    PRIVATE = 4  # keeps layers on the clients
+    SERVER = 5  # changes the server's step
+    REVIEW = 6  # looks at the new global model
+    TUNING = 7  # acts only when a client is scored
+
+
+@dataclass(frozen=True)
+class Part(Component):
+    kind = "method"
+
+    stage: ClassVar[Stage] = Stage.LOSS
+    claims: ClassVar[tuple[str, ...]] = ()  # what it decides, and no other part of a method may
+    gathers: ClassVar[bool] = False  # whether it needs all of a round's updates at once
+    reads_target: ClassVar[bool] = False  # whether it sees the held-out domain's images
+    validates_on_test: ClassVar[bool] = False  # whether clients validate on their domain's test set
+    shapes_features: ClassVar[bool] = False
+    needs_classes: ClassVar[bool] = False
+    personal: ClassVar[bool] = False  # whether it shows only when each client is scored apart
+    broadcasts: ClassVar[tuple[str, ...]] = ()  # what clients read of the server's memory
+
+    @property
+    def estimates_statistics(self) -> bool:
+        """Whether a client that never trained measures BatchNorm's statistics before scoring."""
+        return False
+
+    def check(self, spec: Spec) -> list[str]:
+        for other in spec.method.parts:
+            if other is not self and (shared := set(self.claims) & set(other.claims)):
+                raise NotApplicableError(
+                    f"method: {self.name} and {other.name} both decide {min(shared)}; keep one"
+                )
+        if self.shapes_features and not spec.model.learns_features():
+            raise NotApplicableError(
+                f"method: {self.name} acts on learnt features, which this model has none of; "
+                "use one with a hidden layer"
+            )
+        if self.reads_target and spec.partition.target is None:
+            raise NotApplicableError(
+                f"method: {self.name} adapts to a held-out domain; set `partition.held_out`"
+            )
+        if self.needs_classes and not spec.dataset.classes:
+            raise NotApplicableError(f"method: {self.name} needs classes; use another dataset")
+        if self.personal and not spec.scores_clients:
+            raise NotApplicableError(
+                f"method: {self.name} gives each client a model of its own; set `protocol: pfl`"
+            )
+        if self.stage in (Stage.CORRECTION, Stage.REVIEW) and (keeper := spec.keeps_layers):
+            raise NotApplicableError(
+                f"method: {self.name} needs whole models, and {keeper} keeps layers private; "
+                "keep one"
+            )
+        return []
+
+    def adapt(self, network: Classifier, spec: Spec) -> Classifier:
+        """The network that is trained."""
+        return network
+
+    def private(self, network: Classifier) -> Iterable[nn.Module]:
+        """Layers that stay with each client."""
+        return ()
+
+    def start(self, server: Server) -> Server:
+        """Before the first round."""
+        return server
+
+    def plan(self, job: Job, client: Client, server: Server) -> Job:
+        """How a client of the cohort trains."""
+        return job
+
+    def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
+        """What it then sends and keeps."""
+        return update
+
+    def survey(self, updates: list[Update], server: Server) -> tuple[list[Update], Server]:
+        """For a part that `gathers`: new weights for the updates as received, before the rule."""
+        return updates, server
+
+    def merge(self, step: Step, server: Server) -> Step:
+        """What the server does with the aggregate."""
+        return step
+
+    def before_scoring(self, held: list[list[Held]]) -> list[list[Vectors]]:
+        """What each copy, `held[model][client]`, adds to its memory before it is scored."""
+        return [[{} for _ in copies] for copies in held]
+
+    def personalise(self, held: list[Held]) -> list[Held]:
+        """The models that these clients, participants or unseen, are scored with."""
+        return held
+
+
+@dataclass(frozen=True)
+class Ensemble(Part):
+    """Several shared models, each of which plays the round as the only one would.
+
+    Both hooks get a few clients' copies, as `held[model][client]`.
+    """
+
+    stage, claims, personal = Stage.MODELS, (SCORED_MODEL,), True
+    divides: ClassVar[bool] = False  # whether a model gets only some of the cohort
+
+    @property
+    def models(self) -> int:
+        raise NotImplementedError
+
+    def assign(self, held: list[list[Held]]) -> list[list[Client]]:
+        """For each model, those who train it."""
+        raise NotImplementedError
+
+    def mix(self, held: list[list[Held]]) -> Array:
+        """(models, clients): each model's share in each client's prediction."""
+        raise NotImplementedError
+
+    def combine(self, votes: list[tuple[float, Tensor]], classifies: bool) -> Prediction:
+        """A client's prediction, from each model's share and its outputs."""
+        outputs = mixed(votes, classifies)
+        return Prediction(outputs, outputs)
+
+
+@dataclass(frozen=True)
+class RoundChoice(Part):
+    """Replaces the rule by which a personalised run stops and picks the round that it reports."""
+
+    stage, claims, personal = Stage.TUNING, ("the reported round",), True
+
+    def stopping_loss(self, losses: Array, sizes: Array, spec: Spec) -> float:
+        """The loss that early stopping watches, from the participants' validation losses."""
+        raise NotImplementedError
+
+    def reported(self, participants: Evaluations, unseen: Evaluations, spec: Spec) -> Metrics:
+        """The metrics that take the place of those from the round of lowest validation loss."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Reweighting(Part):
+    """A part whose whole point is the weight that each client gets."""
+
+    stage, claims = Stage.WEIGHTING, (WEIGHTS,)
+
+    def check(self, spec: Spec) -> list[str]:
+        note = f"{spec.aggregator.title} ignores the weights that {self.title} gives the clients."
+        return super().check(spec) + [note] * (not spec.aggregator.weighs)
+
+
+@dataclass(frozen=True)
+class FedAvg(Part):
+    """Local SGD, then an average weighted by client size (McMahan et al., AISTATS 2017)."""
+
+    name, title = "fedavg", "FedAvg"
+
+
+@dataclass(frozen=True)
+class Baseline(Part):
+    stage, personal = Stage.MODELS, True
+    pools: ClassVar[bool] = False
+
+    def check(self, spec: Spec) -> list[str]:
+        idle = {"mean", "none", "equal", "ft", self.name}
+        parts = (part for part in spec.method.parts if part is not spec.method.round_choice)
+        others = (*parts, spec.aggregator, spec.attack, spec.privacy, spec.devices)
+        if other := next((each for each in others if each.full_name not in idle), None):
+            raise NotApplicableError(
+                f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove it"
+            )
+        return super().check(spec)

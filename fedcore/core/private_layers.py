@@ -1,0 +1,68 @@
+"""Layers that stay with each client. The server's copy of them never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from fedcore.core.job import Fit
+from fedcore.core.state import Server, Update, Vectors
+from fedcore.training.backends import PlainBackend
+
+
+@dataclass(frozen=True, eq=False)
+class PrivateLayers:
+    weights: Tensor  # places in the flat vectors
+    statistics: Tensor
+
+    @classmethod
+    def of(
+        cls, layers: Iterable[nn.Module], path: PlainBackend, device: torch.device
+    ) -> PrivateLayers | None:
+        own = {id(t) for layer in layers for t in (*layer.parameters(), *layer.buffers())}
+
+        def places(tensors: Iterable[Tensor]) -> Tensor:
+            marks = [torch.full((tensor.numel(),), id(tensor) in own) for tensor in tensors]
+            return torch.cat([torch.empty(0, dtype=torch.bool), *marks]).nonzero()[:, 0].to(device)
+
+        return (
+            cls(places(path.parameters.values()), places(path.statistics.values())) if own else None
+        )
+
+    def restored(self, server: Server, memory: Vectors) -> Server:
+        if "private weights" not in memory:
+            return server
+        places = memory["private places"]
+        places = places if len(places) else self.weights
+        return replace(
+            server,
+            weights=server.weights.index_copy(0, places, memory["private weights"]),
+            statistics=server.statistics.index_copy(
+                0, self.statistics, memory["private statistics"]
+            ),
+        )
+
+    def withheld(self, update: Update, fit: Fit, server: Server) -> Update:
+        """The update without these layers, which the client keeps."""
+        values = fit.weights[self.weights]
+        moved, places = values != server.weights[self.weights], self.weights[:0]
+        if 0 < 3 * moved.sum() < len(moved):  # of an embedding table, only the client's own rows
+            values, places = values[moved], self.weights[moved]
+        kept = {"private weights": values, "private places": places}
+        return replace(
+            update.keeping(kept | {"private statistics": fit.statistics[self.statistics]}),
+            delta=update.delta.index_fill(0, self.weights, 0),
+            statistics=update.statistics.index_fill(0, self.statistics, 0),
+        )
+
+    def untouched(self, new: Server, old: Server) -> Server:
+        """Undo what noise or a server's step did to these layers."""
+        statistics = old.statistics[self.statistics]
+        return replace(
+            new,
+            weights=new.weights.index_copy(0, self.weights, old.weights[self.weights]),
+            statistics=new.statistics.index_copy(0, self.statistics, statistics),
+        )

@@ -1,0 +1,133 @@
+"""Each client's own model on the client's own samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.core.job import sample_losses
+from fedcore.core.mixture import Prediction
+from fedcore.core.mixture import mixed as mixed
+from fedcore.core.part import Part
+from fedcore.core.samples import Samples
+from fedcore.core.state import Federation, Held, State, in_groups
+from fedcore.evaluation.client_statistics import macro_f1
+from fedcore.util.arrays import Array
+
+Exams = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
+KINDS = ("loss", "accuracy", "macro-f1")
+BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}  # exam: metric
+
+
+def prepared_for_scoring(state: State, ids: list[int]) -> State:
+    """The state after the parts that change a client's memory when it is scored have done so."""
+    federation = state.server.federation
+    for part in federation.spec.method.parts:
+        if type(part).before_scoring is Part.before_scoring:
+            continue
+        memories = [dict(model.memories) for model in state.models]
+        for group in in_groups(ids, state):
+            kept = part.before_scoring([[model.held(id) for id in group] for model in state.models])
+            for memory, by_client in zip(memories, kept, strict=True):
+                for id, vectors in zip(group, by_client, strict=True):
+                    if vectors:
+                        memory[id] = federation.vault.updated(memory.get(id), vectors)
+        pairs = zip(state.models, memories, strict=True)
+        state = State.joined([State(model.server, memory) for model, memory in pairs])
+    return state
+
+
+def examined(
+    state: State, ids: list[int], exams: Exams, calibrate: bool = False
+) -> dict[str, Array]:
+    """`<exam>-<kind>` for each of these clients; NaN for one without such samples."""
+    found: dict[str, dict[int, Prediction]] = {name: {} for name in exams}
+    for group in in_groups(ids, state):
+        for name, outputs in _outputs(state, group, exams, calibrate).items():
+            found[name] |= outputs
+    scores: dict[str, Array] = {}
+    for name, outputs in found.items():
+        table = np.full((len(KINDS), len(ids)), np.nan)
+        if places := [place for place, id in enumerate(ids) if id in outputs]:
+            by_client = [outputs[ids[place]] for place in places]
+            joined = Prediction(*map(torch.cat, zip(*by_client, strict=True)))
+            table[:, places] = _scores(joined, [exams[name][ids[p]].labels for p in places])
+        scores |= {f"{name}-{kind}": row for kind, row in zip(KINDS, table, strict=True)}
+    return scores
+
+
+def _outputs(
+    state: State, ids: Sequence[int], exams: Exams, calibrate: bool
+) -> dict[str, dict[int, Prediction]]:
+    federation = state.server.federation
+    method = federation.spec.method
+    held = [[model.held(id) for id in ids] for model in state.models]
+    if calibrate:
+        held = [list(map(_calibrated, copies)) for copies in held]
+    elif any(part.estimates_statistics for part in method.parts):
+        held = [list(map(_calibrated_if_new, copies)) for copies in held]
+    shares = method.ensemble.mix(held) if method.ensemble else np.ones((1, len(ids)))
+    votes: dict[str, dict[int, list[tuple[float, Tensor]]]] = {name: {} for name in exams}
+    for copies, own in zip(held, shares, strict=True):
+        used = np.flatnonzero(own)
+        personal = method.personalise([copies[k] for k in used])
+        for name, samples in exams.items():
+            asked = [
+                (s, h) for s, h in zip(own[used], personal, strict=True) if samples[h.client.id]
+            ]
+            queries = [server.query(samples[client.id]) for _, (client, server) in asked]
+            for (share, each), logits in zip(
+                asked, federation.trainer.predict(queries), strict=True
+            ):
+                votes[name].setdefault(each.client.id, []).append((float(share), logits))
+    return {
+        name: {id: _prediction(own, federation) for id, own in by_client.items()}
+        for name, by_client in votes.items()
+    }
+
+
+def _prediction(votes: list[tuple[float, Tensor]], federation: Federation) -> Prediction:
+    if ensemble := federation.spec.method.ensemble:
+        return ensemble.combine(votes, bool(federation.spec.dataset.classes))
+    ((_, outputs),) = votes
+    return Prediction(outputs, outputs)
+
+
+def _calibrated_if_new(held: Held) -> Held:
+    has_trained = "private statistics" in held.client.memory
+    return held if has_trained or not len(held.server.statistics) else _calibrated(held)
+
+
+def _calibrated(held: Held) -> Held:
+    client, server = held
+    query, key = server.query(client.samples), server.key(client.id, "calibrate")
+    return held.with_model(server.weights, server.federation.trainer.calibrated(query, key))
+
+
+def _scores(prediction: Prediction, by_client: list[Array]) -> Array:
+    labels, sizes = np.concatenate(by_client), np.array(list(map(len, by_client)))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    targets = torch.from_numpy(labels).to(prediction.for_loss.device)
+    losses = sample_losses(prediction.for_loss, targets).cpu().numpy()
+    table = np.full((len(KINDS), len(sizes)), np.nan)
+    table[0] = np.nan_to_num(np.bincount(owners, losses) / sizes, nan=np.inf, posinf=np.inf)
+    if labels.dtype.kind == "i":
+        predicted = prediction.for_accuracy.argmax(1).cpu().numpy()
+        table[1] = 100 * np.bincount(owners, predicted == labels) / sizes
+        table[2] = 100 * macro_f1(owners, predicted, labels)
+    return table
+
+
+def baits_of(federation: Federation) -> dict[str, list[Samples]]:
+    """Triggered test samples, labelled as the backdoor wants: all, and those of other classes."""
+    spec, baits = federation.spec, {name: list[Samples]() for name in BAITS}
+    for test in federation.tests:
+        if not (whole := spec.attack.bait(test, spec)):
+            return {}
+        others = spec.attack.bait(test.subset(np.flatnonzero(test.labels != whole.target)), spec)
+        assert others
+        for name, (samples, target) in zip(BAITS, (whole, others), strict=True):
+            baits[name].append(replace(samples, labels=np.full_like(samples.labels, target)))
+    return baits

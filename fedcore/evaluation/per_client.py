@@ -1,0 +1,192 @@
+"""pFL-Bench's judge: each client on its own splits, at the round that validation picks."""
+
+import math
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from fedcore.core.evaluator import Evaluations, Evaluator, Metrics, PerClient
+from fedcore.core.state import Federation, Round, State
+from fedcore.evaluation.client_scores import BAITS, Exams, baits_of, examined, prepared_for_scoring
+from fedcore.evaluation.client_statistics import over_clients, weighted
+from fedcore.evaluation.costs import Costs
+from fedcore.evaluation.facts import task_facts
+from fedcore.evaluation.stopping import Standing
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
+
+_LOGGED = ("validation-loss", "test-loss", "test-accuracy", "stopped")
+
+
+class PerClientEvaluator(Evaluator):
+    """Attackers are neither scored nor listened to."""
+
+    def __init__(self, federation: Federation, order: list[int]) -> None:
+        super().__init__(federation)
+        spec, ids = federation.spec, np.arange(len(order))
+        self._order, self._patience = order, spec.train.patience
+        self._unseen = ids >= spec.participants
+        self._honest = ~self._unseen & ~np.isin(ids, federation.attackers)
+        self._exams = {"validation": federation.validation, "test": federation.tests}
+        self._baits = baits_of(federation)
+        exams = self._exams | self._baits
+        self._sizes = {name: np.array(list(map(len, each))) for name, each in exams.items()}
+        for name in ("validation", "test"):
+            if not self._sizes[name][self._honest].any():
+                raise UserError(
+                    f"partition: no participant has a {name} sample; give the clients more"
+                )
+        self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
+        self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
+        self._choice = spec.method.round_choice
+        self._costs = Costs(federation, self.memory)
+        self.memory["standing"] = np.array(Standing.fresh(len(ids) if self._apart else 1))
+
+    @property
+    def _standing(self) -> Standing:
+        return Standing(*self.memory["standing"])
+
+    @property
+    def satisfied(self) -> bool:
+        stopped = self._standing.stopped(self._patience)
+        return bool((stopped[self._sizes["validation"] > 0] if self._apart else stopped).all())
+
+    @property
+    def retired(self) -> Collection[int]:
+        return np.flatnonzero(self._standing.stopped(self._patience)).tolist()
+
+    def watching(self) -> AbstractContextManager[object]:
+        return self._costs.watch.running()
+
+    def review(self, before: State, played: Round) -> Metrics | None:
+        state, train, row = played.state, self.federation.spec.train, Metrics()
+        self._costs.after_training(played)
+        if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
+            played.state = state = prepared_for_scoring(state, np.flatnonzero(self._asked).tolist())
+            scores = self._examined(state, self._exams)
+            self._costs.after_scoring()
+            broken = np.isinf(scores["validation-loss"]) & self._honest
+            # A client by itself falls back on its best round, if it has had one.
+            if (broken & np.isinf(self._standing.lowest) if self._apart else broken).any():
+                return None
+            scores |= self._calibrated(state) | self._examined(state, self._baits)
+            self._costs.discard()  # these are no cost of the method
+            self._record(scores, state.server.round)
+            row = self._summary(self._kept("latest"))
+        return row | self._costs.end_round()
+
+    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        standing, best = self._standing, self._kept("best")
+        rounds = {
+            "best-round": standing.best_round,
+            "convergence-round": standing.last_round,
+            "stopped-early": standing.stopped(self._patience),
+        }
+        metrics = (
+            self._summary(best)
+            | self._chosen()
+            | {name: values.mean() for name, values in rounds.items()}
+            | self._costs.totals(history)
+            | task_facts(self.federation)
+        )
+        columns = (
+            {name.removeprefix("test-"): values for name, values in best.items()}
+            | {f"{name}-size": self._sizes[name] for name in ("validation", "test")}
+            | {"unseen": self._unseen, "attacker": ~self._unseen & ~self._honest}
+            | self._costs.by_client()
+            | (rounds if self._apart else {})
+        )
+        seats = np.argsort(self._order)
+        per_client: PerClient = {
+            name: [v if math.isfinite(v) else None for v in values[seats].astype(float).tolist()]
+            for name, values in columns.items()
+            if np.isfinite(values).any() and not name.startswith(("validation-macro", *BAITS))
+        }
+        return {name: float(value) for name, value in metrics.items()}, per_client
+
+    @property
+    def _asked(self) -> Array:
+        """Which clients are scored."""
+        asked = self._honest | self._unseen
+        asked[list(self.retired)] = False
+        return asked
+
+    def _examined(self, state: State, exams: Exams) -> dict[str, Array]:
+        if not exams:
+            return {}
+        asked = self._asked
+        found = examined(state, np.flatnonzero(asked).tolist(), exams)
+        return {name: _placed(values, asked) for name, values in found.items()}
+
+    def _calibrated(self, state: State) -> dict[str, Array]:
+        """Unseen clients again, with BatchNorm's statistics taken from their training samples."""
+        if not (self._calibrates and self._unseen.any()):
+            return {}
+        ids, exams = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
+        accuracies = examined(state, ids, exams, calibrate=True)["test-accuracy"]
+        return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
+
+    def _record(self, scores: dict[str, Array], round: int) -> None:
+        losses = scores["validation-loss"]
+        if not self._apart:
+            losses = np.array([self._stopping_loss(losses)])
+        standing = self._standing.after(losses, round, self._patience)
+        self.memory["standing"] = np.array(standing)
+        for shelf, now in (("best", standing.best_round), ("latest", standing.last_round)):
+            for name, values in scores.items():
+                old = self.memory.get(f"{shelf}/{name}", values)
+                self.memory[f"{shelf}/{name}"] = np.where(now == round, values, old)
+        if self._choice:
+            stopped = np.broadcast_to(standing.stopped(self._patience), self._honest.shape)
+            row = np.array([(scores | {"stopped": stopped})[name] for name in _LOGGED])[:, None]
+            earlier = self.memory.get("evaluations", row[:, :0])
+            self.memory["evaluations"] = np.concatenate([earlier, row], axis=1)
+
+    def _stopping_loss(self, losses: Array) -> float:
+        sizes = self._sizes["validation"]
+        if self._choice:
+            among = self._honest & (sizes > 0)
+            return self._choice.stopping_loss(losses[among], sizes[among], self.federation.spec)
+        return self._mean(losses, "validation", self._honest)
+
+    def _chosen(self) -> Metrics:
+        """The metrics that a part reports from rounds of its own choice."""
+        if not self._choice:
+            return {}
+
+        def of(group: Array) -> Evaluations:
+            validation, test, accuracy, stopped = self.memory["evaluations"][:, :, group]
+            sizes = self._sizes["validation"][group], self._sizes["test"][group]
+            return Evaluations(validation, test, accuracy, stopped > 0, *sizes)
+
+        return self._choice.reported(of(self._honest), of(self._unseen), self.federation.spec)
+
+    def _kept(self, shelf: str) -> dict[str, Array]:
+        named = ((key.partition("/"), values) for key, values in self.memory.items())
+        return {name: values for (first, _, name), values in named if first == shelf}
+
+    def _mean(self, values: Array, exam: str, among: Array) -> float:
+        return weighted(values[among], self._sizes[exam][among])
+
+    def _summary(self, scores: dict[str, Array]) -> Metrics:
+        honest, unseen, metrics = self._honest, self._unseen, Metrics()
+        for kind in ("accuracy", "loss"):
+            tested, validated = scores[f"test-{kind}"], scores[f"validation-{kind}"]
+            with np.errstate(invalid="ignore"):  # a loss may be infinite
+                metrics |= over_clients(kind, tested[honest], self._sizes["test"][honest])
+            metrics[f"unseen-{kind}"] = self._mean(tested, "test", unseen)
+            metrics[f"{kind}-gap"] = metrics[f"unseen-{kind}"] - self._mean(tested, "test", honest)
+            metrics[f"validation-{kind}"] = self._mean(validated, "validation", honest)
+        metrics["macro-f1"] = weighted(scores["test-macro-f1"][honest], np.ones(honest.sum()))
+        if (calibrated := scores.get("calibrated-accuracy")) is not None:
+            metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
+        for exam in self._baits:
+            metrics[BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def _placed(values: Array, where: Array) -> Array:
+    placed = np.full(len(where), np.nan)
+    placed[where] = values
+    return placed

@@ -1,0 +1,135 @@
+"""ATR-Bench's scoring: the global model on the test set, after every round."""
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+from statistics import fmean, pstdev
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.core.evaluator import Evaluator, Metrics, PerClient
+from fedcore.core.job import Query, sample_losses
+from fedcore.core.samples import Samples
+from fedcore.core.state import Federation, Round, Server, State
+from fedcore.evaluation import contribution
+from fedcore.util.arrays import Array
+
+LAST_ROUNDS = 5
+_BOOKKEEPING = ("round", "seconds", "dropped", "accepted")
+_MODEL_BYTES = 16 * 2**20  # of the models that are made and scored at a time
+
+
+def evaluate(server: Server) -> dict[str, float] | None:
+    """This round's metrics; None if the model's outputs are not finite."""
+    federation = server.federation
+    test = federation.test
+    (logits,) = federation.trainer.predict([server.query(test)])
+    loss = float(
+        sample_losses(logits, torch.from_numpy(test.labels).to(logits.device)).double().mean()
+    )
+    if not math.isfinite(loss):
+        return None
+    voted = _voted(server, test)
+    metrics = _accuracy(_classes(logits) if voted is None else voted, federation) | {"loss": loss}
+    if federation.bait and len(federation.bait.samples):
+        samples, target = federation.bait
+        predicted = _voted(server, samples)
+        if predicted is None:
+            predicted = _classes(federation.trainer.predict([server.query(samples)])[0])
+        metrics |= backdoor_success(predicted, samples.labels, target)
+    return metrics
+
+
+def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, float]:
+    """The paper counts images of the target class too, which gives a clean model a floor."""
+    hits = predicted == target
+    return {
+        "attack-success-rate": _percent(hits),
+        "non-target-success-rate": _percent(hits[labels != target]),
+    }
+
+
+def accuracies(federation: Federation, models: Iterable[tuple[Tensor, Tensor]]) -> list[float]:
+    """The test accuracy of each pair of weights and statistics."""
+    queries = (Query(weights, statistics, federation.test) for weights, statistics in models)
+    outputs = (federation.trainer.predict(few) for few in _few_at_a_time(queries, federation))
+    return [
+        _accuracy(_classes(logits), federation)["accuracy"] for few in outputs for logits in few
+    ]
+
+
+def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
+    """Every domain counts the same, whatever the size of its test set."""
+    mean = fmean(accuracies.values())
+    return {f"accuracy/{domain}": value for domain, value in accuracies.items()} | {
+        "accuracy": mean,
+        "mean-accuracy": mean,
+        "performance-deviation": pstdev(accuracies.values()),
+    }
+
+
+def summarise(history: list[dict[str, float]]) -> dict[str, float]:
+    """Each metric's mean over the last rounds. No round is ever picked by its test score."""
+    names = [name for name in history[-1] if name not in _BOOKKEEPING]
+    return {name: fmean(row[name] for row in history[-LAST_ROUNDS:]) for name in names}
+
+
+def _accuracy(predicted: Array, federation: Federation) -> dict[str, float]:
+    right = predicted == federation.test.labels
+    if domains := federation.test_domains:
+        return across_domains({name: _percent(right[places]) for name, places in domains.items()})
+    names = (
+        ["accuracy", "out-client-accuracy"] if federation.spec.partition.target else ["accuracy"]
+    )
+    return dict.fromkeys(names, _percent(right))
+
+
+def _classes(logits: Tensor) -> Array:
+    return logits.argmax(1).cpu().numpy()
+
+
+def _voted(server: Server, samples: Samples) -> Array | None:
+    """The classes that the rule's voters choose. It costs many passes, so only reported rounds."""
+    federation, tally = server.federation, None
+    if server.round <= federation.spec.train.rounds - LAST_ROUNDS:
+        return None
+    voters = federation.spec.aggregator.voters(server)
+    queries = (Query(weights, server.statistics, samples) for weights in voters)
+    for few in _few_at_a_time(queries, federation):
+        logits = torch.stack(federation.trainer.predict(few))
+        votes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0)
+        tally = votes if tally is None else tally + votes
+    return None if tally is None else _classes(tally)
+
+
+def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable[list[Query]]:
+    count = min(32, 1 + _MODEL_BYTES // federation.trainer.initial_weights.nbytes)
+    rest = iter(queries)
+    return iter(lambda: list(islice(rest, count)), [])
+
+
+def _percent(flags: Array) -> float:
+    return 100 * int(np.count_nonzero(flags)) / max(1, len(flags))
+
+
+class SharedTestEvaluator(Evaluator):
+    """ATR-Bench's: the global model on the test set, after every round."""
+
+    def __init__(self, federation: Federation) -> None:
+        super().__init__(federation)
+        self._contributions = contribution.Contributions({}, {})
+
+    def wants_updates(self, state: State) -> bool:
+        spec = self.federation.spec
+        return state.server.round + 1 == spec.train.rounds and contribution.wanted(spec)
+
+    def review(self, before: State, played: Round) -> Metrics | None:
+        metrics = evaluate(played.state.server)
+        if metrics and played.updates:
+            self._contributions = contribution.contributions(before.server, played)
+        return metrics
+
+    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        return summarise(history) | self._contributions.metrics, self._contributions.per_client

@@ -1,1 +1,0 @@
-"""What the Snakemake workflow needs: settings, studies, the plan and its steps. No torch."""

@@ -1,0 +1,164 @@
+"""`fedcore check`: short runs that show whether a component behaves."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fedcore.core.component import Component
+from fedcore.core.result import Result
+from fedcore.core.spec import Spec
+from fedcore.data.store import Store
+from fedcore.runs.check_settings import setting_for
+from fedcore.runs.overlay import overlay
+from fedcore.runs.plugins import described
+from fedcore.runs.resolve import resolve
+from fedcore.runs.runner import Runner
+from fedcore.util.errors import UserError
+
+MOST_ROUNDS = 100
+_USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none"}
+_CLOCKS = ("seconds", "mean-memory-mb", "peak-memory-mb")
+
+
+class Finding(NamedTuple):
+    question: str
+    answer: Literal["yes", "NO", "skipped"]
+    detail: str = ""
+
+
+class _StopError(Exception):
+    pass
+
+
+def examine(component: type[Component], store: Store) -> Iterator[Finding]:
+    try:
+        trial = Trial(component, Runner(store, "cpu", 1))
+    except UserError as error:
+        needs_input = "missing; add it" in str(error) or "is not at hand" in str(error)
+        yield Finding("can run", "skipped" if needs_input else "NO", str(error))
+        return
+    questions: dict[str, Callable[[], tuple[bool | None, str]]] = {
+        "learns": trial.learns,
+        "is repeatable": trial.repeats,
+        "resumes exactly": trial.resumes,
+        "survives tiny clients": trial.survives,
+        "is not FedAvg under another name": trial.differs,
+    }
+    for question, ask in questions.items():
+        try:
+            passed, detail = ask()
+        except Exception as error:
+            file = Path(component.origin.file if component.origin else component.name)
+            passed = False
+            detail = str(error) if isinstance(error, UserError) else described(error, file)
+        yield Finding(question, "skipped" if passed is None else "yes" if passed else "NO", detail)
+
+
+class Trial:
+    def __init__(self, component: type[Component], runner: Runner) -> None:
+        self._component, self._runner, self._kind = component, runner, component.kind
+        self._given, self._spec = setting_for(component, runner.store.data_dir)
+        self._first: Result | None = None
+
+    def run(self, spec: Spec) -> Result:
+        return self._runner.run(spec, None)
+
+    def _reference(self) -> Result:
+        self._first = self._first or self.run(self._spec)
+        return self._first
+
+    def changed(self, **changes: Any) -> Spec:
+        return resolve(overlay(self._given, changes))
+
+    def learns(self) -> tuple[bool | None, str]:
+        if self._kind == "attack":
+            return None, "an attack need not let the model learn"
+        spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
+        store = self._runner.store
+        labels = store.prepare(spec.dataset).labels
+        if spec.dataset.classes:
+            metric = "weighted-accuracy" if spec.scores_clients else "accuracy"
+            guess = 100 * np.bincount(labels).max() / len(labels)
+            goal, sign = guess + (100 - guess) / 3, 1
+        else:
+            metric, goal, sign = "weighted-loss", float(np.square(labels).mean() / 2), -1
+
+        def watch(row: dict[str, float]) -> None:
+            rows.append(row)
+            if sign * row.get(metric, np.nan) >= sign * goal:
+                raise _StopError
+
+        try:
+            status = self._runner.run(spec, None, watch).status
+        except _StopError:
+            return True, f"{metric} {rows[-1][metric]:.1f} after {len(rows)} rounds"
+        if status == "diverged":
+            return False, f"it diverged in round {len(rows)}"
+        return (
+            False,
+            f"{metric} {rows[-1][metric]:.1f} after {len(rows)} rounds, short of {goal:.1f}",
+        )
+
+    def repeats(self) -> tuple[bool | None, str]:
+        same = _outcome(self._reference()) == _outcome(self.run(self._spec))
+        return (
+            same,
+            "" if same else "draw random numbers from `stream`, and keep no state of its own",
+        )
+
+    def resumes(self) -> tuple[bool | None, str]:
+        def stop(row: dict[str, float]) -> None:
+            raise _StopError
+
+        with tempfile.TemporaryDirectory() as folder:
+            with suppress(_StopError):
+                self._runner.run(self._spec, Path(folder), stop)
+            # Another run in between changes any state that the checkpoint does not hold.
+            self.run(replace(self._spec, seed=1))
+            same = _outcome(self._runner.run(self._spec, Path(folder))) == _outcome(
+                self._reference()
+            )
+        return (
+            same,
+            "" if same else "keep all state in the server's, a client's or a verdict's memory",
+        )
+
+    def survives(self) -> tuple[bool | None, str]:
+        spec, train = self._spec, {"drop_last": False, "steps": None, "epochs": 1, "lr": 0.01}
+        if spec.partition.name == "domain":
+            partition: dict[str, Any] = {"ratio": 0.004}
+        elif spec.partition.name == "dirichlet" and spec.dataset.sizes[0] >= 100:
+            clients = min(100, spec.dataset.sizes[0] // 10)
+            partition = {"clients": clients, "beta": 0.05, "min_size": 1}
+            train["sample_rate"] = 0.1 if self._kind != "model" else 0.04
+        elif self._kind == "partition" and spec.dataset.name == "optdigits":
+            partition, train["sample_rate"] = {"clients": 100}, 0.1
+        else:
+            return None, "its data cannot be dealt into such clients"
+        result = self.run(self.changed(partition=partition, train=train))
+        dropped = sum(row["dropped"] for row in result.history) * (self._kind != "attack")
+        if result.status != "completed" or dropped:
+            return False, "its updates or its model are not finite there"
+        return True, f"the smallest holds {min(result.client_sizes)}"
+
+    def differs(self) -> tuple[bool | None, str]:
+        usual = _USUAL.get(self._kind)
+        if usual in (None, self._component.name):
+            return None, "there is nothing to compare with"
+        metric = "weighted-loss" if self._spec.scores_clients else "loss"
+        for rounds in (3, 12):  # some act only once the model has learnt something
+            train = {"rounds": rounds, "steps": None, "epochs": 1}  # so that clients work unequally
+            runs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))
+            ours, theirs = ([row.get(metric, np.inf) for row in each.history] for each in runs)
+            if len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
+                return True, ""
+        return False, f"it gives the losses of `{self._kind}: {usual}`"
+
+
+def _outcome(result: Result) -> object:
+    return result.weights_sha256, [row | dict.fromkeys(_CLOCKS) for row in result.history]

@@ -1,0 +1,225 @@
+"""Who holds which samples: the clients, the server and the scorer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from fedcore.aggregators.proxy import ProxyAggregator
+from fedcore.core.dataset import Domains, InputEncoder, Prepared, Split
+from fedcore.core.samples import Samples, Source
+from fedcore.core.spec import Spec
+from fedcore.data.formats import conformed
+from fedcore.data.images import Images
+from fedcore.data.partitions import published
+from fedcore.data.photos import Photos
+from fedcore.data.prepared import joint_fingerprint
+from fedcore.data.store import Store
+from fedcore.data.tensors import Rows, Tokens
+from fedcore.runs.run_size import check_run_size
+from fedcore.util.arrays import Array
+from fedcore.util.randomness import stream
+
+
+class ClientData(NamedTuple):
+    spec: Spec  # with as many clients as the data gave
+    order: list[int]  # the partition's number for each client: participants, then the unseen
+    clients: list[Samples]
+    validation: list[Samples]
+    tests: list[Samples]
+    pooled: Samples | None
+    target: Samples | None
+    proxy: Samples | None
+    test: Samples
+    test_domains: dict[str, Array]
+    encoder: InputEncoder | None  # of a table's columns
+    fingerprint: str
+    difference: str | None  # of the task's data from upstream's
+    warnings: list[str]
+
+
+def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientData:
+    def resident(split: Split, augment: bool) -> Samples:
+        inputs = encoder(split.inputs) if encoder else split.inputs
+        return Samples.all_of(_source(inputs, spec, store, augment, device), split.labels)
+
+    data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
+    assignment = store.partition(spec, data)
+    partition = replace(spec.partition, clients=len(assignment.clients))
+    spec = replace(spec, dataset=spec.dataset.knowing(data.facts), partition=partition)
+    spec.caveats  # noqa: B018 - fewer clients may make the run impossible
+    check_run_size(spec)
+    order, target = _seating(spec), assignment.target
+    held, validation, tests = (
+        [lists[k] for k in order] if lists else []
+        for lists in (assignment.clients, assignment.validation, assignment.test)
+    )
+    if any(part.validates_on_test for part in spec.method.parts):
+        validation = [_test_rows_of_domain(data, rows) for rows in held]
+    encoder = None
+    if spec.dataset.modality == "vectors":
+        dataset, encoder = spec.dataset.fitted(
+            data.train.inputs[np.concatenate(held[: spec.participants])]
+        )
+        spec = replace(spec, dataset=dataset)
+    rule, proxy = spec.aggregator, None
+    own: list[Array] = []  # the server's rows of the task's data
+    if isinstance(rule, ProxyAggregator):
+        spare = (
+            np.arange(len(others[0].train.labels))
+            if others
+            else _spare(spec, data.train, held[: spec.participants], validation)
+        )
+        rule.require_spare(len(spare))
+        if others:
+            rows = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
+            pixels = conformed(others[0].train.inputs[rows], spec.dataset.shape)
+            proxy = resident(Split(pixels, others[0].train.labels[rows]), spec.train.augment)
+        else:
+            own = [spare[: rule.samples]]
+            held = [rows[~np.isin(rows, own[0])] for rows in held]
+
+    # Only what somebody holds goes to the device: of a domain, often under a third.
+    used = np.unique(np.concatenate([*held, *validation, *tests, *target, *own]))
+    pools = bool(spec.method.baseline and spec.method.baseline.pools)
+    if spec.dataset.modality == "graph":
+        whole = _subgraph(data, used, device)
+        nodes = (
+            np.sort(np.concatenate(rows)) for rows in zip(held, validation, tests, strict=True)
+        )
+        homes = [(used, whole) if pools else (n, _subgraph(data, n, device)) for n in nodes]
+    else:
+        whole = resident(_rows_of(data, used), spec.train.augment)
+        homes = [(used, whole)] * len(held)
+
+    def central(rows: Array) -> Samples:
+        return whole.subset(np.searchsorted(used, rows))
+
+    def by_client(lists: list[Array]) -> list[Samples]:
+        return [
+            replace(homes[id][1].subset(np.searchsorted(homes[id][0], rows)), client=id)
+            for id, rows in enumerate(lists)
+        ]
+
+    test, test_domains = _test_of(spec, data)
+    if most := spec.train.eval_samples:
+        test, test_domains = _sampled_test(test, test_domains, most, spec.seed)
+        validation, tests, target = (
+            _sampled(lists, most, spec.seed) for lists in (validation, tests, target)
+        )
+    warnings = [
+        f"The copy of {dataset.title} is not upstream's: {copy.difference}."
+        for dataset, copy in zip(spec.datasets, copies, strict=True)
+        if copy.difference
+    ]
+    if most:
+        warnings.append(f"Scored on a sample of about {most}, not on the whole test set.")
+    return ClientData(
+        spec=spec,
+        order=order,
+        clients=by_client(held),
+        validation=by_client(validation),
+        tests=by_client(tests),
+        pooled=central(np.concatenate(held)) if pools else None,
+        target=_unlabelled(central(target[0])) if target and spec.method.reads_target else None,
+        proxy=central(own[0]) if own else proxy,
+        test=central(used[:0]) if tests else resident(test, augment=False),
+        test_domains={} if tests else test_domains,
+        encoder=encoder,
+        fingerprint=joint_fingerprint(copies),
+        difference=data.difference,
+        warnings=[assignment.repair, *warnings] if assignment.repair else warnings,
+    )
+
+
+def _seating(spec: Spec) -> list[int]:
+    """The partition's number for each client: the participants, and then the unseen."""
+    clients = spec.partition.clients
+    if getattr(spec.partition, "published", False):
+        unseen = published.unseen_clients(clients, clients - spec.participants, spec.seed)
+    else:
+        unseen = stream(spec.seed, "unseen").permutation(clients)[spec.participants :].tolist()
+    return sorted(set(range(clients)).difference(unseen)) + sorted(unseen)
+
+
+def _source(inputs: Array, spec: Spec, store: Store, augment: bool, device: torch.device) -> Source:
+    dataset, size = spec.dataset, spec.model.input_size
+    if dataset.modality != "images":
+        kind = Tokens if dataset.modality == "text" else Rows
+        return kind(spec.model.encoded(inputs, store), device)
+    if augment and dataset.augmentation != "shift":
+        return Photos(inputs, dataset, size, device)
+    return Images(inputs, dataset, size, augment, device)
+
+
+def _subgraph(data: Prepared, nodes: Array, device: torch.device) -> Samples:
+    from fedcore.data.subgraph import Subgraph
+
+    return Samples.all_of(Subgraph(data.train, nodes, device), data.labels[nodes])
+
+
+def _rows_of(data: Prepared, rows: Array) -> Split:
+    """Distinct rows, in ascending order."""
+    count = len(data.train.labels)
+    first, second = rows[rows < count], rows[rows >= count] - count
+    inputs = data.train.inputs if len(first) == count else data.train.inputs[first]
+    if len(second):
+        inputs = np.concatenate([inputs, data.test.inputs[second]])
+    return Split(inputs, data.labels[rows])
+
+
+def _test_rows_of_domain(data: Prepared, rows: Array) -> Array:
+    """The test rows of the domain that these training rows are from."""
+    assert data.train.domains is not None
+    same = data.test.domains == data.train.domains[rows[0]]
+    return len(data.train.labels) + np.flatnonzero(same)
+
+
+def _spare(spec: Spec, train: Split, clients: list[Array], validation: list[Array]) -> Array:
+    """Rows for a proxy set, shuffled: first those that nobody holds, last the clients' own."""
+    random, held = stream(spec.partition_seed, "proxy"), np.concatenate(clients)
+    # No client's first sample is taken, so none is left empty.
+    taken = np.concatenate([rows[1:] for rows in clients])
+    taken = random.choice(taken, len(taken), replace=False)
+    if train.domains is None or spec.scores_clients:
+        return taken
+    free = np.setdiff1d(np.flatnonzero(np.isin(train.domains, train.domains[held])), held)
+    free = random.permutation(free)
+    validating = np.isin(free, np.concatenate([held[:0], *validation]))
+    return np.concatenate([free[~validating], free[validating], taken])
+
+
+def _sampled(lists: Sequence[Array], total: int, seed: int) -> list[Array]:
+    """An equal share of `total` from each list of rows, and at least one."""
+    random = stream(seed, "sampled for scoring")
+    return [np.sort(random.permutation(rows)[: math.ceil(total / len(lists))]) for rows in lists]
+
+
+def _sampled_test(
+    test: Split, domains: dict[str, Array], total: int, seed: int
+) -> tuple[Split, dict[str, Array]]:
+    groups = _sampled(list(domains.values()) or [np.arange(len(test.labels))], total, seed)
+    rows = np.concatenate(groups)
+    places = {name: np.flatnonzero(np.isin(rows, own)) for name, own in domains.items()}
+    return Split(test.inputs[rows], test.labels[rows]), places
+
+
+def _unlabelled(samples: Samples) -> Samples:
+    return replace(samples, labels=np.zeros_like(samples.labels))
+
+
+def _test_of(spec: Spec, data: Prepared) -> tuple[Split, dict[str, Array]]:
+    """The samples to score, and the positions of each domain that is scored apart."""
+    dataset, target = spec.dataset, spec.partition.target
+    if not isinstance(dataset, Domains):
+        return data.test, {}
+    if target is None:
+        places = (np.flatnonzero(data.test.domains == k) for k in range(len(dataset.names)))
+        return data.test, dict(zip(dataset.names, places, strict=True))
+    splits = [data.train, data.test] if dataset.tests_whole_target else [data.test]
+    chosen = [(split, split.domains == dataset.names.index(target)) for split in splits]
+    inputs = np.concatenate([split.inputs[rows] for split, rows in chosen])
+    return Split(inputs, np.concatenate([split.labels[rows] for split, rows in chosen])), {}

@@ -1,0 +1,51 @@
+"""Merges fragments of a spec, such as a study's over its protocol's defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedcore.core.component import name_and_options, squash
+from fedcore.core.spec import SECTIONS
+
+_COMPONENTS = (
+    *("dataset", "partition", "model", "method"),
+    *("aggregator", "attack", "privacy", "devices"),
+)
+
+
+_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
+
+
+Fragment = dict[str, Any]
+
+
+def overlay(*layers: Mapping[str, Any]) -> Fragment:
+    """Merge spec fragments, later over earlier. Another component keeps only shared options."""
+    merged: Fragment = {}
+    for layer in layers:
+        for key, new in layer.items():
+            if new is not None:
+                merged[key] = _overlay_value(key, merged.get(key), new)
+    return merged
+
+
+def _overlay_value(key: str, old: Any, new: Any) -> Any:
+    if key == "plugins" and old:
+        return [
+            entry for each in (old, new) for entry in (each if isinstance(each, list) else [each])
+        ]
+    if key not in (*_COMPONENTS, *SECTIONS, "tune"):
+        return new
+    below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
+    if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
+        return new
+    if key in (*SECTIONS, "tune"):
+        if not isinstance(new, Mapping):
+            return new
+    elif "name" in below and "name" in above:
+        names = {squash(name_and_options(value, key)[0]) for value in (below, above)}
+        if len(names) > 1:
+            shared = _SHARED.get(key, ())
+            return {option: below[option] for option in shared if option in below} | dict(above)
+    return {**below, **above}

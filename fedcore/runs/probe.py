@@ -1,0 +1,78 @@
+"""How long a run would take here, from a moment of its real work."""
+
+import time
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from fedcore.core.spec import Spec
+from fedcore.core.state import State
+from fedcore.data.store import Store
+from fedcore.evaluation.client_scores import examined
+from fedcore.runs.setup import set_up
+from fedcore.simulation.rounds import play_round
+from fedcore.training.device import choose_device
+
+_MOMENT = 0.4  # seconds
+_SCORED = 500  # samples
+
+
+def seconds_of(spec: Spec, store: Store, device_name: str, threads: int, trainer: str) -> float:
+    """For all its rounds, so an upper bound if it may stop early."""
+    torch.set_num_threads(threads)
+    device = choose_device("cpu" if device_name == "cpu" else "auto")
+    state = set_up(spec, store, device, threads, trainer).state
+    federation, train = state.server.federation, spec.train
+    holders = [federation.pooled] if federation.pooled else federation.clients
+    steps = fmean(state.server.job(samples).steps for samples in holders)
+    with federation.trainer.workers.started():
+        round = _round(state, steps)
+        scoring = _scoring(state)
+    return train.rounds * (round + scoring / (train.eval_every or 1))
+
+
+def _round(state: State, steps: float) -> float:
+    """Of a few clients and steps, then of as many more as fit in a moment."""
+    federation = state.server.federation
+    spec = federation.spec
+    cohort = 1 if federation.pooled else spec.cohort_size
+
+    def timed(clients: int, taken: int | None) -> float:
+        train = spec.train if taken is None else replace(spec.train, steps=taken)
+        short = replace(federation, spec=replace(spec, train=train))
+        models = [replace(m, server=replace(m.server, federation=short)) for m in state.models]
+        began = time.perf_counter()
+        play_round(
+            State.joined(models), retired=range(clients, spec.participants * (clients < cohort))
+        )
+        return time.perf_counter() - began
+
+    clients = cohort if federation.trainer.path.batches else 1
+    one = timed(clients, 1)
+    one = timed(clients, 1) if one < 5 * _MOMENT else one  # the first call warms up
+    if one * steps * cohort / clients < 2 * _MOMENT:
+        return timed(cohort, None)
+    taken = int(min(steps, max(3, _MOMENT / one)))
+    each = (
+        max(0, timed(clients, taken) - one) / (taken - 1)
+        if taken > 1 and one < 5 * _MOMENT
+        else one
+    )
+    return (one + each * (steps - 1)) * cohort / clients
+
+
+def _scoring(state: State) -> float:
+    federation, began = state.server.federation, time.perf_counter()
+    if not federation.tests:
+        rows = np.arange(
+            min(len(federation.test), _SCORED if federation.trainer.path.batches else 16)
+        )
+        federation.trainer.predict([state.server.query(federation.test.subset(rows))])
+        return (time.perf_counter() - began) * len(federation.test) / len(rows)
+    exams = {"validation": federation.validation, "test": federation.tests}
+    sizes = np.cumsum([len(v) + len(t) for v, t in zip(*exams.values(), strict=True)])
+    count = int(np.searchsorted(sizes, min(sizes[-1], _SCORED / 4))) + 1
+    examined(state, list(range(count)), exams)
+    return float((time.perf_counter() - began) * sizes[-1] / sizes[count - 1])

@@ -1,0 +1,111 @@
+"""From a spec to the state before its first round."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+
+from fedcore.core.dataset import InputEncoder
+from fedcore.core.network import Classifier
+from fedcore.core.private_layers import PrivateLayers
+from fedcore.core.spec import Spec
+from fedcore.core.state import Federation, Server, State, Storage
+from fedcore.data.store import Store
+from fedcore.models.networks import Wrapped
+from fedcore.runs.client_data import distribute_data
+from fedcore.training.backends import flatten
+from fedcore.training.device import choose_device as choose_device
+from fedcore.training.device import has_bfloat16
+from fedcore.training.trainer import Trainer
+from fedcore.util.errors import UserError
+from fedcore.util.randomness import torch_seeded
+
+
+class Start(NamedTuple):
+    state: State
+    order: list[int]  # the partition's number for each client
+    encoder: InputEncoder | None
+    fingerprint: str
+    difference: str | None  # of the data from upstream's
+    warnings: list[str]
+
+
+def set_up(
+    spec: Spec,
+    store: Store,
+    device: torch.device,
+    threads: int = 1,
+    path: str = "auto",
+    storage: Storage | None = None,
+) -> Start:
+    held = distribute_data(spec, store, device)
+    spec, ensemble = held.spec, spec.method.ensemble
+    clients, attackers = held.clients[: spec.participants], spec.attack.attackers(spec.participants)
+    for id in attackers:
+        clients[id] = spec.attack.poison(clients[id], id, spec)
+
+    network, *others = (_network(spec, store, k) for k in range(ensemble.models if ensemble else 1))
+    trainer = Trainer(network, device, threads, path)
+    layers = [layer for part in spec.method.parts for layer in part.private(network)]
+    layers += [] if held.pooled else spec.model.private(network, spec)
+    profiles = spec.devices.profiles(spec.participants, spec.seed, store.data_dir)
+    federation = Federation(
+        spec,
+        trainer,
+        clients,
+        held.test,
+        attackers,
+        held.proxy,
+        None if held.tests else spec.attack.bait(held.test, spec),
+        held.test_domains,
+        held.validation,
+        held.target,
+        unseen=held.clients[spec.participants :],
+        tests=held.tests,
+        pooled=held.pooled,
+        private=PrivateLayers.of(layers, trainer.path, device),
+        profiles=profiles,
+        storage=storage or Storage(),
+    )
+    server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
+    servers = [server] + [
+        replace(server, weights=flatten(other.parameters(), device), index=index)
+        for index, other in enumerate(others, 1)
+    ]
+    state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
+
+    warnings = [*filter(None, [spec.note]), *spec.caveats, *_idle_clients(server), *held.warnings]
+    warnings += spec.privacy.warnings(state.server)
+    if spec.train.mixed_precision and device.type != "cuda":
+        warnings.append("Mixed precision needs CUDA, so this run used float32.")
+    elif spec.train.mixed_precision and not has_bfloat16(device):
+        warnings.append("Mixed precision needs an Ampere GPU or newer, so this run used float32.")
+    if profiles and not profiles.trace:
+        warnings.append("The devices' speeds are synthetic, not FedScale's.")
+    fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
+    return Start(state, held.order, held.encoder, fingerprint, held.difference, warnings)
+
+
+def _network(spec: Spec, store: Store, index: int) -> Classifier:
+    """Built on the CPU, so that every device and method starts from the same weights."""
+    with torch_seeded((spec.seed, "initialise", *[index] * bool(index)), torch.device("cpu")):
+        network = spec.model.network(spec.dataset, store)
+        network = network if isinstance(network, Classifier) else Wrapped(network)
+        for part in spec.method.parts:
+            network = part.adapt(network, spec)
+    return network
+
+
+def _idle_clients(server: Server) -> list[str]:
+    federation, size = server.federation, server.federation.spec.train.batch_size
+    clients = [federation.pooled] if federation.pooled else federation.clients
+    idle = sum(not server.job(samples).steps for samples in clients)
+    if idle == len(clients):
+        raise UserError(
+            f"train.batch_size: no client holds {size} samples, so none would train; "
+            "lower it, or set `train.drop_last: false`"
+        )
+    note = f"{idle} of {len(clients)} clients hold less than one batch of {size} and take no step."
+    return [note] if idle else []

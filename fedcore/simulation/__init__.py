@@ -1,0 +1,1 @@
+"""Layer 5: the round loop and its checkpoints."""

@@ -1,0 +1,188 @@
+"""A run's folder: its lock and its checkpoint, which holds tensors and plain data only.
+
+The checkpoint says where each client's vectors are, so it never writes one twice. Format 1 held
+the vectors themselves, and had neither `siblings` nor `judge`.
+"""
+
+import io
+import json
+import pickle
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import Timeout
+
+from fedcore.core import result
+from fedcore.core.result import Result
+from fedcore.core.spec import Spec
+from fedcore.core.state import State, Vectors
+from fedcore.runs.older_versions import refuse_older_run
+from fedcore.util.arrays import Array
+from fedcore.util.errors import UserError
+from fedcore.util.files import atomic, to_json
+from fedcore.util.locks import locked
+
+FORMAT = 2
+FILE_NAME = "checkpoint.pt"
+MEMORIES = "clients"  # the folder of the clients' vectors
+MIN_INTERVAL = 2.0  # seconds between checkpoints
+MAX_COST = 0.04  # share of the run's time that writing them may take
+
+_DAMAGE = (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError)
+
+History = list[dict[str, float]]
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other processes out of the folder. The lock ends with this process, however it ends."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder / ".lock", wait=False))
+        except Timeout:
+            raise UserError(f"{folder}: another process is training here; wait for it") from None
+        except OSError as error:
+            raise UserError(f"{folder}: {error.strerror}; choose another folder") from None
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        yield
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, spec: Spec, fingerprint: str) -> None:
+        self._folder, self._path, self._spec = folder, folder / FILE_NAME, spec
+        self._about = {"format": FORMAT, "run": spec.name, "fingerprint": fingerprint}
+        self._due = 0.0
+        self._stored = self._read()
+
+    def finished(self) -> Result | None:
+        """The result, if the run is over. A lost `result.json` is written again."""
+        if (self._folder / result.FILE_NAME).exists():
+            try:
+                found = Result.load(self._folder)
+            except UserError:
+                if "result" not in self._stored:
+                    raise
+            else:
+                self._require_same(found.name, found.provenance["data_fingerprint"])
+                return found
+        if "result" not in self._stored:
+            return None
+        found = Result(**json.loads(self._stored["result"]))
+        found.save(self._folder)
+        return found
+
+    def resume(self, start: State) -> tuple[State, History, dict[str, Array]]:
+        """The state, the history and the judge's memory."""
+        stored, self._stored = self._stored, {}
+        if not stored:
+            return start, [], {}
+        device, vault = start.server.weights.device, start.server.federation.vault
+        saved, models = [stored, *stored.get("siblings", ())], []
+        for fresh, own in zip(start.models, saved, strict=True):
+            model, memory = _on(device, own["model"]), _on(device, own["server"])
+            server = replace(fresh.server, round=stored["round"], memory=memory, **model)  # type: ignore[arg-type]
+            models.append(State(server, vault.restored(own["clients"])))
+        vault.pin(own["clients"] for own in saved)
+        judged = {name: tensor.numpy() for name, tensor in stored.get("judge", {}).items()}
+        return State.joined(models), stored["history"], judged
+
+    def save_if_due(self, state: State, history: History, judged: Mapping[str, Array]) -> None:
+        began, vault = time.monotonic(), state.server.federation.vault
+        if began < self._due:
+            return
+        models: list[dict[str, Any]] = [
+            _model(each)
+            | {"server": _stored(each.server.memory), "clients": vault.stored(each.memories)}
+            for each in state.models
+        ]
+        judge = {name: torch.tensor(array) for name, array in judged.items()}
+        self._write(state, models, history=history, judge=judge)
+        vault.pin(each["clients"] for each in models)
+        now = time.monotonic()
+        self._due = now + max(MIN_INTERVAL, (now - began) / MAX_COST)
+
+    def finish(self, state: State, outcome: Result) -> None:
+        """Keep the final shared models and enough to write the result again; drop the rest."""
+        self._write(state, list(map(_model, state.models)), result=to_json(vars(outcome)))
+        state.server.federation.vault.clear()
+        outcome.save(self._folder)
+
+    def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
+        content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
+        _save(self._about | content, self._path)
+
+    def _read(self) -> dict[str, Any]:
+        if not self._path.exists():
+            return {}
+        try:
+            stored = torch.load(self._path, map_location="cpu", weights_only=True)
+            version, run, fingerprint = (stored[key] for key in self._about)
+        except _DAMAGE:
+            if (self._folder / result.FILE_NAME).exists():
+                return {}
+            raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
+        if version > FORMAT:
+            raise UserError(f"{self._path}: format {version} is from a newer fedcore; upgrade")
+        self._require_same(run, fingerprint)
+        return stored
+
+    def _require_same(self, run: str, fingerprint: str) -> None:
+        if run != self._about["run"]:
+            refuse_older_run(self._folder, self._spec, run)
+            raise UserError(
+                f"{self._folder}: holds another run ({run}, and this spec is "
+                f"{self._about['run']}); choose another folder, or delete this one"
+            )
+        if fingerprint != self._about["fingerprint"]:
+            raise UserError(
+                f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
+                "or choose another folder"
+            )
+
+
+def final_models(folder: Path) -> list[Vectors]:
+    try:
+        stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
+        models = [each["model"] for each in (stored, *stored.get("siblings", ()))]
+    except _DAMAGE:
+        raise UserError(f"{folder / FILE_NAME}: damaged; train this run anew") from None
+    if not len(models[0]["weights"]):
+        raise UserError(
+            f"{folder}: its model was not kept; train it again with `--forcerun "
+            f"{folder / result.FILE_NAME} --config keep_models=True`"
+        )
+    return models
+
+
+def drop_final_models(folder: Path) -> None:
+    """Leave a finished run's checkpoint with only what it takes to write the result again."""
+    stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
+    empty = {name: torch.empty(0) for name in stored["model"]}
+    _save(stored | {"model": empty, "siblings": []}, folder / FILE_NAME)
+
+
+def _save(content: dict[str, Any], path: Path) -> None:
+    packed = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.save(content, packed)
+    with atomic(path) as file:
+        file.write(packed.getbuffer())
+
+
+def _model(state: State) -> dict[str, Any]:
+    server = state.server
+    return {"model": _stored({"weights": server.weights, "statistics": server.statistics})}
+
+
+def _stored(vectors: Vectors) -> Vectors:
+    # A copy, because saving a row of a larger matrix would save all of the matrix.
+    return {name: vector.to("cpu", copy=True) for name, vector in vectors.items()}
+
+
+def _on(device: torch.device, vectors: Vectors) -> Vectors:
+    return {name: vector.to(device) for name, vector in vectors.items()}

@@ -1,0 +1,94 @@
+"""Who takes part in a round, which models each trains, and who answers in time."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fedcore.core.state import Client, Server, State, in_groups
+from fedcore.util.randomness import stream
+
+
+class Cohort(NamedTuple):
+    ids: list[int]
+    trainers: list[list[Client]]  # for each shared model
+    late: Collection[int]
+    state: State  # with its clock moved on
+
+
+def call_cohort(state: State, retired: Collection[int]) -> Cohort:
+    server, federation = state.server, state.server.federation
+    profiles, ensemble = federation.profiles, federation.spec.method.ensemble
+    away = {*retired, *(profiles.busy(server) if profiles else ())}
+    ids = [client for client in draw_cohort(server, away) if _has_a_say(client, server)]
+    if ensemble:
+        groups = [
+            ensemble.assign([[model.held(id) for id in group] for model in state.models])
+            for group in in_groups(ids, state)
+        ]
+        trainers = [[c for group in groups for c in group[k]] for k in range(ensemble.models)]
+    else:
+        trainers = [list(map(state.client, ids))]
+    if not (profiles and ids):
+        return Cohort(ids, trainers, (), state)
+
+    work, moved = Counter[int](), Counter(dict.fromkeys(ids, download_bytes(state)))
+    for model, clients in zip(state.models, trainers, strict=True):
+        size = download_bytes(model)
+        for client in clients:
+            work[client.id] += federation.spec.method.plan(client, model.server).workload
+            # A side vector is known only after training, and is about as long as its broadcast.
+            moved[client.id] += size
+    seconds = {id: profiles.seconds(id, work[id], moved[id]) for id in ids}
+    late, server = profiles.race(seconds, server)
+    return Cohort(ids, trainers, late, replace(state, server=server))
+
+
+def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
+    spec = server.federation.spec
+    if server.federation.pooled:
+        return [0]  # it stands in for whoever holds all the data
+    order = stream(*server.key("cohort")).permutation(spec.participants).tolist()
+    return sorted([client for client in order if client not in away][: spec.cohort_size])
+
+
+def spared_attackers(clients: Sequence[Client], server: Server) -> list[Client]:
+    """Those who need not train, as nothing of their training would reach the result."""
+    federation, spec = server.federation, server.federation.spec
+    attackers = [client for client in clients if client.id in federation.attackers]
+    needed = (
+        spec.attack.needs_training()
+        or len(attackers) == len(clients)  # they then go by their own updates
+        or not spec.method.sends_only_the_model
+        or len(server.statistics)
+        or federation.private
+        or federation.profiles  # the honest clients may all be late
+        or federation.trainer.meter
+    )
+    return [] if needed else attackers
+
+
+def model_bytes(server: Server) -> int:
+    """Of a model on its way, without its private layers."""
+    private, values = server.federation.private, len(server.weights) + len(server.statistics)
+    kept = len(private.weights) + len(private.statistics) if private else 0
+    return 0 if server.federation.pooled else (values - kept) * server.weights.element_size()
+
+
+def download_bytes(state: State) -> int:
+    """What each client of the cohort gets."""
+    parts = state.server.federation.spec.method.parts
+    names = {name for part in parts for name in part.broadcasts}
+    return sum(
+        model_bytes(model.server)
+        + sum(vector.nbytes for name, vector in model.server.memory.items() if name in names)
+        for model in state.models
+    )
+
+
+def _has_a_say(client: int, server: Server) -> bool:
+    """To a rule that ignores sizes, idle clients' zero updates would look like a consensus."""
+    federation, rule = server.federation, server.federation.spec.aggregator
+    if (rule.weighs and not rule.nnm) or server.job(federation.clients[client]).steps:
+        return True
+    return client in federation.attackers and federation.spec.attack.tampers()

@@ -1,0 +1,78 @@
+"""What happens before a call's first job, and after its last."""
+
+import atexit
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from fedcore.studies import missing_data, origins, paths, patient_sbatch, slurm
+from fedcore.studies.inputs import Inputs
+from fedcore.studies.schedule import Schedule
+
+_LEAD_TO_TRAINING = ("train", "train_batch", "tune", "collect", "ledger")
+
+
+def start(workflow: Any, schedule: Schedule, inputs: Inputs, outputs: list[str]) -> None:
+    """`outputs` are the tables and figures that the call may replace."""
+    # The runs of a dataset that is still to be downloaded join the graph of jobs only later.
+    trains = any(job.rule.name in _LEAD_TO_TRAINING for job in workflow.dag.needrun_jobs())
+    if trains and schedule.device_error:
+        print(schedule.device_error, file=sys.stderr)
+        raise SystemExit(2)
+    if trains and schedule.device_notes:
+        print(schedule.device_notes, file=sys.stderr)
+    if workflow.executor_plugin.name == "slurm":
+        _adapt_to_slurm(workflow, schedule.call.token)
+    atexit.register(_finish, schedule, inputs, origins.grouped(outputs), Path.cwd())
+
+
+def require_own_folder() -> None:
+    """Snakemake writes into `.snakemake` even in a dry run, and would end in a traceback."""
+    folder = Path(".snakemake") if Path(".snakemake").exists() else Path()
+    if not os.access(folder, os.W_OK):
+        print(
+            f"error: {folder.resolve()} is read-only, and Snakemake keeps its records there; "
+            "name another working folder with `--directory`, or use `fedcore plan`",
+            file=sys.stderr,
+        )
+        raise SystemExit(2)
+
+
+def hidden_profiles() -> list[Path]:
+    """The user's and the site's own `slurm` profiles, if `--profile slurm` passed them over."""
+    from snakemake.common import get_appdirs
+
+    named = {*sys.argv, os.environ.get("SNAKEMAKE_PROFILE")} & {"slurm", "--profile=slurm"}
+    folders = get_appdirs().user_config_dir, get_appdirs().site_config_dir
+    profiles = [Path(folder, "slurm") for folder in folders if named and Path("slurm").exists()]
+    return [profile for profile in profiles if profile.exists() and str(profile) not in sys.argv]
+
+
+def _adapt_to_slurm(workflow: Any, token: str) -> None:
+    for profile in hidden_profiles():
+        print(
+            f"note: `--profile slurm` is this project's ./slurm, which hides {profile}. To use "
+            f"that one too, give `--profile slurm --profile {profile}`.",
+            file=sys.stderr,
+        )
+    os.environ.setdefault("SBATCH_REQUEUE", "1")  # whatever the profile and the site's default
+    folder = Path(".snakemake", f"sbatch-{token}").resolve()  # /tmp may forbid programs
+    patient_sbatch.install(folder, paths.QUEUE_LOG)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if workflow.executor_settings.status_command == "sacct" and not slurm.keeps_accounts():
+        workflow.executor_settings.status_command = "squeue"
+
+
+def _finish(schedule: Schedule, inputs: Inputs, before: dict[str, list[str]], folder: Path) -> None:
+    """It runs as Python exits, so that its lines are the call's last."""
+    if not folder.is_dir():
+        return
+    os.chdir(folder)  # under `--directory`, Snakemake has left it by now
+    for name in schedule.batches:
+        if (done := paths.batch(name).with_suffix(".done")).exists():
+            for path in (done, paths.batch(name), paths.request("batch", name)):
+                path.unlink(missing_ok=True)
+    for line in (*origins.replacement_lines(before), *missing_data.advice_lines(inputs.listings)):
+        print(line, file=sys.stderr)

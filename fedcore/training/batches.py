@@ -1,0 +1,60 @@
+"""Which samples each step of a job sees. Drawn on the host, so it is the same on every path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.core.job import Job
+from fedcore.util.randomness import stream
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Tensors are (step, job, slot). A short batch leaves its last slots to padding."""
+
+    positions: Tensor
+    rows: Tensor
+    labels: Tensor
+    views: Tensor | None
+    shares: Tensor  # of each slot in its batch's mean; 0 for padding
+    sizes: list[list[int]]  # for each step, the batch size of each job that still trains
+
+    @classmethod
+    def of(cls, jobs: Sequence[Job], device: torch.device) -> "Batches":
+        """Jobs share their source and settings, and come in order of decreasing step count."""
+        train, source = jobs[0].train, jobs[0].samples.source
+        slots = min(train.batch_size, max(len(job.samples) for job in jobs))
+        table = np.zeros((3, jobs[0].steps, len(jobs), slots), np.int64)
+        positions, rows, views = table
+        positions.fill(-1)
+        augments, counts = train.augment and source.views > 1, [len(job.samples) for job in jobs]
+        for column, (job, count) in enumerate(zip(jobs, counts, strict=True)):
+            if not (steps := job.steps):
+                continue
+            random, batches = stream(*job.key), job.batches
+            epochs = range(-(-steps // batches))
+            order = np.full((len(epochs), batches * slots), -1)
+            for epoch in epochs:
+                order[epoch, :count] = random.permutation(count)[: batches * slots]
+            positions[:steps, column] = chosen = order.reshape(-1, slots)[:steps]
+            if augments:
+                used = chosen >= 0
+                views[:steps, column][used] = random.integers(source.views, size=used.sum())
+        # Padding repeats a job's first sample, so no job ever meets another's.
+        joined = positions.clip(min=0) + (np.cumsum(counts) - counts)[:, None]
+        rows[:] = np.concatenate([job.samples.rows for job in jobs])[joined]
+        labels = np.concatenate([job.samples.labels for job in jobs])[joined]
+        sizes = (positions >= 0).sum(2)
+        shares = (positions >= 0) / np.maximum(sizes, 1)[..., None]
+        resident = torch.from_numpy(table).to(device)
+        return cls(
+            resident[0],
+            resident[1],
+            torch.from_numpy(labels).to(device),
+            resident[2] if augments else None,
+            torch.from_numpy(shares.astype(np.float32)).to(device),
+            [[size for size in step if size] for step in sizes.tolist()],
+        )

@@ -1,0 +1,231 @@
+"""Runs the jobs and queries that methods, rules and metrics hand over."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedcore.core.job import Fit, Job, Query, Score, sample_losses
+from fedcore.core.network import Classifier
+from fedcore.core.samples import Source
+from fedcore.core.trainer import Fallbacks
+from fedcore.training.backends import choose_backend, flatten, statistics_of
+from fedcore.training.flop_meter import FlopMeter
+from fedcore.training.gpu_memory import GpuMemoryError
+from fedcore.training.local_loop import train_together
+from fedcore.training.workers import R, T, Workers, grouped
+from fedcore.util.randomness import Key, torch_seeded
+
+# Bytes for the models that run together. More than its cache holds gains a CPU nothing.
+MEMORY_BUDGET = {"cpu": 32 * 2**20, "cuda": 2**30}
+_COPIES_OF_WEIGHTS = 4  # with their gradient, momentum, and a shift or a frozen model
+_VALUES_PER_PASS = 2**18  # input values that one model scores at a time
+
+
+@dataclass(eq=False)
+class _Piece:
+    """Some of a query's samples."""
+
+    query: Query
+    positions: range
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+class Trainer:
+    def __init__(
+        self, network: Classifier, device: torch.device, threads: int = 1, path: str = "auto"
+    ) -> None:
+        self.device = device
+        self.initial_weights = flatten(network.parameters(), device)
+        self.initial_statistics = flatten(statistics_of(network).values(), device)
+        self.path = choose_backend(network.to(device), device, path)
+        self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
+        self.meter: FlopMeter | None = None
+        self.fallbacks = Fallbacks()
+
+    def drawn_weights(self, key: Key) -> Tensor:
+        """The flat weights of another, newly initialised copy of the network."""
+        network = copy.deepcopy(self.path.network).cpu()
+        with torch_seeded(key, torch.device("cpu")):
+            for layer in network.modules():
+                if reset := getattr(layer, "reset_parameters", None):
+                    reset()
+        return flatten(network.parameters(), self.device)
+
+    def start_metering(self) -> FlopMeter:
+        self.meter = FlopMeter(self.path, self.initial_weights, self.initial_statistics)
+        return self.meter
+
+    def attempt(self) -> AbstractContextManager[None]:
+        """Around work that is done again if memory runs out, so that it is counted only once."""
+        return self.meter.unless_it_fails() if self.meter else nullcontext()
+
+    def fit(self, jobs: Sequence[Job]) -> list[Fit]:
+        """One fit for each job, in order, with its companions' fits inside."""
+        chunks = []
+        for alike in grouped(_with_companions(jobs), _kind_of_job):
+            rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
+            room = self._room(rows, alike[0].samples.source)
+            chunks += self.workers.chunks(alike, lambda job: job.steps, room)
+        fits = {
+            fit.job: fit for fit in self.workers.each(partial(self._shrinking, self._train), chunks)
+        }
+        return [_gathered(job, fits) for job in jobs]
+
+    def predict(
+        self, queries: Sequence[Query], output: Literal["logits", "features"] = "logits"
+    ) -> list[Tensor]:
+        """Each query's outputs in evaluation mode, one row a sample. No query may be empty."""
+        pieces, chunks = [_pieces(query) for query in queries], []
+        for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
+            room = self._room(max(map(len, alike)), alike[0].query.samples.source)
+            chunks += self.workers.chunks(alike, len, room)
+        answer = partial(self._shrinking, partial(self._answer_in_parts, output=output))
+        outputs = self.workers.each(answer, chunks)
+        answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
+        return [torch.cat([answers[piece] for piece in own]) for own in pieces]
+
+    def score(self, queries: Sequence[Query]) -> list[Score]:
+        if not queries:
+            return []
+        logits = torch.cat(self.predict(queries))
+        labels = np.concatenate([query.samples.labels for query in queries])
+        losses = sample_losses(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
+        right = logits.argmax(1).cpu().numpy() == labels
+        sizes = np.array([len(query.samples) for query in queries])
+        totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
+        return [Score(*row) for row in (totals / sizes).T.tolist()]
+
+    @torch.no_grad()
+    def calibrated(self, query: Query, key: Key) -> Tensor:
+        """BatchNorm's running statistics as the query's samples give them."""
+        statistics, source = query.statistics.clone(), query.samples.source
+        models = self.path.bind(query.weights[None], statistics[None])
+        layers = [layer for layer in self.path.network.modules() if hasattr(layer, "momentum")]
+        usual, pieces = [layer.momentum for layer in layers], len(_pieces(query))
+        with torch_seeded(key, self.device):
+            for count, rows in enumerate(np.array_split(query.samples.rows, pieces), 1):
+                for layer in layers:
+                    layer.momentum = 1 / count  # type: ignore[assignment]
+                self.path.forward(models, source.take(torch.from_numpy(rows).to(self.device)), True)
+        for layer, momentum in zip(layers, usual, strict=True):
+            layer.momentum = momentum
+        return statistics
+
+    @property
+    def _most(self) -> int:
+        return self.fallbacks.most_models or sys.maxsize
+
+    def _room(self, rows: int, source: Source) -> int:
+        """How many models may run together on this many rows each."""
+        if not self.path.batches:
+            return 1
+        values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.path.values(
+            source.size
+        )
+        return max(1, min(self._most, MEMORY_BUDGET[self.device.type] // (4 * values)))
+
+    def _shrinking(self, work: Callable[[list[T]], list[R]], chunk: list[T]) -> list[R]:
+        """Out of memory, chunks are halved for the rest of the run. Work changes no input."""
+        if len(chunk) <= self._most:
+            try:
+                with self.attempt():
+                    return work(chunk)
+            except torch.OutOfMemoryError:
+                if len(chunk) == 1:
+                    raise GpuMemoryError(
+                        "train.batch_size: one model's batch does not fit in the device's memory; "
+                        "lower it, or ask for a larger GPU"
+                    ) from None
+            self.fallbacks.most_models = len(chunk) // 2
+            torch.cuda.empty_cache()
+        parts = (chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :])
+        return [result for part in parts for result in self._shrinking(work, part)]
+
+    def _train(self, jobs: list[Job]) -> list[Fit]:
+        if self.path.batches:  # these networks draw no random numbers
+            return train_together(jobs, self.path, self.meter)
+        with torch_seeded(jobs[0].key, self.device):
+            return train_together(jobs, self.path, self.meter)
+
+    def _answer_in_parts(self, pieces: list[_Piece], output: str) -> list[Tensor]:
+        """If even one model's piece does not fit the memory, its rows are halved until they do."""
+        if len(pieces) > 1:
+            return self._answer(pieces, output)
+        query, positions = pieces[0].query, pieces[0].positions
+        half = (len(positions) + 1) // 2
+        if len(positions) <= (self.fallbacks.most_rows or len(positions)):
+            try:
+                with self.attempt():
+                    return self._answer(pieces, output)
+            except torch.OutOfMemoryError:
+                if len(positions) == 1:
+                    raise GpuMemoryError(
+                        "device: the GPU's memory is too small to score even one sample; "
+                        "ask for a larger GPU, or use the CPU"
+                    ) from None
+            self.fallbacks.most_rows = half
+            torch.cuda.empty_cache()
+        parts = (_Piece(query, positions[:half]), _Piece(query, positions[half:]))
+        return [torch.cat([self._answer_in_parts([part], output)[0] for part in parts])]
+
+    @torch.no_grad()
+    def _answer(self, pieces: list[_Piece], output: str) -> list[Tensor]:
+        """The pieces come longest first. Shorter ones are padded with their last sample."""
+        samples, slots = pieces[0].query.samples, np.arange(len(pieces[0]))
+        positions = [np.minimum(slots + p.positions.start, p.positions[-1]) for p in pieces]
+        rows = [p.query.samples.rows[at] for p, at in zip(pieces, positions, strict=True)]
+        inputs = samples.source.take(torch.from_numpy(np.concatenate(rows)).to(self.device))
+        if samples.edit:
+            inputs = samples.edit(
+                inputs, torch.from_numpy(np.concatenate(positions)).to(self.device)
+            )
+        models = self.path.bind(
+            _stack([piece.query.weights for piece in pieces]),
+            _stack([piece.query.statistics for piece in pieces]),
+        )
+        if self.meter:
+            clients = [piece.query.samples.client for piece in pieces]
+            self.meter.note(inputs, clients, list(map(len, pieces)), trains=False)
+        features, logits = self.path.forward(models, inputs, training=False)
+        padded = (logits if output == "logits" else features).split(len(slots))
+        return [out[: len(piece)] for out, piece in zip(padded, pieces, strict=True)]
+
+
+def _with_companions(jobs: Sequence[Job]) -> Iterator[Job]:
+    for job in jobs:
+        yield job
+        yield from _with_companions(job.companions)
+
+
+def _gathered(job: Job, fits: dict[Job, Fit]) -> Fit:
+    companions = tuple(_gathered(other, fits) for other in job.companions)
+    return replace(fits[job], companions=companions) if companions else fits[job]
+
+
+def _pieces(query: Query) -> list[_Piece]:
+    rows = max(16, _VALUES_PER_PASS // query.samples.source.size)
+    positions = range(len(query.samples))
+    return [_Piece(query, positions[start : start + rows]) for start in positions[::rows]]
+
+
+def _kind_of_job(job: Job) -> object:
+    passes = tuple((name, each.frozen is None, each.edit) for name, each in job.passes.items())
+    return job.train, job.pull, job.tether, job.samples.source, job.samples.edit, passes
+
+
+def _kind_of_piece(piece: _Piece) -> object:
+    return piece.query.samples.source, piece.query.samples.edit
+
+
+def _stack(vectors: list[Tensor]) -> Tensor:
+    return vectors[0][None] if len(vectors) == 1 else torch.stack(vectors)

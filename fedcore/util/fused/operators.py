@@ -1,0 +1,96 @@
+"""The C operators behind autograd. Each model takes the next equal share of the input's rows."""
+
+import ctypes
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from fedcore.util.fused.compiler import library
+
+WIDEST = 16  # floats in a vector, on any processor
+
+
+def conv_block(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """max_pool2d(relu(conv2d(...)), 2), for the shapes that `conv.c` exports."""
+    return _ConvBlock.apply(images, weight, bias)
+
+
+def dense(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A linear layer with at least WIDEST inputs."""
+    return _Dense.apply(inputs, weight, bias)
+
+
+def crops(
+    pixels: Tensor, starts: Tensor, height: int, stride: int, mean: Tensor, scale: Tensor
+) -> Tensor:
+    """(pixels - mean) * scale over `height` lines from each start, which the caller has checked."""
+    out = mean.new_empty(starts.shape[0], height, mean.shape[0])
+    _call("crops", (*out.shape, stride), pixels, starts, mean, scale, out)
+    return out
+
+
+def _call(function: str, sizes: tuple[int, ...], *tensors: Tensor | None) -> None:
+    pointers = (
+        None if tensor is None else ctypes.c_void_p(tensor.data_ptr()) for tensor in tensors
+    )
+    getattr(library(), function)(*sizes, *pointers)
+
+
+def _rows_each(inputs: Tensor, weight: Tensor, fits: bool) -> int:
+    """C would read out of bounds where PyTorch raises an error."""
+    rows, rest = divmod(inputs.shape[0], weight.shape[0])
+    if rest or not (fits and inputs.dtype == weight.dtype == torch.float32):
+        raise ValueError(f"no fused operator for {inputs.dtype} {inputs.shape} by {weight.shape}")
+    return rows
+
+
+class _ConvBlock(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        images, weight = images.contiguous(memory_format=torch.channels_last), weight.contiguous()
+        (count, channels, side, width), (models, outputs) = images.shape, weight.shape[:2]
+        rows = _rows_each(images, weight, width == side and weight.shape[2:] == (channels, 5, 5))
+        room, pooled = -(-rows // WIDEST) * WIDEST, (outputs, side // 2 - 2, side // 2 - 2)
+        out = torch.empty(count, *pooled, dtype=images.dtype, memory_format=torch.channels_last)
+        winners = torch.empty(models * room, *pooled, dtype=torch.uint8)
+        ctx.kind, ctx.sizes = f"{channels}_{side}_{outputs}", (models, rows, room)
+        _call(f"forward_{ctx.kind}", ctx.sizes, images, weight, bias.contiguous(), out, winners)
+        ctx.save_for_backward(images, weight, winners)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        images, weight, winners = ctx.saved_tensors
+        grad = grad.contiguous(memory_format=torch.channels_last)
+        by_weight, by_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
+        by_image = torch.empty_like(images) if ctx.needs_input_grad[0] else None
+        results = (by_weight, by_bias, by_image)
+        _call(f"backward_{ctx.kind}", ctx.sizes, images, weight, grad, winners, *results)
+        return by_image, by_weight, by_bias
+
+
+class _Dense(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        inputs, weight = inputs.contiguous(), weight.contiguous()
+        models, outputs, width = weight.shape
+        rows = _rows_each(inputs, weight, inputs.shape[1:] == (width,) and width >= WIDEST)
+        out = inputs.new_empty(models * rows, outputs)
+        lanes = inputs.new_empty(width + outputs, WIDEST)
+        ctx.sizes = (models, rows, width, outputs)
+        _call("dense_forward", ctx.sizes, inputs, weight, bias.contiguous(), out, lanes)
+        ctx.save_for_backward(inputs, weight)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        inputs, weight = ctx.saved_tensors
+        by_weight, by_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
+        by_input = torch.empty_like(inputs) if ctx.needs_input_grad[0] else None
+        results = (by_weight, by_bias, by_input)
+        _call("dense_backward", ctx.sizes, inputs, weight, grad.contiguous(), *results)
+        return by_input, by_weight, by_bias

@@ -1,0 +1,73 @@
+"""Distances between updates: in float64, and a block of columns at a time to bound memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from fedcore.util.lazy import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_BLOCK_ELEMENTS = 2**19
+
+
+def _width(rows: int) -> int:
+    return max(256, _BLOCK_ELEMENTS // rows)
+
+
+def column_blocks(updates: Tensor | Sequence[Tensor]) -> Iterable[Tensor]:
+    """Of a matrix, or of the matrix that these rows would make."""
+    width = _width(len(updates))
+    if isinstance(updates, torch.Tensor):
+        return updates.split(width, dim=1)
+    return map(torch.stack, zip(*(row.split(width) for row in updates), strict=True))
+
+
+def finite_rows(matrix: Tensor) -> Tensor:
+    return matrix.amax(1).isfinite() & matrix.amin(1).isfinite()
+
+
+def gram(updates: Tensor | Sequence[Tensor]) -> Tensor:
+    """All inner products, exactly symmetric."""
+    products = updates[0].new_zeros((len(updates), len(updates)), dtype=torch.float64)
+    for block in column_blocks(updates):
+        precise = block.double()
+        products.addmm_(precise, precise.T)
+    return (products + products.T) / 2
+
+
+def squared_distances(updates: Tensor) -> Tensor:
+    products = gram(updates)
+    squares = products.diagonal()
+    return (squares[:, None] + squares - 2 * products).clamp(min=0)
+
+
+def distances_to(updates: Tensor, point: Tensor) -> Tensor:
+    total = updates.new_zeros(len(updates), dtype=torch.float64)
+    for block, piece in zip(column_blocks(updates), point.split(_width(len(updates))), strict=True):
+        total += (block - piece.double()).square_().sum(1)
+    return total.sqrt()
+
+
+def norms(updates: Tensor) -> Tensor:
+    return distances_to(updates, updates.new_zeros(1).expand(updates.shape[1]))
+
+
+def products_with(updates: Tensor, vector: Tensor) -> Tensor:
+    pairs = zip(column_blocks(updates), vector.split(_width(len(updates))), strict=True)
+    return torch.stack([block.double() @ piece.double() for block, piece in pairs]).sum(0)
+
+
+def mixing_matrix(updates: Tensor, neighbours: int) -> Tensor:
+    """Row i averages the updates nearest to update i, itself included."""
+    nearest = squared_distances(updates).fill_diagonal_(-1).argsort(dim=1, stable=True)
+    mixing = updates.new_zeros(nearest.shape)
+    return mixing.scatter_(1, nearest[:, :neighbours], 1 / neighbours)
+
+
+def krum_scores(distances: Tensor, f: int) -> Tensor:
+    """Each update's summed squared distance to its n - f - 2 nearest others."""
+    neighbours = max(1, len(distances) - f - 2)
+    return distances.sort(dim=1).values[:, 1 : neighbours + 1].sum(1)
