@@ -124,8 +124,9 @@ def test_a_spec_needs_a_dataset(tmp_path, text, message):
 
 def test_planning_and_reporting_do_not_import_torch():
     code = (
-        "import sys, fedcore.cli.commands, fedcore.studies.plan, fedcore.report.figures\n"
-        "fedcore.core.spec.resolve({'dataset': 'mnist', 'method': 'scaffold', 'attack': 'min-sum'})\n"
+        "import sys, fedcore.cli, fedcore.studies.plan, fedcore.report.figures\n"
+        "from fedcore.runs.resolve import resolve\n"
+        "resolve({'dataset': 'mnist', 'method': 'scaffold', 'attack': 'min-sum'})\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -84,7 +84,7 @@ def test_cohorts_are_drawn_afresh_without_replacement():
 def test_averaging_group_by_group_equals_averaging_at_once(method, monkeypatch):
     state = start(small(method=method, attack="pair-flipping"))
     at_once = play_round(played(state))
-    monkeypatch.setattr("fedcore.simulation.cohort._GROUP_BYTES", 3 * state.server.weights.nbytes)
+    monkeypatch.setattr("fedcore.core.state._GROUP_BYTES", 3 * state.server.weights.nbytes)
     in_groups = play_round(played(state))
     torch.testing.assert_close(in_groups.state.server.weights, at_once.state.server.weights)
     assert in_groups.attacker_share == pytest.approx(at_once.attacker_share)
