@@ -1,4 +1,4 @@
-"""The functions that `fedcore` exports. Each imports what it needs when it is called."""
+"""The functions that `fedcore` exports."""
 
 from __future__ import annotations
 
@@ -7,13 +7,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedcore.core.aggregator import Aggregator, Context
+from fedcore.core.result import Result
+from fedcore.data.store import Store
+from fedcore.runs.resolve import load_spec, resolve
+from fedcore.runs.runner import Runner
 from fedcore.util.errors import UserError
+from fedcore.util.geometry import finite_rows
+from fedcore.util.lazy import torch
+from fedcore.util.options import Natural, check
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import Tensor, nn
 
-    from fedcore.core.result import Result
 
 PathLike = str | os.PathLike[str]
 
@@ -29,9 +36,6 @@ def run(
     tensorboard: bool = False,
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
-    from fedcore.data.store import Store
-    from fedcore.runs.resolve import load_spec, resolve
-    from fedcore.runs.runner import Runner
 
     resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
     runner = Runner(Store.open(), device, threads, trainer, state_mb, tensorboard)
@@ -40,7 +44,6 @@ def run(
 
 def load_model(folder: PathLike, index: int = 0) -> nn.Module:
     """A finished run's final shared model; of several, the one with this index."""
-    from fedcore.data.store import Store
     from fedcore.runs.export import final_model
 
     return final_model(Path(folder), Store.open(), index)[0]
@@ -57,11 +60,6 @@ def aggregate(
     name: str, updates: Tensor, weights: Tensor | Sequence[float] | None = None, **options: Any
 ) -> Tensor:
     """Apply a rule to an (n, d) tensor, without its non-finite rows. `f` is 0 unless given."""
-    import torch
-
-    from fedcore.core.aggregator import Aggregator, Context
-    from fedcore.util.geometry import finite_rows
-    from fedcore.util.options import Natural, check
 
     f = check(Natural, options.pop("f", None) or 0, "f")
     rule = Aggregator.parse({"name": name, **options})

@@ -12,21 +12,27 @@ from fedcore.attacks.model_poisoning import MinSum
 from fedcore.core.aggregator import Aggregator, Context, Verdict
 from fedcore.core.attack import Attack, Sight, untrained
 from fedcore.core.dataset import Dataset, Split
-from fedcore.core.evaluator import Evaluations
-from fedcore.core.job import Batch, Fit, Job, Outputs, Pass, Query, Tether, sample_losses
+from fedcore.core.evaluator import Evaluations, Evaluator
+from fedcore.core.job import Fit, Job, Pass, Query, Tether
+from fedcore.core.losses import Batch, Outputs, sample_losses
 from fedcore.core.mixture import Prediction
 from fedcore.core.model import Model
 from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
 from fedcore.core.partition import Assignment
+from fedcore.core.protocol import Protocol
 from fedcore.core.samples import Samples
+from fedcore.core.settings import Schedule
 from fedcore.core.spec import Spec
-from fedcore.core.state import Client, Held, Server, Step, Update, Vectors
+from fedcore.core.state import Client, Federation, Held, Round, Server, State, Step, Update, Vectors
+from fedcore.core.task import Metric, Predictions, Task
 from fedcore.data.datasets.digits import Digits
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.objects import Pacs
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.datasets.single import Cifar10
 from fedcore.data.partitions.labels import ByLabel
+from fedcore.evaluation.per_client import PerClientEvaluator
+from fedcore.evaluation.shared_test import SharedTestEvaluator
 from fedcore.methods.baselines import GlobalTrain
 from fedcore.methods.calibration import FedRs
 from fedcore.methods.ditto import Ditto
@@ -43,6 +49,10 @@ from fedcore.methods.pfedme import PFedMe
 from fedcore.methods.prototypes import FedProto, Prototypical, prototype_loss
 from fedcore.methods.scaffold import Scaffold
 from fedcore.models.built_in import Gin
+from fedcore.runs.protocols.atr import Atr
+from fedcore.runs.protocols.pfl import Pfl
+from fedcore.tasks.classification import Classification
+from fedcore.tasks.regression import Regression
 from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.lazy import torch
@@ -56,11 +66,13 @@ __all__ = [
     "Aggregator",
     "Array",
     "Assignment",
+    "Atr",
     "Attack",
     "Backdoor",
     "Batch",
     "ByLabel",
     "Cifar10",
+    "Classification",
     "Client",
     "Context",
     "Count",
@@ -71,6 +83,7 @@ __all__ = [
     "Dnc",
     "Ensemble",
     "Evaluations",
+    "Evaluator",
     "Examples",
     "FedBn",
     "FedNova",
@@ -79,6 +92,7 @@ __all__ = [
     "FedProto",
     "FedProx",
     "FedRs",
+    "Federation",
     "Fit",
     "FlTrust",
     "FoolsGold",
@@ -86,6 +100,7 @@ __all__ = [
     "GlobalTrain",
     "Held",
     "Job",
+    "Metric",
     "MinSum",
     "Model",
     "Moon",
@@ -98,24 +113,34 @@ __all__ = [
     "Pacs",
     "Part",
     "Pass",
+    "PerClientEvaluator",
+    "Pfl",
     "Positive",
     "Prediction",
+    "Predictions",
     "ProperShare",
+    "Protocol",
     "Prototypical",
     "Query",
+    "Regression",
     "Reweighting",
     "Rlr",
+    "Round",
     "RoundChoice",
     "Samples",
     "Scaffold",
+    "Schedule",
     "SemanticBackdoor",
     "Server",
     "Share",
+    "SharedTestEvaluator",
     "Sight",
     "Spec",
     "Split",
     "Stage",
+    "State",
     "Step",
+    "Task",
     "Tether",
     "Update",
     "UserError",

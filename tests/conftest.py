@@ -30,9 +30,7 @@ def isolated(tmp_path_factory):
 def only_built_in_components():
     """A test's plugins are forgotten after it."""
     yield
-    for known in component._REGISTRY.values():
-        for name in [name for name, each in known.items() if not each.is_built_in()]:
-            del known[name]
+    component._PLUGINS.clear()
 
 
 @pytest.fixture

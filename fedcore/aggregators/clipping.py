@@ -16,7 +16,6 @@ from fedcore.util.randomness import Key, normal_like
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedcore.core.spec import Spec
     from fedcore.core.state import Server
 
 
@@ -56,10 +55,6 @@ class Crfl(Mean):
     sigma: NonNegative = 0.01
     votes: Natural = 100
     ramp: tuple[Positive, NonNegative] | None = None  # rho at first, and its growth a round
-
-    def check(self, spec: Spec) -> list[str]:
-        note = "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."
-        return super().check(spec) + [note] * spec.scores_clients
 
     def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
         bounds = [self.rho, self.ramp and self.ramp[0] + self.ramp[1] * round]

@@ -12,11 +12,13 @@ import typer
 from fedcore.cli import steps
 from fedcore.core.component import Component
 from fedcore.core.part import Part
+from fedcore.core.protocol import Protocol
+from fedcore.core.settings import Schedule
 from fedcore.core.spec import KINDS
+from fedcore.core.task import Metric, Task
 from fedcore.data.store import Store
 from fedcore.evaluation.metrics import HEADLINES
 from fedcore.runs.plugins import load
-from fedcore.runs.protocols.defaults import PROTOCOLS
 from fedcore.runs.resolve import load_spec
 from fedcore.runs.runner import Runner
 from fedcore.studies import measuring, overview, paths
@@ -173,9 +175,11 @@ def list_components(
     load(plugins)
     kinds = {
         _PLURALS.get(kind, f"{kind}s"): base.registered()
-        for kind, base in (KINDS | {"method": Part}).items()
+        for kind, base in (
+            KINDS | {"method": Part, "task": Task, "metric": Metric, "schedule": Schedule}
+        ).items()
     }
-    protocols = sorted(path.stem for path in PROTOCOLS.glob("*.yaml"))
+    protocols = sorted(Protocol.registered())
     if as_json:
         names = {kind: sorted(found) for kind, found in kinds.items()}
         print(json.dumps(names | {"protocols": protocols}))

@@ -1,23 +1,31 @@
-"""Named components: datasets, partitions, models, method parts, aggregators and attacks."""
+"""The base class of everything that a spec can name, and the registry of those names."""
 
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.files import slug
+from fedcore.util.notes import note_once
 from fedcore.util.options import Options, validate
 
 if TYPE_CHECKING:
     from fedcore.core.spec import Spec
 
-_REGISTRY: dict[str, dict[str, type[Any]]] = defaultdict(dict)
+# For each kind, its classes by name. Plugins are kept apart, as they may hide a built-in one.
+_BUILT_IN: dict[str, dict[str, type[Any]]] = defaultdict(dict)
+_PLUGINS: dict[str, dict[str, type[Any]]] = defaultdict(dict)
+# The first release's names, and the defaults of later kinds. A plugin may take any other name, as
+# it may have had that name first.
+_RESERVED = json.loads(Path(__file__).with_name("reserved_names.json").read_text())
 DEFINED: list[type[Component]] = []  # every named class, in the order of definition
-PLUGIN_LOADERS: list[Callable[[], None]] = []  # called before a name is given up as unknown
+PLUGIN_LOADERS: list[Callable[[], None]] = []  # each registers installed plugins
 
 
 class Origin(NamedTuple):
@@ -62,10 +70,15 @@ class Component(Options):
         for name in (cls.name, *vars(cls).get("aliases", ())):
             if not (isinstance(name, str) and squash(name)):
                 raise UserError(f"{cls.__name__}.name: {name!r} needs a letter or a digit")
-            taken = _REGISTRY[cls.kind].get(squash(name))
-            if taken and taken.is_built_in() and not cls.is_built_in():
+            key = squash(name)
+            if cls.is_built_in():
+                _BUILT_IN[cls.kind][key] = cls
+                continue
+            if key in _RESERVED.get(cls.kind, ()):
                 raise UserError(f"the {cls.kind} '{name}' is built in; give yours another name")
-            _REGISTRY[cls.kind][squash(name)] = cls
+            if key in _BUILT_IN[cls.kind]:
+                note_once(f"a plugin's {cls.kind} '{name}' takes the place of the built-in one")
+            _PLUGINS[cls.kind][key] = cls
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -74,13 +87,15 @@ class Component(Options):
     @classmethod
     def registered(cls) -> dict[str, type[Self]]:
         _load_installed()
-        return {each.name: each for each in _REGISTRY[cls.kind].values()}
+        known = _BUILT_IN[cls.kind] | _PLUGINS[cls.kind]
+        return {each.name: each for each in known.values()}
 
     @classmethod
     def find(cls, name: str) -> type[Self] | None:
-        if squash(name) not in _REGISTRY[cls.kind]:
+        key = squash(name)
+        if key not in _RESERVED.get(cls.kind, ()):
             _load_installed()
-        return _REGISTRY[cls.kind].get(squash(name))
+        return _PLUGINS[cls.kind].get(key) or _BUILT_IN[cls.kind].get(key)
 
     @classmethod
     def parse(cls, given: Any) -> Self:

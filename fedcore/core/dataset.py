@@ -53,6 +53,7 @@ class Dataset(Component, Files):
 
     modality: ClassVar[Modality] = "images"
     protocol: ClassVar[str] = "atr"  # for a spec that names none
+    task_name: ClassVar[str] = "classification"
     classes: ClassVar[int] = 10  # 0 for regression
     compares: ClassVar[bool] = True  # whether a whole copy has exactly `sizes`
     owners: ClassVar[int] = 0  # how many writers or users its samples come from

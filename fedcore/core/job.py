@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fedcore.util.lazy import torch
+from fedcore.core.losses import Loss, MeanLoss, sample_losses
+from fedcore.util.errors import UserError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from fedcore.core.samples import Edit, Samples
-    from fedcore.core.spec import Train
+    from fedcore.core.settings import Train
     from fedcore.util.randomness import Key
 
 
@@ -21,39 +22,6 @@ class Pass(NamedTuple):
 
     frozen: tuple[Tensor, Tensor] | None = None  # weights and statistics, or else the trained ones
     edit: Edit | None = None
-
-
-class Outputs(NamedTuple):
-    features: Tensor
-    logits: Tensor
-
-
-class Batch(NamedTuple):
-    """What a loss term sees of one step."""
-
-    inputs: Tensor
-    features: Tensor
-    logits: Tensor
-    labels: Tensor
-    positions: Tensor  # in the job's samples, for looking up sample weights or targets
-    passes: Mapping[str, Outputs]
-
-
-Loss = Callable[[Batch], "Tensor"]
-
-
-def sample_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropies, or squared errors if the labels are floats."""
-    cross_entropy = torch.nn.functional.cross_entropy
-    if labels.is_floating_point():
-        return (logits[:, 0] - labels).square()
-    if logits.shape[0] >= 256 and logits.shape[1] < 16:  # too few classes to fill a vector
-        return cross_entropy(logits.T[None], labels[None], reduction="none")[0]
-    return cross_entropy(logits, labels, reduction="none")
-
-
-def task_loss(batch: Batch) -> Tensor:
-    return sample_losses(batch.logits, batch.labels).mean()
 
 
 class Tether(NamedTuple):
@@ -71,7 +39,7 @@ class Job:
     statistics: Tensor  # normalisation statistics, flat
     train: Train
     key: Key  # batch order, augmentation and dropout follow from it
-    losses: tuple[Loss, ...] = (task_loss,)  # summed; the first is the main one
+    losses: tuple[Loss, ...] = (MeanLoss(sample_losses),)  # summed; the first is the main one
     passes: Mapping[str, Pass] = field(default_factory=dict)
     pull: float = 0.0
     shift: Tensor | None = None  # each step adds pull * w + shift to the gradient
@@ -81,14 +49,16 @@ class Job:
 
     @property
     def batches(self) -> int:
-        """In an epoch."""
+        """The number of batches in an epoch."""
         whole, rest = divmod(len(self.samples.rows), self.train.batch_size)
-        return whole + (rest > 0 and not self.train.drop_last)
+        return whole + 1 if rest and not self.train.drop_last else whole
 
     @property
     def steps(self) -> int:
         batches = self.batches
-        return batches and (self.train.steps or self.train.epochs * batches)
+        if not batches:
+            return 0
+        return self.train.steps or self.train.epochs * batches
 
     @property
     def workload(self) -> int:
@@ -128,7 +98,7 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A job, done."""
+    """The weights and statistics that local training ended with."""
 
     job: Job
     weights: Tensor
@@ -141,8 +111,17 @@ class Fit:
     def delta(self) -> Tensor:
         return self.weights - self.job.weights
 
+    def companion(self, purpose: str) -> Fit:
+        """Return the fit of the companion job whose key ends with this word."""
+        (fit,) = (each for each in self.companions if each.job.key[-1] == purpose)
+        return fit
+
     def mean_gradient(self) -> Tensor:
-        """The mean of what the optimiser was given, with pull and shift. Needs a step."""
+        """Return the mean gradient over the steps, with pull and shift. It needs a step of SGD."""
+        if self.job.train.optimizer != "sgd":
+            raise UserError(
+                "train.optimizer: this method reads its gradients off the steps of SGD; use sgd"
+            )
         # Summing v_t = rho * v_(t-1) + g_t over the steps gives this without tracking any g_t.
         rho = self.job.train.momentum
         total = self.delta * ((rho - 1) / self.job.train.lr)

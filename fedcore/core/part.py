@@ -51,6 +51,7 @@ class Part(Component):
     shapes_features: ClassVar[bool] = False
     needs_classes: ClassVar[bool] = False
     personal: ClassVar[bool] = False  # whether it shows only when each client is scored apart
+    assumes_sgd: ClassVar[str] = ""  # the reason, if it works with no other local optimiser
     broadcasts: ClassVar[tuple[str, ...]] = ()  # what clients read of the server's memory
 
     @property
@@ -75,9 +76,9 @@ class Part(Component):
             )
         if self.needs_classes and not spec.dataset.classes:
             raise NotApplicableError(f"method: {self.name} needs classes; use another dataset")
-        if self.personal and not spec.scores_clients:
+        if self.assumes_sgd and spec.train.optimizer != "sgd":
             raise NotApplicableError(
-                f"method: {self.name} gives each client a model of its own; set `protocol: pfl`"
+                f"train.optimizer: {self.name} assumes SGD, because {self.assumes_sgd}; use sgd"
             )
         if self.stage in (Stage.CORRECTION, Stage.REVIEW) and (keeper := spec.keeps_layers):
             raise NotApplicableError(

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from fedcore.core.job import Fit
+from fedcore.core.network import Classifier, statistics_of, trainable_parameters
 from fedcore.core.state import Server, Update, Vectors
-from fedcore.training.backends import PlainBackend
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +20,17 @@ class PrivateLayers:
 
     @classmethod
     def of(
-        cls, layers: Iterable[nn.Module], path: PlainBackend, device: torch.device
+        cls, layers: Iterable[nn.Module], network: Classifier, device: torch.device
     ) -> PrivateLayers | None:
-        own = {id(t) for layer in layers for t in (*layer.parameters(), *layer.buffers())}
+        """Find these layers of the network in the flat vectors. Return None if none is there."""
+        own = {id(tensor) for layer in layers for tensor in network.tensors_of(layer)}
 
-        def places(tensors: Iterable[Tensor]) -> Tensor:
-            marks = [torch.full((tensor.numel(),), id(tensor) in own) for tensor in tensors]
+        def places(tensors: dict[str, Tensor]) -> Tensor:
+            marks = [torch.full((each.numel(),), id(each) in own) for each in tensors.values()]
             return torch.cat([torch.empty(0, dtype=torch.bool), *marks]).nonzero()[:, 0].to(device)
 
-        return (
-            cls(places(path.parameters.values()), places(path.statistics.values())) if own else None
-        )
+        weights, statistics = places(trainable_parameters(network)), places(statistics_of(network))
+        return cls(weights, statistics) if len(weights) or len(statistics) else None
 
     def restored(self, server: Server, memory: Vectors) -> Server:
         if "private weights" not in memory:

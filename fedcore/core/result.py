@@ -12,6 +12,8 @@ from fedcore.util.files import to_json, write_text
 
 FORMAT = 1
 FILE_NAME = "result.json"
+# It is raised by a correction that a spec alone does not show, and that so renames no run.
+ENGINE_REVISION = 2
 
 Status = Literal["completed", "diverged"]
 
@@ -29,6 +31,10 @@ class Result:
     # Values by client, in client order; None for a client that has none.
     per_client: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
     format: int = FORMAT
+
+    @property
+    def is_from_earlier_engine(self) -> bool:
+        return self.provenance.get("engine_revision", 1) < ENGINE_REVISION
 
     def save(self, folder: Path) -> None:
         write_text(folder / FILE_NAME, to_json({"format": self.format} | vars(self)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fedcore.core.job import Job, Query
+from fedcore.core.losses import MeanLoss
 from fedcore.util.lazy import torch
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from fedcore.core.private_layers import PrivateLayers
     from fedcore.core.samples import Samples
     from fedcore.core.spec import Spec
-    from fedcore.training.trainer import Trainer
+    from fedcore.core.trainer import AnyTrainer
     from fedcore.util.arrays import Array
     from fedcore.util.randomness import Key
 
@@ -42,7 +43,7 @@ class Federation:
     """What stays fixed for a run, and so is rebuilt from the spec instead of checkpointed."""
 
     spec: Spec
-    trainer: Trainer
+    trainer: AnyTrainer
     clients: list[Samples]  # each participant's training samples, poisoned if it attacks
     test: Samples  # empty if each client has its own
     attackers: range
@@ -104,8 +105,9 @@ class Server:
 
     def job(self, samples: Samples, *who_and_why: int | str) -> Job:
         """Plain training of the global model on these samples."""
-        train = self.federation.spec.train
-        return Job(samples, self.weights, self.statistics, train, self.key(*who_and_why))
+        spec, key = self.federation.spec, self.key(*who_and_why)
+        train, loss = spec.train.in_round(self.round), MeanLoss(spec.task.losses)
+        return Job(samples, self.weights, self.statistics, train, key, (loss,))
 
     def own_job(self, samples: Samples, epochs: int, purpose: str) -> Job:
         """The server's own training, with the clients' optimiser and every sample."""

@@ -1,8 +1,59 @@
-"""What components may ask of the trainer."""
+"""What components and the round loop may ask of the trainer, which `training/` implements."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from fedcore.core.job import Fit, Job, Query, Score
+    from fedcore.core.network import Classifier
+    from fedcore.util.arrays import Array
+    from fedcore.util.randomness import Key
+
+
+class FlopCounter(Protocol):
+    def read(self, clients: int) -> Array:
+        """Return what each client, and last the server, has spent since the previous reading."""
+
+
+class AnyTrainer(Protocol):
+    device: torch.device
+    network: Classifier
+    initial_weights: Tensor
+    initial_statistics: Tensor
+    fallbacks: Fallbacks
+
+    @property
+    def meter(self) -> FlopCounter | None: ...
+
+    def fit(self, jobs: Sequence[Job]) -> list[Fit]:
+        """Run the jobs, and return one fit for each, with its companions' fits inside."""
+
+    def predict(
+        self, queries: Sequence[Query], output: Literal["logits", "features"] = "logits"
+    ) -> list[Tensor]:
+        """Return each query's outputs in evaluation mode. No query may be empty."""
+
+    def score(self, queries: Sequence[Query]) -> list[Score]:
+        """Return each query's accuracy and mean loss."""
+
+    def calibrated(self, query: Query, key: Key) -> Tensor:
+        """Return BatchNorm's running statistics as the query's samples give them."""
+
+    def drawn_weights(self, key: Key) -> Tensor:
+        """Return the flat weights of another, newly initialised copy of the network."""
+
+    def start_metering(self) -> FlopCounter:
+        """Count the floating-point operations of every pass from now on."""
+
+    def attempt(self) -> AbstractContextManager[None]:
+        """Surround work that is repeated if memory runs out, so that it is counted only once."""
 
 
 @dataclass

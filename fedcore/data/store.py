@@ -108,12 +108,7 @@ class Store:
         path = self.partition_path(spec.partition_name)
         about, arrays = _read(path)
         if about.get("fingerprint") != data.fingerprint:
-            partition, dataset, seed = spec.partition, spec.dataset, spec.partition_seed
-            made = (
-                partition.split_three_ways(data, dataset, seed)
-                if spec.scores_clients
-                else partition.split(data.train, dataset, seed)
-            )
+            made = spec.procedure.split(spec, data)
             about = {"fingerprint": data.fingerprint, "repair": made.repair}
             lists = [*made.clients, *made.validation, *made.target, *made.test]
             arrays = {

@@ -1,23 +1,25 @@
 """Each client's own model on the client's own samples."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from fedcore.core.job import sample_losses
 from fedcore.core.mixture import Prediction
-from fedcore.core.mixture import mixed as mixed
 from fedcore.core.part import Part
 from fedcore.core.samples import Samples
+from fedcore.core.spec import Spec
 from fedcore.core.state import Federation, Held, State, in_groups
-from fedcore.evaluation.client_statistics import macro_f1
 from fedcore.util.arrays import Array
+from fedcore.util.lazy import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Exams = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
-KINDS = ("loss", "accuracy", "macro-f1")
 BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}  # exam: metric
 
 
@@ -42,19 +44,20 @@ def prepared_for_scoring(state: State, ids: list[int]) -> State:
 def examined(
     state: State, ids: list[int], exams: Exams, calibrate: bool = False
 ) -> dict[str, Array]:
-    """`<exam>-<kind>` for each of these clients; NaN for one without such samples."""
+    """`<exam>-<metric>` for each of these clients; NaN for one without such samples."""
     found: dict[str, dict[int, Prediction]] = {name: {} for name in exams}
     for group in in_groups(ids, state):
         for name, outputs in _outputs(state, group, exams, calibrate).items():
             found[name] |= outputs
-    scores: dict[str, Array] = {}
+    spec, scores = state.server.federation.spec, {}
     for name, outputs in found.items():
-        table = np.full((len(KINDS), len(ids)), np.nan)
+        table = np.full((len(spec.all_metrics), len(ids)), np.nan)
         if places := [place for place, id in enumerate(ids) if id in outputs]:
             by_client = [outputs[ids[place]] for place in places]
             joined = Prediction(*map(torch.cat, zip(*by_client, strict=True)))
-            table[:, places] = _scores(joined, [exams[name][ids[p]].labels for p in places])
-        scores |= {f"{name}-{kind}": row for kind, row in zip(KINDS, table, strict=True)}
+            table[:, places] = _scores(spec, joined, [exams[name][ids[p]].labels for p in places])
+        for metric, row in zip(spec.all_metrics, table, strict=True):
+            scores[f"{name}-{metric.name}"] = row
     return scores
 
 
@@ -106,18 +109,11 @@ def _calibrated(held: Held) -> Held:
     return held.with_model(server.weights, server.federation.trainer.calibrated(query, key))
 
 
-def _scores(prediction: Prediction, by_client: list[Array]) -> Array:
+def _scores(spec: Spec, prediction: Prediction, by_client: list[Array]) -> list[Array]:
+    """Return each metric's value for each client, whose labels are `by_client`."""
     labels, sizes = np.concatenate(by_client), np.array(list(map(len, by_client)))
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    targets = torch.from_numpy(labels).to(prediction.for_loss.device)
-    losses = sample_losses(prediction.for_loss, targets).cpu().numpy()
-    table = np.full((len(KINDS), len(sizes)), np.nan)
-    table[0] = np.nan_to_num(np.bincount(owners, losses) / sizes, nan=np.inf, posinf=np.inf)
-    if labels.dtype.kind == "i":
-        predicted = prediction.for_accuracy.argmax(1).cpu().numpy()
-        table[1] = 100 * np.bincount(owners, predicted == labels) / sizes
-        table[2] = 100 * macro_f1(owners, predicted, labels)
-    return table
+    predictions = spec.task.predictions(prediction.for_accuracy, labels, prediction.for_loss)
+    return [metric.by_group(predictions, sizes) for metric in spec.all_metrics]
 
 
 def baits_of(federation: Federation) -> dict[str, list[Samples]]:

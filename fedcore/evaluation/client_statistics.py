@@ -23,14 +23,3 @@ def over_clients(kind: str, values: Array, sizes: Array) -> dict[str, float]:
     )
     means = {f"weighted-{kind}": weighted(values, sizes), f"uniform-{kind}": ordered.mean()}
     return means | {f"{kind}-std": ordered.std()} | worst
-
-
-def macro_f1(owners: Array, predicted: Array, labels: Array) -> Array:
-    """Each owner's mean F1 over the classes that it holds or predicts."""
-    classes, count = max(predicted.max(), labels.max()) + 1, owners.max() + 1
-
-    def tally(named: Array, weights: Array | None = None) -> Array:
-        return np.bincount(owners * classes + named, weights, count * classes).reshape(count, -1)
-
-    hits, mentions = tally(labels, predicted == labels), tally(labels) + tally(predicted)
-    return (2 * hits / mentions.clip(min=1)).sum(1) / (mentions > 0).sum(1)

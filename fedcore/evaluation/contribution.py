@@ -1,18 +1,22 @@
 """What each client of the last round added to the global model's accuracy."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fedcore.core.spec import Spec
 from fedcore.core.state import Round, Server
 from fedcore.evaluation import shared_test
 from fedcore.util.arrays import Array
+from fedcore.util.lazy import torch
 from fedcore.util.shapley import Worth, shapley
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SMALL_COHORT = 20  # up to here leave-one-out costs little, and needs no asking for
 
@@ -23,6 +27,8 @@ class Contributions(NamedTuple):
 
 
 def wanted(spec: Spec) -> bool:
+    if "accuracy" not in spec.task.metrics:
+        return False
     return spec.cohort_size <= SMALL_COHORT or spec.measure.contribution or spec.measure.shapley
 
 

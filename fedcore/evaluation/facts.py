@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedcore.tasks.regression import Regression
 from fedcore.util.arrays import Array
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def task_facts(federation: Federation) -> dict[str, float]:
     distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
     facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
     facts["parameters"] = len(federation.trainer.initial_weights)
-    if not federation.spec.dataset.classes:
+    if isinstance(federation.spec.task, Regression):
         facts |= zero_losses(federation)
     return facts | ({"label-distance": distances.mean()} if len(distances) else {})
 

@@ -1,9 +1,14 @@
 """The metrics that a study can show, under the names that results use."""
 
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from fedcore.core.task import Metric
 
-class Metric(NamedTuple):
+
+class Description(NamedTuple):
+    """How tables and figures show a metric."""
+
     title: str
     better: Literal["higher", "lower"] | None  # None for a plain fact
     meaning: str
@@ -12,61 +17,65 @@ class Metric(NamedTuple):
     prefixed: bool = False  # printed as 1.23 k, 45.6 M, 789 G
 
 
-def _total(title: str, better: Literal["lower"] | None, meaning: str, digits: int = 1) -> Metric:
-    return Metric(title, better, meaning, by_round=False, digits=digits)
+def _total(
+    title: str, better: Literal["lower"] | None, meaning: str, digits: int = 1
+) -> Description:
+    return Description(title, better, meaning, by_round=False, digits=digits)
 
 
-def _cost(title: str, meaning: str) -> Metric:
-    return Metric(title, "lower", meaning, by_round=False, prefixed=True)
+def _cost(title: str, meaning: str) -> Description:
+    return Description(title, "lower", meaning, by_round=False, prefixed=True)
 
 
-METRICS = {
-    "accuracy": Metric(
+_BUILT_IN = {
+    "accuracy": Description(
         "Accuracy", "higher", "test accuracy in percent, averaged over the last five rounds"
     ),
-    "mean-accuracy": Metric("Mean accuracy", "higher", "plain mean of the domains' accuracies"),
-    "domain-accuracy": Metric(
+    "mean-accuracy": Description(
+        "Mean accuracy", "higher", "plain mean of the domains' accuracies"
+    ),
+    "domain-accuracy": Description(
         "Each domain", "higher", "its test accuracy in percent, averaged over the last five rounds"
     ),
-    "performance-deviation": Metric(
+    "performance-deviation": Description(
         "Deviation", "lower", "population standard deviation of the domains' accuracies"
     ),
-    "out-client-accuracy": Metric(
+    "out-client-accuracy": Description(
         "Each domain",
         "higher",
         "accuracy on it in percent when it had no client, averaged over the last five rounds",
     ),
-    "mean-out-client-accuracy": Metric(
+    "mean-out-client-accuracy": Description(
         "Mean accuracy", "higher", "plain mean over the held-out domains"
     ),
-    "loss": Metric("Loss", "lower", "test cross-entropy over the last five rounds", digits=3),
-    "accuracy-decline": Metric(
+    "loss": Description("Loss", "lower", "test cross-entropy over the last five rounds", digits=3),
+    "accuracy-decline": Description(
         "Decline",
         "lower",
         "points lost against the same seed with no attack and the plain mean",
         by_round=False,
     ),
-    "attacker-share": Metric(
+    "attacker-share": Description(
         "Attackers' share", "lower", "percent of the aggregate that came from attackers"
     ),
-    "attack-success-rate": Metric(
+    "attack-success-rate": Description(
         "Success",
         "lower",
         "percent of all triggered test images given the target class, its own images included",
     ),
-    "non-target-success-rate": Metric(
+    "non-target-success-rate": Description(
         "Non-target success",
         "lower",
         "percent of other classes' triggered test images given the target class",
     ),
-    "contribution-match": Metric(
+    "contribution-match": Description(
         "Contribution match",
         "higher",
         "cosine between the clients' weights and the accuracy lost without each, in the last round",
         by_round=False,
         digits=3,
     ),
-    "shapley-match": Metric(
+    "shapley-match": Description(
         "Shapley match",
         "higher",
         "cosine between the clients' weights and their Shapley values, in the last round",
@@ -74,43 +83,53 @@ METRICS = {
         digits=3,
     ),
     # Where each client is scored, all at the round with the lowest validation loss.
-    "weighted-accuracy": Metric(
+    "weighted-accuracy": Description(
         "Weighted accuracy", "higher", "the participants' test accuracy in percent, by test size"
     ),
-    "unseen-accuracy": Metric(
+    "unseen-accuracy": Description(
         "Unseen accuracy", "higher", "the same of clients that never trained"
     ),
-    "calibrated-unseen-accuracy": Metric(
+    "calibrated-unseen-accuracy": Description(
         "Unseen, calibrated", "higher", "with BatchNorm statistics from their training samples"
     ),
-    "accuracy-gap": Metric("Accuracy gap", "higher", "unseen minus weighted"),
-    "uniform-accuracy": Metric("Uniform accuracy", "higher", "plain mean over the participants"),
-    "accuracy-std": Metric("Accuracy std", "lower", "their population standard deviation"),
-    "bottom-decile-accuracy": Metric(
+    "accuracy-gap": Description("Accuracy gap", "higher", "unseen minus weighted"),
+    "uniform-accuracy": Description(
+        "Uniform accuracy", "higher", "plain mean over the participants"
+    ),
+    "accuracy-std": Description("Accuracy std", "lower", "their population standard deviation"),
+    "bottom-decile-accuracy": Description(
         "Bottom decile", "higher", "of the participant a tenth of the way up from the worst"
     ),
-    "macro-f1": Metric("Macro F1", "higher", "in percent, plain mean over the participants"),
-    "weighted-loss": Metric(
+    "macro-f1": Description("Macro F1", "higher", "in percent, plain mean over the participants"),
+    "weighted-loss": Description(
         "Weighted loss", "lower", "test cross-entropy, or squared error of ratings", digits=3
     ),
-    "unseen-loss": Metric("Unseen loss", "lower", "of clients that never trained", digits=3),
-    "loss-gap": Metric("Loss gap", "lower", "unseen minus weighted", digits=3),
-    "uniform-loss": Metric("Uniform loss", "lower", "plain mean over the participants", digits=3),
-    "loss-std": Metric("Loss std", "lower", "their population standard deviation", digits=3),
-    "worst-decile-loss": Metric(
+    "unseen-loss": Description("Unseen loss", "lower", "of clients that never trained", digits=3),
+    "loss-gap": Description("Loss gap", "lower", "unseen minus weighted", digits=3),
+    "uniform-loss": Description(
+        "Uniform loss", "lower", "plain mean over the participants", digits=3
+    ),
+    "loss-std": Description("Loss std", "lower", "their population standard deviation", digits=3),
+    "worst-decile-loss": Description(
         "Worst decile", "lower", "of the participant a tenth of the way from the worst", digits=3
     ),
-    "validation-accuracy": Metric("Validation accuracy", "higher", "in percent, weighted by size"),
-    "validation-loss": Metric("Validation loss", "lower", "weighted by size", digits=3),
+    "validation-accuracy": Description(
+        "Validation accuracy", "higher", "in percent, weighted by size"
+    ),
+    "validation-loss": Description("Validation loss", "lower", "weighted by size", digits=3),
     "best-round": _total("Best round", "lower", "that of the lowest validation loss"),
     "convergence-round": _total("Last round", "lower", "where it stopped early, or else the limit"),
-    "stopped-early": Metric("Stopped", None, "share of runs that stopped early", by_round=False),
+    "stopped-early": Description(
+        "Stopped", None, "share of runs that stopped early", by_round=False
+    ),
     "flops": _cost("FLOPs", "of all clients' forward and backward passes, scoring included"),
     "training-flops": _cost("Training FLOPs", "without scoring and fine-tuning"),
     "communication-bytes": _cost("Bytes", "sent both ways in all rounds"),
     "upload-bytes": _cost("Bytes up", "sent by all clients in all rounds"),
     "download-bytes": _cost("Bytes down", "sent to all clients in all rounds"),
-    "virtual-seconds": Metric("Virtual seconds", "lower", "on the devices' clock", prefixed=True),
+    "virtual-seconds": Description(
+        "Virtual seconds", "lower", "on the devices' clock", prefixed=True
+    ),
     "run-seconds": _total("Seconds", "lower", "wall time of the rounds"),
     "mean-memory-mb": _total("Mean MB", "lower", "resident memory of the whole process", 0),
     "peak-memory-mb": _total("Peak MB", "lower", "the highest of its samples, 20 a second", 0),
@@ -125,10 +144,34 @@ METRICS = {
         "Loss of 0", None, "the participants' squared test error if 0 is always predicted", 3
     ),
     "unseen-zero-loss": _total("Unseen loss of 0", None, "the same for the unseen clients", 3),
-    "parameters": _total("Parameters", None, "of the model", 0),
+    "parameters": _total("Parameters", None, "of the model, without frozen ones", 0),
 }
-# What a study's `accuracy` and `loss` stand for where each client is scored.
-OVER_CLIENTS = {"accuracy": "weighted-accuracy", "loss": "weighted-loss"}
+
+
+class _Catalogue(Mapping[str, Description]):
+    """The built-in descriptions, and those of the metrics that plugins have registered."""
+
+    def __getitem__(self, name: str) -> Description:
+        return _BUILT_IN.get(name) or self._of_components()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._of_components() | _BUILT_IN)
+
+    def __len__(self) -> int:
+        return len(self._of_components() | _BUILT_IN)
+
+    def _of_components(self) -> dict[str, Description]:
+        found = {}
+        for name, metric in Metric.registered().items():
+            unit = f"in {metric.unit}" if metric.unit else ""
+            meaning = ", ".join(filter(None, [metric.meaning or "on the test samples", unit]))
+            found[name] = Description(metric.title, metric.better, meaning, digits=metric.digits)
+            if name not in _BUILT_IN:
+                found[f"unseen-{name}"] = found[name]._replace(title=f"{metric.title}, unseen")
+        return found
+
+
+METRICS = _Catalogue()
 
 # What the command line prints of a run that scored each client.
 HEADLINES = ("weighted-accuracy", "unseen-accuracy", "weighted-loss", "unseen-loss")

@@ -1,4 +1,4 @@
-"""pFL-Bench's judge: each client on its own splits, at the round that validation picks."""
+"""pFL-Bench's scoring: each client on its own splits, at the round that validation picks."""
 
 import math
 from collections.abc import Collection
@@ -124,7 +124,9 @@ class PerClientEvaluator(Evaluator):
         if not (self._calibrates and self._unseen.any()):
             return {}
         ids, exams = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
-        accuracies = examined(state, ids, exams, calibrate=True)["test-accuracy"]
+        accuracies = examined(state, ids, exams, calibrate=True).get("test-accuracy")
+        if accuracies is None:
+            return {}
         return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
 
     def _record(self, scores: dict[str, Array], round: int) -> None:
@@ -139,7 +141,8 @@ class PerClientEvaluator(Evaluator):
                 self.memory[f"{shelf}/{name}"] = np.where(now == round, values, old)
         if self._choice:
             stopped = np.broadcast_to(standing.stopped(self._patience), self._honest.shape)
-            row = np.array([(scores | {"stopped": stopped})[name] for name in _LOGGED])[:, None]
+            logged = {"test-accuracy": np.full(len(stopped), np.nan), **scores, "stopped": stopped}
+            row = np.array([logged[name] for name in _LOGGED])[:, None]
             earlier = self.memory.get("evaluations", row[:, :0])
             self.memory["evaluations"] = np.concatenate([earlier, row], axis=1)
 
@@ -171,14 +174,19 @@ class PerClientEvaluator(Evaluator):
 
     def _summary(self, scores: dict[str, Array]) -> Metrics:
         honest, unseen, metrics = self._honest, self._unseen, Metrics()
-        for kind in ("accuracy", "loss"):
+        for kind in (metric.name for metric in self.federation.spec.all_metrics):
             tested, validated = scores[f"test-{kind}"], scores[f"validation-{kind}"]
+            if kind == "macro-f1":
+                metrics[kind] = weighted(tested[honest], np.ones(honest.sum()))
+                continue
+            metrics[f"unseen-{kind}"] = self._mean(tested, "test", unseen)
+            if kind not in ("accuracy", "loss"):
+                metrics[kind] = self._mean(tested, "test", honest)
+                continue
             with np.errstate(invalid="ignore"):  # a loss may be infinite
                 metrics |= over_clients(kind, tested[honest], self._sizes["test"][honest])
-            metrics[f"unseen-{kind}"] = self._mean(tested, "test", unseen)
             metrics[f"{kind}-gap"] = metrics[f"unseen-{kind}"] - self._mean(tested, "test", honest)
             metrics[f"validation-{kind}"] = self._mean(validated, "validation", honest)
-        metrics["macro-f1"] = weighted(scores["test-macro-f1"][honest], np.ones(honest.sum()))
         if (calibrated := scores.get("calibrated-accuracy")) is not None:
             metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
         for exam in self._baits:

@@ -1,38 +1,69 @@
-"""ATR-Bench's scoring: the global model on the test set, after every round."""
+"""ATR-Bench's scoring: the global model on the test set."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterable
 from itertools import islice
 from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fedcore.core.evaluator import Evaluator, Metrics, PerClient
-from fedcore.core.job import Query, sample_losses
+from fedcore.core.job import Query
 from fedcore.core.samples import Samples
 from fedcore.core.state import Federation, Round, Server, State
 from fedcore.evaluation import contribution
 from fedcore.util.arrays import Array
+from fedcore.util.lazy import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LAST_ROUNDS = 5
-_BOOKKEEPING = ("round", "seconds", "dropped", "accepted")
+_NOT_AVERAGED = ("round", "seconds", "dropped", "accepted", "attacker-share")
 _MODEL_BYTES = 16 * 2**20  # of the models that are made and scored at a time
 
 
-def evaluate(server: Server) -> dict[str, float] | None:
-    """This round's metrics; None if the model's outputs are not finite."""
-    federation = server.federation
-    test = federation.test
-    (logits,) = federation.trainer.predict([server.query(test)])
-    loss = float(
-        sample_losses(logits, torch.from_numpy(test.labels).to(logits.device)).double().mean()
-    )
-    if not math.isfinite(loss):
+class SharedTestEvaluator(Evaluator):
+    """Scores the global model on the shared test set, and reports the mean of the last rounds."""
+
+    def __init__(self, federation: Federation) -> None:
+        super().__init__(federation)
+        self._contributions = contribution.Contributions({}, {})
+
+    def wants_updates(self, state: State) -> bool:
+        spec = self.federation.spec
+        return state.server.round + 1 == spec.train.rounds and contribution.wanted(spec)
+
+    def review(self, before: State, played: Round) -> Metrics | None:
+        server, train = played.state.server, self.federation.spec.train
+        # The reported rounds are always scored, so `eval_every` changes only the curves.
+        if server.round % (train.eval_every or 1) and not _is_reported(server):
+            return {}
+        metrics = evaluate(server)
+        if metrics and played.updates:
+            self._contributions = contribution.contributions(before.server, played)
+        return metrics
+
+    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        return summarise(history) | self._contributions.metrics, self._contributions.per_client
+
+
+def evaluate(server: Server) -> Metrics | None:
+    """Return the global model's metrics on the test set, or None if its loss is not finite."""
+    federation, spec, test = server.federation, server.federation.spec, server.federation.test
+    (outputs,) = federation.trainer.predict([server.query(test)])
+    predictions = spec.task.predictions(outputs, test.labels)
+    if not np.isfinite(predictions.losses).all():
         return None
-    voted = _voted(server, test)
-    metrics = _accuracy(_classes(logits) if voted is None else voted, federation) | {"loss": loss}
+    if (voted := _voted(server, test)) is not None:
+        predictions = predictions._replace(predicted=voted)
+    values = {metric.name: float(metric.value(predictions)) for metric in spec.all_metrics}
+    metrics = {name: value for name, value in values.items() if math.isfinite(value)}
+    if "accuracy" in metrics:
+        metrics |= _accuracy(predictions.predicted, federation)
     if federation.bait and len(federation.bait.samples):
         samples, target = federation.bait
         predicted = _voted(server, samples)
@@ -40,6 +71,10 @@ def evaluate(server: Server) -> dict[str, float] | None:
             predicted = _classes(federation.trainer.predict([server.query(samples)])[0])
         metrics |= backdoor_success(predicted, samples.labels, target)
     return metrics
+
+
+def _is_reported(server: Server) -> bool:
+    return server.round > server.federation.spec.train.rounds - LAST_ROUNDS
 
 
 def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, float]:
@@ -72,8 +107,9 @@ def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
 
 def summarise(history: list[dict[str, float]]) -> dict[str, float]:
     """Each metric's mean over the last rounds. No round is ever picked by its test score."""
-    names = [name for name in history[-1] if name not in _BOOKKEEPING]
-    return {name: fmean(row[name] for row in history[-LAST_ROUNDS:]) for name in names}
+    rows = history[-LAST_ROUNDS:]
+    names = [name for name in rows[-1] if all(name in row for row in rows)]
+    return {name: fmean(row[name] for row in rows) for name in names if name not in _NOT_AVERAGED}
 
 
 def _accuracy(predicted: Array, federation: Federation) -> dict[str, float]:
@@ -93,7 +129,7 @@ def _classes(logits: Tensor) -> Array:
 def _voted(server: Server, samples: Samples) -> Array | None:
     """The classes that the rule's voters choose. It costs many passes, so only reported rounds."""
     federation, tally = server.federation, None
-    if server.round <= federation.spec.train.rounds - LAST_ROUNDS:
+    if not _is_reported(server):
         return None
     voters = federation.spec.aggregator.voters(server)
     queries = (Query(weights, server.statistics, samples) for weights in voters)
@@ -112,24 +148,3 @@ def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable
 
 def _percent(flags: Array) -> float:
     return 100 * int(np.count_nonzero(flags)) / max(1, len(flags))
-
-
-class SharedTestEvaluator(Evaluator):
-    """ATR-Bench's: the global model on the test set, after every round."""
-
-    def __init__(self, federation: Federation) -> None:
-        super().__init__(federation)
-        self._contributions = contribution.Contributions({}, {})
-
-    def wants_updates(self, state: State) -> bool:
-        spec = self.federation.spec
-        return state.server.round + 1 == spec.train.rounds and contribution.wanted(spec)
-
-    def review(self, before: State, played: Round) -> Metrics | None:
-        metrics = evaluate(played.state.server)
-        if metrics and played.updates:
-            self._contributions = contribution.contributions(before.server, played)
-        return metrics
-
-    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
-        return summarise(history) | self._contributions.metrics, self._contributions.per_client

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.core.job import Batch, Job, Pass
+from fedcore.core.job import Job, Pass
+from fedcore.core.losses import Batch
 from fedcore.core.part import Part, Stage
 from fedcore.core.state import Client, Server, Step, Update
 from fedcore.util.errors import NotApplicableError, UserError
@@ -48,9 +49,9 @@ class CopaDg(Part):
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
         from fedcore.models.ensemble import with_heads
 
-        if not list(network.head.parameters()):
+        if network.head in network.body.modules() or not list(network.head.parameters()):
             raise UserError(
-                f"method: {self.name} cannot find this model's head; use a built-in one"
+                f"method: {self.name} cannot separate this model's head; use a built-in one"
             )
         return with_heads(network, spec.participants, self.hybrid)
 
@@ -117,7 +118,10 @@ def majority(server: Server, updates: Sequence[Update]) -> tuple[Array, Array]:
 
 def _owners(server: Server) -> Tensor:
     """For each weight, the client whose head it is in; -1 in the extractor. Heads come last."""
-    *_, heads = server.federation.trainer.path.network.body.children()
-    sizes = [sum(parameter.numel() for parameter in head.parameters()) for head in heads.children()]
+    *_, heads = server.federation.trainer.network.body.children()
+    sizes = [
+        sum(each.numel() for each in head.parameters() if each.requires_grad)
+        for head in heads.children()
+    ]
     counts = torch.tensor([len(server.weights) - sum(sizes), *sizes], device=server.weights.device)
     return torch.repeat_interleave(counts) - 1

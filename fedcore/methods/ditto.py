@@ -28,7 +28,7 @@ class Ditto(Part):
         return job.accompanied_by(own.pulled_to(server.weights, self.lam))
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        (own,) = fit.companions
+        own = fit.companion("personal")
         return update.keeping(
             {"personal weights": own.weights, "personal statistics": own.statistics}
         )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.core.job import Batch, Fit, Job, sample_losses
+from fedcore.core.job import Fit, Job
+from fedcore.core.losses import Batch
 from fedcore.core.part import Ensemble
 from fedcore.core.state import Client, Held, Server, Update
 from fedcore.util.lazy import torch
@@ -75,10 +76,10 @@ class FedEm(Ensemble):
         ]
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        shares = client.memory["responsibility"]
+        shares, task = client.memory["responsibility"], server.federation.spec.task
 
         def weighted(batch: Batch) -> Tensor:
-            return (shares[batch.positions] * sample_losses(batch.logits, batch.labels)).mean()
+            return (shares[batch.positions] * task.losses(batch.logits, batch.labels)).mean()
 
         return replace(job, losses=(weighted,))
 
@@ -110,10 +111,11 @@ def _shares(copies: tuple[Held, ...]) -> Tensor:
 
 def _e_step(clients: list[tuple[Held, ...]]) -> list[Tensor]:
     queries = [server.query(client.samples) for copies in clients for client, server in copies]
-    logits = torch.cat(clients[0][0].server.federation.trainer.predict(queries))
+    federation = clients[0][0].server.federation
+    logits = torch.cat(federation.trainer.predict(queries))
     labels = torch.from_numpy(np.concatenate([query.samples.labels for query in queries]))
     sizes = [len(copies) * len(copies[0].client.samples) for copies in clients]
-    losses = sample_losses(logits, labels.to(logits.device)).split(sizes)
+    losses = federation.spec.task.losses(logits, labels.to(logits.device)).split(sizes)
     return [
         responsibilities(_shares(copies), own.view(len(copies), -1))
         for copies, own in zip(clients, losses, strict=True)

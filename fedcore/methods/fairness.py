@@ -96,6 +96,7 @@ class Qffl(Reweighting):
     """q-FedAvg: weights by loss^q, and steps by estimated curvature (Li et al., ICLR 2020)."""
 
     name, title = "qffl", "qFFL"
+    assumes_sgd = "it takes 1 / lr for the curvature of the loss"
 
     q: NonNegative = 1.0
 

@@ -15,6 +15,7 @@ class FedDc(Part):
     """
 
     name, title = "feddc", "FedDC"
+    assumes_sgd = "it reads its control variates off the size of SGD's steps"
     stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
     broadcasts = ("control",)
 

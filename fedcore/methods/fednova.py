@@ -24,6 +24,7 @@ class FedNova(Part):
     """
 
     name, title = "fednova", "FedNova"
+    assumes_sgd = "it normalises an update by SGD's sum of gradients"
     stage, claims = Stage.WEIGHTING, (WEIGHTS, LOCAL_STEP)
 
     def start(self, server: Server) -> Server:

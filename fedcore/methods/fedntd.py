@@ -3,7 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedcore.core.job import Batch, Job, Pass
+from fedcore.core.job import Job, Pass
+from fedcore.core.losses import Batch
 from fedcore.core.part import Part
 from fedcore.core.state import Client, Server
 from fedcore.util.lazy import torch

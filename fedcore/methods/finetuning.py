@@ -20,7 +20,13 @@ class FineTuning(Part):
     def personalise(self, held: list[Held]) -> list[Held]:
         if not self.steps:
             return held
-        settings = {"steps": self.steps, "lr": self.lr, "momentum": 0.0, "drop_last": False}
+        settings = {
+            "steps": self.steps,
+            "lr": self.lr,
+            "optimizer": "sgd",
+            "momentum": 0.0,
+            "drop_last": False,
+        }
         return tuned(held, [each.job("tune").trained_with(**settings) for each in held])
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.core.job import Batch, Job
+from fedcore.core.job import Job
+from fedcore.core.losses import Batch
 from fedcore.core.part import Reweighting
 from fedcore.core.state import NO_SAY, Server, Step, Update
 from fedcore.util.lazy import torch

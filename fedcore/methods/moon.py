@@ -3,7 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedcore.core.job import Batch, Fit, Job, Pass
+from fedcore.core.job import Fit, Job, Pass
+from fedcore.core.losses import Batch
 from fedcore.core.part import Part
 from fedcore.core.state import Client, Server, Update
 from fedcore.util.lazy import torch

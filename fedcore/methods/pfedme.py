@@ -15,6 +15,7 @@ class PFedMe(Part):
     """
 
     name, title = "pfedme", "pFedMe"
+    assumes_sgd = "its local model moves by a gradient step of size lr"
     claims, personal = (LOCAL_STEP, SCORED_MODEL), True
 
     lam: Positive = 15.0

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from fedcore.core.job import Batch, Fit, Job, Query
+from fedcore.core.job import Fit, Job, Query
+from fedcore.core.losses import Batch
 from fedcore.core.part import Part
 from fedcore.core.state import Client, Server, Step, Update, Vectors
 from fedcore.util.lazy import torch

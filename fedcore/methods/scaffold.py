@@ -16,6 +16,7 @@ class Scaffold(Part):
     """
 
     name, title = "scaffold", "SCAFFOLD"
+    assumes_sgd = "it reads its control variates off the size of SGD's steps"
     stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
     broadcasts = ("control",)
 

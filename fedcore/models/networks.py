@@ -1,6 +1,7 @@
 """The networks, with PyTorch's default initialisation."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,22 +12,51 @@ from fedcore.util.errors import UserError
 
 
 class Wrapped(Classifier):
-    """Any module that gives logits, left as it is. Its last dense layer's input is the features."""
+    """Any module that gives logits, left as it is.
+
+    The whole module is the `body`. Its last dense layer is also the `head`, whose input is the
+    features. Without a dense layer, the head is the last layer that has weights.
+    """
 
     def __init__(self, model: nn.Module) -> None:
-        super().__init__(model, nn.Identity())
-        self._seen: list[Tensor] = []
-        for last in [layer for layer in model.modules() if isinstance(layer, nn.Linear)][-1:]:
-            last.register_forward_pre_hook(lambda _, inputs: self._seen.append(inputs[0]))
+        nn.Module.__init__(self)
+        self.body = model
+        layers = dict(model.named_modules(prefix="body"))
+        weighted = [name for name, layer in layers.items() if list(layer.parameters(False))]
+        dense = [name for name, layer in layers.items() if isinstance(layer, nn.Linear)]
+        self._head_name = (dense or weighted or ["body"])[-1]
+        self.has_features, self.has_new_head = bool(dense), False
+
+    @property
+    def head(self) -> nn.Module:  # type: ignore[override]
+        return self.get_submodule(self._head_name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "head":  # a new head has to go where the model will call it
+            self.set_submodule(self._head_name, value)
+            self.has_new_head = True
+        else:
+            super().__setattr__(name, value)
+
+    def tensors_of(self, layer: nn.Module) -> list[Tensor]:
+        tensors = super().tensors_of(layer)
+        if layer is not self.body or layer is self.head:
+            return tensors
+        in_head = set(map(id, super().tensors_of(self.head)))
+        return [tensor for tensor in tensors if id(tensor) not in in_head]
 
     def logits(self, inputs: Tensor) -> Tensor:
         return self.body(inputs)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.logits(inputs)
-        features = self._seen[-1] if self._seen else logits
-        self._seen.clear()
-        return features.flatten(1, -2).mean(1) if features.ndim > 2 else features, logits
+        seen: list[Tensor] = []
+        # The hook lasts for this call only, so that the user's module is left as it was.
+        with self.head.register_forward_pre_hook(lambda _, given: seen.extend(given[:1])):
+            logits = self.logits(inputs)
+        features = seen[-1] if seen and self.has_features else logits
+        if features.ndim > 2:  # a row for each token
+            features = features.flatten(1, -2).mean(1)
+        return features, logits
 
 
 def _dense(widths: list[int]) -> list[nn.Module]:

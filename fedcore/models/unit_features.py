@@ -15,15 +15,18 @@ class UnitLength(nn.Module):
 def with_unit_features(network: Classifier) -> Classifier:
     """Changes the network in place. Its class and the names of its weights stay as they are."""
     if isinstance(network, Wrapped):
-        dense = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-        if dense:  # the hook must run before the one that records the features
-            dense[-1].register_forward_pre_hook(_unit_inputs, prepend=True)
-    elif type(network.body) is nn.Sequential:  # the fast paths run its layers, but no hooks
+        if network.has_features:
+            network.head.register_forward_pre_hook(_unit_inputs)
+    elif type(network.body) is nn.Sequential:  # a hook would rule out the fast back ends
         network.body.append(UnitLength())
     else:
-        network.body.register_forward_hook(lambda _, inputs, output: F.normalize(output, dim=-1))
+        network.body.register_forward_hook(_unit_outputs)
     return network
 
 
 def _unit_inputs(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     return F.normalize(inputs[0], dim=-1)
+
+
+def _unit_outputs(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    return F.normalize(output, dim=-1)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Metric
+from fedcore.core.task import Metric
+from fedcore.evaluation.metrics import BY_DOMAIN, METRICS
 from fedcore.report.collected import WORST_FIRST, Collected
 from fedcore.report.comparison import Difference, average_ranks, paired
 from fedcore.report.zero_loss import losses_by_run, zero_loss_notes

@@ -39,7 +39,11 @@ def examine(component: type[Component], store: Store) -> Iterator[Finding]:
     try:
         trial = Trial(component, Runner(store, "cpu", 1))
     except UserError as error:
-        needs_input = "missing; add it" in str(error) or "is not at hand" in str(error)
+        needs_input = (
+            "missing; add it" in str(error)
+            or component.kind == "task"
+            or "is not at hand" in str(error)
+        )
         yield Finding("can run", "skipped" if needs_input else "NO", str(error))
         return
     questions: dict[str, Callable[[], tuple[bool | None, str]]] = {
@@ -81,12 +85,12 @@ class Trial:
         spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
         store = self._runner.store
         labels = store.prepare(spec.dataset).labels
-        if spec.dataset.classes:
-            metric = "weighted-accuracy" if spec.scores_clients else "accuracy"
+        metric = spec.procedure.reported_as(spec.task.metrics[0], spec.task)
+        if spec.task.metrics[0] == "accuracy":
             guess = 100 * np.bincount(labels).max() / len(labels)
             goal, sign = guess + (100 - guess) / 3, 1
         else:
-            metric, goal, sign = "weighted-loss", float(np.square(labels).mean() / 2), -1
+            goal, sign = float(np.square(labels).mean() / 2), -1
 
         def watch(row: dict[str, float]) -> None:
             rows.append(row)
@@ -150,7 +154,7 @@ class Trial:
         usual = _USUAL.get(self._kind)
         if usual in (None, self._component.name):
             return None, "there is nothing to compare with"
-        metric = "weighted-loss" if self._spec.scores_clients else "loss"
+        metric = self._spec.procedure.reported_as("loss", self._spec.task)
         for rounds in (3, 12):  # some act only once the model has learnt something
             train = {"rounds": rounds, "steps": None, "epochs": 1}  # so that clients work unequally
             runs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))

@@ -43,7 +43,14 @@ _ON_REAL_DATA = [
 def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict[str, Any], Spec]:
     """The first setting that gives the component a meaning: as written, and resolved."""
     kind, refusals = component.kind, []
-    own: dict[str, Any] = {kind: {"name": component.name}}
+    if kind == "task":
+        raise UserError("a task runs only with a dataset that names it; check that dataset")
+    placed: dict[str, dict[str, Any]] = {
+        "metric": {"metrics": [component.name]},
+        "schedule": {"train": {"schedule": component.name}},
+        "protocol": {"protocol": component.name},
+    }
+    own = placed.get(kind, {kind: {"name": component.name}})
     if component.replays and component.origin:  # a spec must list a variant's file
         own["plugins"] = [component.origin.entry]
     if kind == "attack":  # the median lets the run go on, whatever is sent

@@ -71,7 +71,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         spare = (
             np.arange(len(others[0].train.labels))
             if others
-            else _spare(spec, data.train, held[: spec.participants], validation)
+            else _spare(spec, data.train, held[: spec.participants], validation, bool(tests))
         )
         rule.require_spare(len(spare))
         if others:
@@ -178,13 +178,15 @@ def _test_rows_of_domain(data: Prepared, rows: Array) -> Array:
     return len(data.train.labels) + np.flatnonzero(same)
 
 
-def _spare(spec: Spec, train: Split, clients: list[Array], validation: list[Array]) -> Array:
+def _spare(
+    spec: Spec, train: Split, clients: list[Array], validation: list[Array], has_own_tests: bool
+) -> Array:
     """Rows for a proxy set, shuffled: first those that nobody holds, last the clients' own."""
     random, held = stream(spec.partition_seed, "proxy"), np.concatenate(clients)
     # No client's first sample is taken, so none is left empty.
     taken = np.concatenate([rows[1:] for rows in clients])
     taken = random.choice(taken, len(taken), replace=False)
-    if train.domains is None or spec.scores_clients:
+    if train.domains is None or has_own_tests:
         return taken
     free = np.setdiff1d(np.flatnonzero(np.isin(train.domains, train.domains[held])), held)
     free = random.permutation(free)

@@ -3,25 +3,28 @@
 import math
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
-from fedcore.core.evaluator import Evaluator
+from fedcore.core.evaluator import Evaluator, Metrics, PerClient
 from fedcore.core.result import Result
 from fedcore.core.spec import Spec
 from fedcore.core.state import State, Storage
 from fedcore.data.store import Store
-from fedcore.evaluation.per_client import PerClientEvaluator
-from fedcore.evaluation.shared_test import SharedTestEvaluator
 from fedcore.runs import provenance
-from fedcore.runs.setup import set_up
-from fedcore.simulation.checkpoint import MEMORIES, Checkpoints, History, claimed
+from fedcore.runs.older_versions import refuse_older_run
+from fedcore.runs.setup import Start, set_up
+from fedcore.runs.stale import earlier_fault
+from fedcore.simulation.checkpoint import MEMORIES, Checkpoints, History, StoredRun, claimed
 from fedcore.simulation.rounds import play_round
 from fedcore.training.device import choose_device
 from fedcore.training.gpu_memory import explaining_lack_of_memory
 from fedcore.training.numerics import fixed_numerics
+from fedcore.util.errors import UserError
 from fedcore.util.progress import OnRound
 
 
@@ -35,92 +38,134 @@ def execute(
     trainer: str = "auto",
     state_mb: float = Storage().megabytes,
 ) -> Result:
+    """Train a run and return its result. With `out`, keep it there and go on from there."""
     chosen, threads = choose_device(device), threads or torch.get_num_threads()
     with ExitStack() as stack:
         numerics = stack.enter_context(fixed_numerics(chosen, threads))
         stack.enter_context(explaining_lack_of_memory("this run's models and updates"))
         if chosen.type == "cuda":
             torch.cuda.reset_peak_memory_stats(chosen)
-        storage = Storage(out and out / MEMORIES, state_mb)
+        storage = Storage(out / MEMORIES if out else None, state_mb)
         with explaining_lack_of_memory("this run's data and model"):
             start = set_up(spec, store, chosen, threads, trainer, storage)
-        state, checkpoints, federation = start.state, None, start.state.server.federation
-        stack.enter_context(federation.trainer.workers.started())
-        judge = (
-            PerClientEvaluator(federation, start.order)
-            if spec.scores_clients
-            else SharedTestEvaluator(federation)
-        )
+        state, federation = start.state, start.state.server.federation
+        stack.enter_context(start.trainer.workers.started())
+        evaluator = spec.procedure.evaluator(federation, start.order)
+
         history: History = []
+        checkpoints = None
         if out is not None:
             stack.enter_context(claimed(out))
-            checkpoints = Checkpoints(out, spec, start.fingerprint)
+            inspect = partial(_refuse_outdated, out, spec, start)
+            checkpoints = Checkpoints(out, spec.name, start.fingerprint, inspect)
             if finished := checkpoints.finished():
                 federation.vault.clear()  # a kill may have come between its last two steps
                 return finished
-            state, history, judged = checkpoints.resume(state)
-            judge.memory.update(judged)
+            state, history, evaluator_memory = checkpoints.resume(state)
+            evaluator.memory.update(evaluator_memory)
         about = provenance.describe(start, threads)
         about |= federation.spec.dataset.provenance() | spec.model.provenance(store)
 
-        stack.enter_context(judge.watching())
-        over = diverged = False
-        while not over:
-            state, row, diverged = _timed_round(state, judge)
-            history.append(row)
-            over = diverged or judge.satisfied or state.server.round == spec.train.rounds
-            if checkpoints and not over:
-                checkpoints.save_if_due(state, history, judge.memory)
-            federation.vault.sweep()
-            on_round(row)
-
-        if idle := sum(not row["accepted"] for row in history) * (not diverged):
-            about["warnings"].append(
-                f"The rule accepted no update in {_some(idle, history)} rounds."
-            )
-        metrics, per_client = ({}, {}) if diverged else judge.conclude(history)
-        if not diverged:
-            metrics |= spec.privacy.guarantee(spec)
-            if all("attacker-share" in row for row in history):
-                # A rule is judged on every round, not on how it ended.
-                metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
-            if federation.profiles:
-                metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
+        with evaluator.watching():
+            state, diverged = _play_rounds(state, evaluator, history, checkpoints, on_round)
         about |= provenance.describe_computation(chosen, numerics)
-        about["warnings"] += numerics.warnings() + federation.trainer.fallbacks.warnings()
-        sizes = dict(zip(start.order, map(len, federation.everyone), strict=True))
-        result = Result(
-            name=spec.name,
-            spec=spec.to_dict(),
-            status="diverged" if diverged else "completed",
-            metrics=metrics,
-            history=history,
-            client_sizes=[sizes[client] for client in sorted(sizes)],
-            weights_sha256=provenance.weights_digest(state),
-            provenance=about,
-            per_client=per_client,
-        )
+        about["warnings"] += numerics.warnings() + start.trainer.fallbacks.warnings()
+        scores = None if diverged else evaluator.conclude(history)
+        result = _result(spec, start, state, history, scores, about)
         if checkpoints:
             checkpoints.finish(state, result)
         return result
 
 
-def _some(count: int, history: History) -> str:
-    """In words, so that the seeds of a table's cell share one footnote."""
-    return "any of the" if count == len(history) else "most" if 2 * count > len(history) else "some"
+def _play_rounds(
+    state: State,
+    evaluator: Evaluator,
+    history: History,
+    checkpoints: Checkpoints | None,
+    on_round: OnRound,
+) -> tuple[State, bool]:
+    """Add a row to `history` for each round. Return the last state, and whether it diverged."""
+    federation, is_over, diverged = state.server.federation, False, False
+    while not is_over:
+        began = time.perf_counter()
+        played = play_round(state, evaluator.wants_updates(state), evaluator.retired)
+        scores = None if played.diverged else evaluator.review(state, played)
+        state, diverged = played.state, scores is None
+
+        row = {"round": state.server.round, "seconds": time.perf_counter() - began}
+        row |= {"dropped": played.dropped, "accepted": played.accepted}
+        if scores is not None:
+            # These are plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
+            row |= {name: float(value) for name, value in scores.items()}
+            if federation.attackers and not math.isnan(played.attacker_share):
+                row["attacker-share"] = played.attacker_share
+            if federation.profiles:
+                row["virtual-seconds"] = float(state.server.memory.get("clock", 0))
+        history.append(row)
+
+        is_last = state.server.round == federation.spec.train.rounds
+        is_over = diverged or evaluator.satisfied or is_last
+        if checkpoints and not is_over:
+            checkpoints.save_if_due(state, history, evaluator.memory)
+        federation.vault.sweep()
+        on_round(row)
+    return state, diverged
 
 
-def _timed_round(state: State, judge: Evaluator) -> tuple[State, dict[str, float], bool]:
-    began = time.perf_counter()
-    played = play_round(state, judge.wants_updates(state), judge.retired)
-    server = played.state.server
-    metrics = None if played.diverged else judge.review(state, played)
-    if metrics and server.federation.attackers and not math.isnan(played.attacker_share):
-        metrics["attacker-share"] = played.attacker_share
-    if metrics and server.federation.profiles:
-        metrics["virtual-seconds"] = float(server.memory.get("clock", 0))
-    row = {"round": server.round, "seconds": time.perf_counter() - began}
-    row |= {"dropped": played.dropped, "accepted": played.accepted}
-    # Plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
-    row |= {name: float(value) for name, value in (metrics or {}).items()}
-    return played.state, row, metrics is None
+def _result(
+    spec: Spec,
+    start: Start,
+    state: State,
+    history: History,
+    scores: tuple[Metrics, PerClient] | None,
+    about: dict[str, Any],
+) -> Result:
+    """`scores` is what the evaluator concluded, or None for a run that diverged."""
+    metrics, per_client = scores or ({}, {})
+    if scores:
+        metrics |= spec.privacy.guarantee(spec)
+        if all("attacker-share" in row for row in history):
+            # A rule is judged on every round, not on how it ended.
+            metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
+        if "virtual-seconds" in history[-1]:
+            metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
+        about["warnings"] += _warnings(spec, history, metrics)
+    sizes = dict(zip(start.order, map(len, state.server.federation.everyone), strict=True))
+    return Result(
+        name=spec.name,
+        spec=spec.to_dict(),
+        status="completed" if scores else "diverged",
+        metrics=metrics,
+        history=history,
+        client_sizes=[sizes[client] for client in sorted(sizes)],
+        weights_sha256=provenance.weights_digest(state),
+        provenance=about,
+        per_client=per_client,
+    )
+
+
+def _warnings(spec: Spec, history: History, metrics: Metrics) -> list[str]:
+    warnings = [
+        f"The metric {metric.name} has no finite value on these samples."
+        for metric in spec.metrics
+        if metric.name not in metrics
+    ]
+    if idle := sum(not row["accepted"] for row in history):
+        # The count is in words, so that the seeds of a table's cell share one footnote.
+        words = "most" if 2 * idle > len(history) else "some"
+        words = "any of the" if idle == len(history) else words
+        warnings.append(f"The rule accepted no update in {words} rounds.")
+    return warnings
+
+
+def _refuse_outdated(folder: Path, spec: Spec, start: Start, stored: StoredRun) -> None:
+    """Raise a UserError if the folder holds this spec's run from before a correction."""
+    if stored.name != spec.name:
+        refuse_older_run(folder, spec, stored.name)
+    elif stored.is_from_earlier_engine:
+        own_spec = start.state.server.federation.spec
+        if fault := earlier_fault(own_spec, start.trainer.network, stored.backend):
+            raise UserError(
+                f"{folder}: holds a stale run, as an earlier fedcore {fault}. Nothing in it was "
+                "touched. Choose another folder, or delete this one to train it again"
+            )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from fedcore.core.network import statistics_of, trainable_parameters
 from fedcore.core.result import FILE_NAME, Result
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
@@ -15,6 +16,7 @@ from fedcore.runs.resolve import resolve
 from fedcore.runs.setup import set_up
 from fedcore.simulation import checkpoint
 from fedcore.simulation.cohort import model_bytes
+from fedcore.training.backends import unflatten
 from fedcore.util.errors import UserError, located
 
 
@@ -35,14 +37,18 @@ def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, 
         raise UserError(f"{folder}: its clients shared no model, and their own are not kept")
     if not 0 <= index < len(saved):
         raise UserError(f"model: the run has {len(saved)}, counted from 0; name one of them")
-    path, dataset = federation.trainer.path, federation.spec.dataset
-    if len(saved[index]["weights"]) != len(start.state.server.weights):
+    network, dataset = start.trainer.network, federation.spec.dataset
+    weights, statistics = trainable_parameters(network).values(), statistics_of(network).values()
+    if result.is_from_earlier_engine:  # it stored frozen layers too
+        weights = dict(network.named_parameters()).values()
+        statistics = {n: b for n, b in network.named_buffers() if b.is_floating_point()}.values()
+    if len(saved[index]["weights"]) != sum(tensor.numel() for tensor in weights):
         raise UserError(f"{folder}: its model's code has changed since; restore that version")
-    values = path.bind(saved[index]["weights"][None], saved[index]["statistics"][None])
     with torch.no_grad():
-        own = (*path.parameters.values(), *path.statistics.values())
-        for tensor, value in zip(own, (*values.parameters, *values.statistics), strict=True):
-            tensor.copy_(value[0])
+        for name, tensors in (("weights", weights), ("statistics", statistics)):
+            values = unflatten(saved[index][name][None], tensors)
+            for tensor, value in zip(tensors, values, strict=True):
+                tensor.copy_(value[0])
 
     about: dict[str, Any] = {"run": result.name, "model": result.spec["model"]}
     if dataset.modality == "images":
@@ -51,4 +57,4 @@ def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, 
         about["inputs"] = start.encoder.described()
     if isinstance(dataset, OwnData):
         about["classes"] = dataset.facts.classes
-    return (path.network.body if isinstance(path.network, Wrapped) else path.network).eval(), about
+    return (network.body if isinstance(network, Wrapped) else network).eval(), about

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedcore.core.component import name_and_options, squash
-from fedcore.core.spec import SECTIONS
+from fedcore.core.protocol import Fragment
 
 _COMPONENTS = (
     *("dataset", "partition", "model", "method"),
@@ -17,7 +17,7 @@ _COMPONENTS = (
 _SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
 
 
-Fragment = dict[str, Any]
+_SECTIONS = ("train", "measure", "tune")  # mappings of options that name no component
 
 
 def overlay(*layers: Mapping[str, Any]) -> Fragment:
@@ -35,12 +35,12 @@ def _overlay_value(key: str, old: Any, new: Any) -> Any:
         return [
             entry for each in (old, new) for entry in (each if isinstance(each, list) else [each])
         ]
-    if key not in (*_COMPONENTS, *SECTIONS, "tune"):
+    if key not in (*_COMPONENTS, *_SECTIONS):
         return new
     below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))
     if not (isinstance(below, Mapping) and isinstance(above, Mapping)):
         return new
-    if key in (*SECTIONS, "tune"):
+    if key in _SECTIONS:
         if not isinstance(new, Mapping):
             return new
     elif "name" in below and "name" in above:

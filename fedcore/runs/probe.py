@@ -23,17 +23,18 @@ def seconds_of(spec: Spec, store: Store, device_name: str, threads: int, trainer
     """For all its rounds, so an upper bound if it may stop early."""
     torch.set_num_threads(threads)
     device = choose_device("cpu" if device_name == "cpu" else "auto")
-    state = set_up(spec, store, device, threads, trainer).state
+    start = set_up(spec, store, device, threads, trainer)
+    state, batches = start.state, start.trainer.backend.batches
     federation, train = state.server.federation, spec.train
     holders = [federation.pooled] if federation.pooled else federation.clients
     steps = fmean(state.server.job(samples).steps for samples in holders)
-    with federation.trainer.workers.started():
-        round = _round(state, steps)
-        scoring = _scoring(state)
+    with start.trainer.workers.started():
+        round = _round(state, steps, batches)
+        scoring = _scoring(state, batches)
     return train.rounds * (round + scoring / (train.eval_every or 1))
 
 
-def _round(state: State, steps: float) -> float:
+def _round(state: State, steps: float, batches: bool) -> float:
     """Of a few clients and steps, then of as many more as fit in a moment."""
     federation = state.server.federation
     spec = federation.spec
@@ -49,7 +50,7 @@ def _round(state: State, steps: float) -> float:
         )
         return time.perf_counter() - began
 
-    clients = cohort if federation.trainer.path.batches else 1
+    clients = cohort if batches else 1
     one = timed(clients, 1)
     one = timed(clients, 1) if one < 5 * _MOMENT else one  # the first call warms up
     if one * steps * cohort / clients < 2 * _MOMENT:
@@ -63,12 +64,10 @@ def _round(state: State, steps: float) -> float:
     return (one + each * (steps - 1)) * cohort / clients
 
 
-def _scoring(state: State) -> float:
+def _scoring(state: State, batches: bool) -> float:
     federation, began = state.server.federation, time.perf_counter()
     if not federation.tests:
-        rows = np.arange(
-            min(len(federation.test), _SCORED if federation.trainer.path.batches else 16)
-        )
+        rows = np.arange(min(len(federation.test), _SCORED if batches else 16))
         federation.trainer.predict([state.server.query(federation.test.subset(rows))])
         return (time.perf_counter() - began) * len(federation.test) / len(rows)
     exams = {"validation": federation.validation, "test": federation.tests}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedcore.core.result import ENGINE_REVISION
 from fedcore.core.state import State
 from fedcore.runs.setup import Start
 from fedcore.simulation.cohort import model_bytes
@@ -29,7 +30,7 @@ def weights_digest(state: State) -> str:
 
 
 def describe(start: Start, threads: int) -> dict[str, Any]:
-    trainer = start.state.server.federation.trainer
+    trainer = start.trainer
     on_gpu = trainer.device.type == "cuda"
     return {
         "versions": {
@@ -42,7 +43,8 @@ def describe(start: Start, threads: int) -> dict[str, Any]:
         "device": str(trainer.device),
         "hardware": torch.cuda.get_device_name(trainer.device) if on_gpu else processor(),
         "threads": threads,
-        "trainer": trainer.path.name,
+        "trainer": trainer.backend.name,
+        "engine_revision": ENGINE_REVISION,
         "data_fingerprint": start.fingerprint,
         "data_difference": start.difference,
         "warnings": start.warnings,

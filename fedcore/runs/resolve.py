@@ -1,4 +1,7 @@
-"""Turns what a user wrote into a complete and valid `Spec`."""
+"""Turns what a user wrote into a complete and valid `Spec`.
+
+Importing it registers every built-in component.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fedcore import aggregators, attacks, methods, models, privacy, systems  # noqa: F401
+from fedcore import aggregators, attacks, methods, models, privacy, systems, tasks  # noqa: F401
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack
 from fedcore.core.component import Component
@@ -17,17 +20,21 @@ from fedcore.core.method import Method
 from fedcore.core.model import Model
 from fedcore.core.partition import Partition
 from fedcore.core.privacy import Privacy
-from fedcore.core.spec import Measure, Spec, Train, Tune
+from fedcore.core.protocol import Protocol
+from fedcore.core.settings import Measure, Train, Tune
+from fedcore.core.spec import KINDS, Spec
+from fedcore.core.task import Metric, Task
 from fedcore.data import datasets, partitions  # noqa: F401
+from fedcore.runs import protocols  # noqa: F401
 from fedcore.runs.plugins import load as load_plugins
-from fedcore.runs.protocols.defaults import Protocol
 from fedcore.runs.run_size import check_run_size
 from fedcore.runs.search_space import candidates, with_settings, with_space
+from fedcore.training import schedules  # noqa: F401
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.files import read_yaml, reading_from, remembered
 from fedcore.util.options import Seed, check, validate
 
-KEYS = [*(field.name for field in dataclasses.fields(Spec)[:-2]), "plugins"]
+KEYS = ["protocol", *KINDS, "method", "train", "measure", "metrics", "seed", "tune", "plugins"]
 
 
 def load_spec(path: Path) -> Spec:
@@ -44,7 +51,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
             mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
             raise UserError(f"{key}: unknown key; {mend}")
     loaded = load_plugins(given.get("plugins"))
-    protocol = Protocol.named(str(given.get("protocol") or dataset_of(given).protocol).lower())
+    protocol = Protocol.parse(str(given.get("protocol") or dataset_of(given).protocol))
     merged, options = protocol.completed(given, dataset_of(given))
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
     dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
@@ -58,9 +65,10 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
         privacy=Privacy.parse(merged.get("privacy", "none")),
         devices=Devices.parse(merged.get("devices", "equal")),
-        train=validate(Train, merged["train"], "train"),
+        train=_train_settings(merged["train"], given),
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
+        metrics=_further_metrics(merged.get("metrics", []), protocol, dataset),
     )
     _refuse_unlisted_variants(spec, loaded)
     if (tune := merged.get("tune", False)) is not False:
@@ -72,6 +80,21 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     if spec.tune:
         remembered(spec.search.name, lambda: _check_trials(spec))
     return spec
+
+
+def _train_settings(merged: Any, given: Mapping[str, Any]) -> Train:
+    train = validate(Train, merged, "train")
+    if train.optimizer != "sgd" and "momentum" not in (given.get("train") or {}):
+        return dataclasses.replace(train, momentum=0.0)  # the protocol's momentum is for SGD
+    return train
+
+
+def _further_metrics(given: Any, protocol: Protocol, dataset: Dataset) -> tuple[Metric, ...]:
+    """Return the metrics asked for, without those that would only rename the run."""
+    usual = protocol.usual_metrics(Task.parse(dataset.task_name))
+    asked = map(Metric.parse, given if isinstance(given, list | tuple) else [given])
+    further = {metric.name: metric for metric in asked if metric.name not in usual}
+    return tuple(further[name] for name in sorted(further))
 
 
 def _refuse_unlisted_variants(spec: Spec, loaded: list[type[Component]]) -> None:

@@ -12,7 +12,7 @@ from fedcore.core.aggregator import Aggregator
 from fedcore.core.component import Component
 from fedcore.core.model import Model
 from fedcore.core.part import Part
-from fedcore.core.spec import Tune
+from fedcore.core.settings import Tune
 from fedcore.util.errors import UserError
 from fedcore.util.randomness import stream
 

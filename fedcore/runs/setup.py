@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 from fedcore.core.dataset import InputEncoder
-from fedcore.core.network import Classifier
+from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.private_layers import PrivateLayers
 from fedcore.core.spec import Spec
 from fedcore.core.state import Federation, Server, State, Storage
@@ -16,7 +16,6 @@ from fedcore.data.store import Store
 from fedcore.models.networks import Wrapped
 from fedcore.runs.client_data import distribute_data
 from fedcore.training.backends import flatten
-from fedcore.training.device import choose_device as choose_device
 from fedcore.training.device import has_bfloat16
 from fedcore.training.trainer import Trainer
 from fedcore.util.errors import UserError
@@ -25,6 +24,7 @@ from fedcore.util.randomness import torch_seeded
 
 class Start(NamedTuple):
     state: State
+    trainer: Trainer
     order: list[int]  # the partition's number for each client
     encoder: InputEncoder | None
     fingerprint: str
@@ -47,7 +47,7 @@ def set_up(
         clients[id] = spec.attack.poison(clients[id], id, spec)
 
     network, *others = (_network(spec, store, k) for k in range(ensemble.models if ensemble else 1))
-    trainer = Trainer(network, device, threads, path)
+    trainer = Trainer(network, device, threads, path, spec.task.losses)
     layers = [layer for part in spec.method.parts for layer in part.private(network)]
     layers += [] if held.pooled else spec.model.private(network, spec)
     profiles = spec.devices.profiles(spec.participants, spec.seed, store.data_dir)
@@ -65,13 +65,13 @@ def set_up(
         unseen=held.clients[spec.participants :],
         tests=held.tests,
         pooled=held.pooled,
-        private=PrivateLayers.of(layers, trainer.path, device),
+        private=PrivateLayers.of(layers, network, device),
         profiles=profiles,
         storage=storage or Storage(),
     )
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
     servers = [server] + [
-        replace(server, weights=flatten(other.parameters(), device), index=index)
+        replace(server, weights=flatten(trainable_parameters(other).values(), device), index=index)
         for index, other in enumerate(others, 1)
     ]
     state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
@@ -85,7 +85,7 @@ def set_up(
     if profiles and not profiles.trace:
         warnings.append("The devices' speeds are synthetic, not FedScale's.")
     fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
-    return Start(state, held.order, held.encoder, fingerprint, held.difference, warnings)
+    return Start(state, trainer, held.order, held.encoder, fingerprint, held.difference, warnings)
 
 
 def _network(spec: Spec, store: Store, index: int) -> Classifier:

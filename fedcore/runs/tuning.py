@@ -82,7 +82,9 @@ def _try(
     from optuna.trial import TrialState
 
     trial, reports = study.ask(), entry["reports"]
-    metric, sign = ("validation-accuracy", 1) if spec.dataset.classes else ("validation-loss", -1)
+    metric, sign = (
+        ("validation-accuracy", 1) if "accuracy" in spec.task.metrics else ("validation-loss", -1)
+    )
 
     def report(step: int, score: float) -> None:
         trial.report(score, step)

@@ -1,46 +1,116 @@
-"""Running averages over the verdicts on a round's groups of updates."""
+"""The server's side of a round: the rule's verdicts on the updates, and the step that follows."""
 
 import math
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import compress
 
 import torch
 from torch import Tensor
 
-from fedcore.core.aggregator import Verdict
-from fedcore.core.state import Server, Step, Update
+from fedcore.core.aggregator import Context, Verdict
+from fedcore.core.state import Round, Server, State, Step, Update, Vectors
+from fedcore.simulation.updates import aggregating_device
 
 
-class RunningAggregate:
-    def __init__(self, server: Server) -> None:
-        self._attackers = server.federation.attackers
-        self._delta = torch.zeros_like(server.weights)
-        self._statistics = torch.zeros_like(server.statistics)
+class Aggregation:
+    """Keeps running averages over the groups in which one shared model's updates arrive."""
+
+    def __init__(self, state: State, played: Round, keep_updates: bool) -> None:
+        self._server, self._memories = state.server, dict(state.memories)
+        self._spec, self._played = state.server.federation.spec, played
+        self._keep_updates = keep_updates
+        self.gathers = keep_updates or self._spec.method.gathers  # all updates come as one group
+        self._delta = torch.zeros_like(state.server.weights)
+        self._statistics = torch.zeros_like(state.server.statistics)
         self._side: dict[str, Tensor] = {}
-        self.rule_memory: dict[str, Tensor] = {}
-        self.weight = self.attacker_weight = 0.0
-        self.accepted: list[int] = []
-        self._updates: list[Update] = []
-        self._gathers = server.federation.spec.method.gathers
+        self._rule_memory: dict[str, Tensor] = {}
+        self._weight, self._count = 0.0, 0  # of the accepted updates
+        self._gathered: list[Update] = []
 
-    def add(self, verdict: Verdict, updates: list[Update], accepted: list[bool]) -> None:
-        self.rule_memory.update(verdict.memory)
-        counted = [update for update, ok in zip(updates, accepted, strict=True) if ok]
-        weight = sum(update.weight for update in counted)
+    def without_late(self, updates: list[Update], late: Collection[int]) -> list[Update]:
+        """Drop the updates that arrive too late. Their clients still keep what they learnt."""
+        for update in updates:
+            if update.client in late:
+                self._remember(update.client, update.memory)
+        return [update for update in updates if update.client not in late]
+
+    def apply_rule(self, updates: list[Update], deltas: Tensor) -> None:
+        """Have the rule judge one group, whose rows as received are `deltas`."""
+        if not updates:
+            return
+        if self.gathers:
+            rows = zip(updates, deltas.to(self._delta.device), strict=True)
+            updates = [replace(update, delta=delta) for update, delta in rows]
+            updates, self._server = self._spec.method.survey(updates, self._server)
+        verdict = self._spec.aggregator.judge(deltas, _context(updates, self._server))
+        if self._keep_updates:
+            self._played.updates = updates
+            self._played.shares = verdict.shares.tolist() if verdict.averages else None
+        self._rule_memory.update(verdict.memory)
+        accepted = verdict.accepted()
+        self._add(verdict, updates, list(compress(updates, accepted)))
+        for update, is_accepted in zip(updates, accepted, strict=True):
+            further = update.memory_if_accepted if is_accepted else {}
+            self._remember(update.client, {**update.memory, **further})
+
+    def server_step(self) -> State:
+        """Return the state after the round. If nothing was accepted, the model stays as it is."""
+        server = self._server.remembering(self._rule_memory)
+        if self._weight:
+            statistics = self._statistics / self._weight
+            step = Step(self._delta, statistics, self._side, self._count, self._gathered)
+            step = self._spec.privacy.broadcast(step, server)
+            server = _moved(server, self._spec.method.merge(step, server))
+        return State(replace(server, round=server.round + 1), self._memories)
+
+    def _add(self, verdict: Verdict, updates: list[Update], accepted: list[Update]) -> None:
+        weight = sum(update.weight for update in accepted)
         if not weight:
             return
-        self.weight += weight
-        self.accepted += [update.client for update in counted]
-        self._updates += counted * self._gathers
-        self._delta.lerp_(verdict.delta.to(self._delta.device), weight / self.weight)
-        shares = zip(updates, verdict.shares.tolist(), strict=True)
-        self.attacker_weight += weight * sum(s for u, s in shares if u.client in self._attackers)
-        if not verdict.attributes:
-            self.attacker_weight = math.nan
-        for update in counted:
+        self._weight += weight
+        self._count += len(accepted)
+        self._delta.lerp_(verdict.delta.to(self._delta.device), weight / self._weight)
+        if self._spec.method.gathers:
+            self._gathered += accepted
+        for update in accepted:
             if self._statistics.numel():
                 self._statistics.add_(update.statistics, alpha=update.weight)
             for name, vector in update.side.items():
                 self._side[name] = self._side[name] + vector if name in self._side else vector
 
-    def step(self) -> Step:
-        statistics = self._statistics / self.weight
-        return Step(self._delta, statistics, self._side, len(self.accepted), self._updates)
+        attacks = [update.client in self._server.federation.attackers for update in updates]
+        share = sum(compress(verdict.shares.tolist(), attacks)) if verdict.attributes else math.nan
+        self._played.counted.update(update.client for update in accepted)
+        self._played.weight += weight
+        self._played.attacker_weight += weight * share
+
+    def _remember(self, client: int, vectors: Vectors) -> None:
+        if vectors:
+            store = self._server.federation.vault
+            self._memories[client] = store.updated(self._memories.get(client), vectors)
+
+
+def _context(updates: list[Update], server: Server) -> Context:
+    spec, memory = server.federation.spec, server.memory
+    suspects = spec.attack.suspects(spec.participants)
+    weights = torch.tensor([update.weight for update in updates], dtype=torch.float64)
+    if server.federation.trainer.fallbacks.aggregates_on_cpu:
+        memory = {name: vector.cpu() for name, vector in memory.items()}
+    return Context(
+        weights=(weights / weights.sum()).to(aggregating_device(server), server.weights.dtype),
+        f=sum(update.client in suspects for update in updates),
+        key=server.key("aggregate"),
+        clients=[update.client for update in updates],
+        memory=memory,
+        server=server,
+        statistics=[update.statistics for update in updates],
+    )
+
+
+def _moved(server: Server, step: Step) -> Server:
+    spec, private = server.federation.spec, server.federation.private
+    weights = server.weights + step.delta
+    weights = spec.aggregator.settle(weights, server.round, spec.train.rounds, server.key("settle"))
+    new = replace(server, weights=weights, statistics=step.statistics).remembering(step.memory)
+    return private.untouched(new, server) if private else new

@@ -8,20 +8,18 @@ import io
 import json
 import pickle
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import Timeout
 
 from fedcore.core import result
-from fedcore.core.result import Result
-from fedcore.core.spec import Spec
+from fedcore.core.result import ENGINE_REVISION, Result
 from fedcore.core.state import State, Vectors
-from fedcore.runs.older_versions import refuse_older_run
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 from fedcore.util.files import atomic, to_json
@@ -53,10 +51,28 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
+class StoredRun(NamedTuple):
+    """What a folder says of the run in it."""
+
+    name: str
+    fingerprint: str  # of its data
+    is_from_earlier_engine: bool
+    backend: str | None = None  # known only for a finished run
+
+    @classmethod
+    def of(cls, finished: Result) -> "StoredRun":
+        about = finished.provenance
+        is_earlier = finished.is_from_earlier_engine
+        return cls(finished.name, about["data_fingerprint"], is_earlier, about.get("trainer"))
+
+
 class Checkpoints:
-    def __init__(self, folder: Path, spec: Spec, fingerprint: str) -> None:
-        self._folder, self._path, self._spec = folder, folder / FILE_NAME, spec
-        self._about = {"format": FORMAT, "run": spec.name, "fingerprint": fingerprint}
+    def __init__(
+        self, folder: Path, name: str, fingerprint: str, inspect: Callable[[StoredRun], None]
+    ) -> None:
+        """`inspect` sees any run that the folder holds, and may refuse it with a better reason."""
+        self._folder, self._path, self._inspect = folder, folder / FILE_NAME, inspect
+        self._about = {"format": FORMAT, "run": name, "fingerprint": fingerprint}
         self._due = 0.0
         self._stored = self._read()
 
@@ -69,7 +85,7 @@ class Checkpoints:
                 if "result" not in self._stored:
                     raise
             else:
-                self._require_same(found.name, found.provenance["data_fingerprint"])
+                self._require_same(StoredRun.of(found))
                 return found
         if "result" not in self._stored:
             return None
@@ -78,7 +94,7 @@ class Checkpoints:
         return found
 
     def resume(self, start: State) -> tuple[State, History, dict[str, Array]]:
-        """The state, the history and the judge's memory."""
+        """The state, the history and the evaluator's memory."""
         stored, self._stored = self._stored, {}
         if not stored:
             return start, [], {}
@@ -115,7 +131,7 @@ class Checkpoints:
 
     def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
         content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
-        _save(self._about | content, self._path)
+        _save(self._about | content | {"engine_revision": ENGINE_REVISION}, self._path)
 
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():
@@ -129,17 +145,20 @@ class Checkpoints:
             raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
         if version > FORMAT:
             raise UserError(f"{self._path}: format {version} is from a newer fedcore; upgrade")
-        self._require_same(run, fingerprint)
+        if "result" in stored:
+            self._require_same(StoredRun.of(Result(**json.loads(stored["result"]))))
+        else:
+            self._require_same(StoredRun(run, fingerprint, "engine_revision" not in stored))
         return stored
 
-    def _require_same(self, run: str, fingerprint: str) -> None:
-        if run != self._about["run"]:
-            refuse_older_run(self._folder, self._spec, run)
+    def _require_same(self, stored: StoredRun) -> None:
+        self._inspect(stored)
+        if stored.name != self._about["run"]:
             raise UserError(
-                f"{self._folder}: holds another run ({run}, and this spec is "
+                f"{self._folder}: holds another run ({stored.name}, and this spec is "
                 f"{self._about['run']}); choose another folder, or delete this one"
             )
-        if fingerprint != self._about["fingerprint"]:
+        if stored.fingerprint != self._about["fingerprint"]:
             raise UserError(
                 f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
                 "or choose another folder"

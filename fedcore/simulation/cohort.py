@@ -1,11 +1,11 @@
 """Who takes part in a round, which models each trains, and who answers in time."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from fedcore.core.state import Client, Server, State, in_groups
+from fedcore.core.state import Client, Server, State, Update, in_groups
 from fedcore.util.randomness import stream
 
 
@@ -52,27 +52,17 @@ def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
     return sorted([client for client in order if client not in away][: spec.cohort_size])
 
 
-def spared_attackers(clients: Sequence[Client], server: Server) -> list[Client]:
-    """Those who need not train, as nothing of their training would reach the result."""
-    federation, spec = server.federation, server.federation.spec
-    attackers = [client for client in clients if client.id in federation.attackers]
-    needed = (
-        spec.attack.needs_training()
-        or len(attackers) == len(clients)  # they then go by their own updates
-        or not spec.method.sends_only_the_model
-        or len(server.statistics)
-        or federation.private
-        or federation.profiles  # the honest clients may all be late
-        or federation.trainer.meter
-    )
-    return [] if needed else attackers
-
-
 def model_bytes(server: Server) -> int:
     """Of a model on its way, without its private layers."""
     private, values = server.federation.private, len(server.weights) + len(server.statistics)
     kept = len(private.weights) + len(private.statistics) if private else 0
     return 0 if server.federation.pooled else (values - kept) * server.weights.element_size()
+
+
+def upload_bytes(updates: list[Update], server: Server) -> dict[int, int]:
+    """Return what each of these clients has sent: its model, and any side vectors."""
+    size = model_bytes(server)
+    return {u.client: size + sum(vector.nbytes for vector in u.side.values()) for u in updates}
 
 
 def download_bytes(state: State) -> int:

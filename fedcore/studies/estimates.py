@@ -104,11 +104,7 @@ def preparing_mb(dataset: Dataset) -> float:
 
 def _seconds(spec: Spec, model: Footprint, samples: int, batch: int, speed: Speed) -> float:
     train, clients = spec.train, spec.partition.clients
-    if spec.scores_clients:
-        share = 0.8 if spec.dataset.is_measured and spec.dataset.sizes[1] else 0.6
-        trained, scored = share * samples, (1 - share) * samples
-    else:
-        trained, scored = samples, spec.dataset.sizes[1] if spec.dataset.is_measured else samples
+    trained, scored = spec.procedure.sample_counts(spec, samples)
     scored = min(scored, train.eval_samples or scored)
 
     def steps_seconds(steps: float, trainers: int) -> float:

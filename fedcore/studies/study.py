@@ -13,7 +13,7 @@ from typing import Any
 from fedcore.core.dataset import Domains
 from fedcore.core.method import Method
 from fedcore.core.spec import Spec
-from fedcore.evaluation.metrics import LEAVE_ONE_OUT, OVER_CLIENTS
+from fedcore.evaluation.metrics import LEAVE_ONE_OUT
 from fedcore.runs.overlay import overlay
 from fedcore.runs.plugins import load
 from fedcore.runs.resolve import dataset_of, resolve
@@ -173,10 +173,13 @@ def _load(path: Path) -> Study:
 def _with_own_metrics(study: Study, cells: list[Cell]) -> Study:
     """Where each client is scored, plain `accuracy` would not say which mean it is."""
     specs = [spec for cell in cells for spec in cell.specs.values()]
-    if not specs or not all(spec.scores_clients for spec in specs):
-        return study
-    classifies = any(spec.dataset.classes for spec in specs)
-    names = OVER_CLIENTS if classifies else dict.fromkeys(OVER_CLIENTS, OVER_CLIENTS["loss"])
+    names = {}
+    for plain in ("accuracy", "loss"):
+        # Where only some runs have this metric, the others do not decide its name.
+        having = [spec for spec in specs if plain in spec.task.metrics] or specs
+        reported = {spec.procedure.reported_as(plain, spec.task) for spec in having}
+        if len(reported) == 1:
+            names[plain] = reported.pop()
     metrics = list(dict.fromkeys(names.get(name, name) for name in study.table.metrics))
     figures = {
         k: replace(f, metric=names.get(f.metric, f.metric)) for k, f in study.figures.items()

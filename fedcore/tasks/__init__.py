@@ -1,1 +1,6 @@
-"""Tasks."""
+"""Layer 2: the tasks, each with its metrics.
+
+Importing a module registers the components in it.
+"""
+
+from fedcore.tasks import classification, loss, regression  # noqa: F401

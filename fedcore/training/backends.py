@@ -1,4 +1,4 @@
-"""Ways to run a network on flat weights. The plain one is the oracle for the others."""
+"""Back ends run a network on flat weights. The plain one is the reference for the others."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,15 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedcore.core.network import Classifier
+from fedcore.core.network import Classifier, frozen_layers, statistics_of, trainable_parameters
 from fedcore.models.networks import ConvBlock, Perceptron, SmallConvNet
+from fedcore.models.unit_features import UnitLength
 from fedcore.util import fused
 from fedcore.util.errors import UserError, suggest
 
-
-def statistics_of(network: nn.Module) -> dict[str, Tensor]:
-    """Running means and variances. Integer counters stay in the module and never travel."""
-    return {name: buffer for name, buffer in network.named_buffers() if buffer.is_floating_point()}
+# Layers without weights or randomness, which treat every row alike whichever model it is for.
+_ROW_BY_ROW = (nn.Flatten, nn.Identity, nn.ReLU, nn.GELU, nn.Tanh, nn.Softplus, UnitLength)
 
 
 def flatten(tensors: Iterable[Tensor], device: torch.device) -> Tensor:
@@ -44,8 +43,19 @@ class PlainBackend:
 
     def __init__(self, network: Classifier) -> None:
         self.network = network
-        self.parameters: dict[str, Tensor] = dict(network.named_parameters())
+        self.parameters = trainable_parameters(network)
         self.statistics = statistics_of(network)
+        # A frozen layer's running statistics must not move either.
+        self._still = {layer for layer in frozen_layers(network) if list(layer.buffers(False))}
+
+    @classmethod
+    def refusal(cls, network: Classifier, device: torch.device) -> str | None:
+        """Return the reason why it cannot run this network on this device, or None if it can."""
+        return None
+
+    @classmethod
+    def is_fast_for(cls, network: Classifier, device: torch.device) -> bool:
+        return True
 
     def values(self, inputs: int) -> int:
         """About how many values training holds for one row of this many inputs."""
@@ -66,7 +76,7 @@ class PlainBackend:
         for layer in self.network.modules():
             # One sample has no batch variance, so it uses the running statistics.
             lone = len(inputs) == 1 and isinstance(layer, nn.modules.batchnorm._BatchNorm)
-            layer.training = training and not lone
+            layer.training = training and not lone and layer not in self._still
         tensors = (tensor.squeeze(0) for tensor in (*models.parameters, *models.statistics))
         named = dict(zip((*self.parameters, *self.statistics), tensors, strict=True))
         return torch.func.functional_call(self.network, named, inputs)
@@ -76,7 +86,32 @@ class CohortBackend(PlainBackend):
     """Many models in each operation: batched matrix products and grouped convolutions."""
 
     name, batches = "cohort", True
-    networks = (Perceptron, SmallConvNet)  # not their subclasses, whose `forward` may differ
+
+    @classmethod
+    def refusal(cls, network: Classifier, device: torch.device) -> str | None:
+        # It computes the layers itself, so it would ignore a subclass's `forward` or a hook.
+        if (
+            type(network) not in (Perceptron, SmallConvNet)
+            or type(network.body) is not nn.Sequential
+        ):
+            return "runs linear, mlp and simple-cnn only"
+        if not all(parameter.requires_grad for parameter in network.parameters()):
+            return "cannot leave weights frozen"
+        if any(map(is_altered, network.modules())):
+            return "cannot run a layer that has a hook or a replaced `forward`"
+        for layer in network.body:
+            if not (_is_dense(layer) or type(layer) in (ConvBlock, *_ROW_BY_ROW)):
+                return f"cannot run the layer {type(layer).__name__}"
+        if not _is_dense(network.head):
+            return f"cannot run the head {type(network.head).__name__}"
+        if len(list(network.parameters())) < len(list(network.named_parameters("", True, False))):
+            return "cannot run layers that share weights"
+        return None
+
+    @classmethod
+    def is_fast_for(cls, network: Classifier, device: torch.device) -> bool:
+        # A CPU's grouped convolutions are slower than its plain ones.
+        return not (device.type == "cpu" and isinstance(network, SmallConvNet))
 
     def forward(self, models: Models, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         parameters, features = iter(models.parameters), inputs
@@ -110,6 +145,18 @@ class FusedBackend(CohortBackend):
 
     name, conv_growth = "fused", 4
 
+    @classmethod
+    def refusal(cls, network: Classifier, device: torch.device) -> str | None:
+        if reason := super().refusal(network, device):
+            return reason
+        if device.type != "cpu" or not fused.library():
+            return "needs the CPU and a working C compiler"
+        return None
+
+    @classmethod
+    def is_fast_for(cls, network: Classifier, device: torch.device) -> bool:
+        return True
+
     def dense(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return (fused.dense if weight.shape[2] >= fused.WIDEST else super().dense)(
             inputs, weight, bias
@@ -119,19 +166,26 @@ class FusedBackend(CohortBackend):
         return fused.conv_block(images, weight, bias)
 
 
-PATHS = {path.name: path for path in (PlainBackend, CohortBackend, FusedBackend)}
+BACKENDS = {each.name: each for each in (FusedBackend, CohortBackend, PlainBackend)}  # best first
 
 
 def choose_backend(network: Classifier, device: torch.device, name: str = "auto") -> PlainBackend:
-    if name not in ("auto", *PATHS):
-        raise UserError(f"trainer: unknown name '{name}'; {suggest(name, ['auto', *PATHS])}")
-    small, on_cpu = type(network) in CohortBackend.networks, device.type == "cpu"
-    if name == "auto" and small and on_cpu and fused.library():
-        name = "fused"
-    elif name == "auto":  # a CPU's grouped convolutions are slower than its plain ones
-        name = "cohort" if small and not (on_cpu and isinstance(network, SmallConvNet)) else "plain"
-    if name != "plain" and not small:
-        raise UserError(f"trainer: '{name}' runs linear, mlp and simple-cnn only; use auto")
-    if name == "fused" and not (on_cpu and fused.library()):
-        raise UserError("trainer: 'fused' needs the CPU and a working C compiler; use auto")
-    return PATHS[name](network)
+    """Return the back end of this name, or for `auto` the fastest that can run the network."""
+    if name == "auto":
+        able = (each for each in BACKENDS.values() if not each.refusal(network, device))
+        return next(each for each in able if each.is_fast_for(network, device))(network)
+    if name not in BACKENDS:
+        raise UserError(f"trainer: unknown name '{name}'; {suggest(name, ['auto', *BACKENDS])}")
+    if reason := BACKENDS[name].refusal(network, device):
+        raise UserError(f"trainer: '{name}' {reason}; use auto")
+    return BACKENDS[name](network)
+
+
+def is_altered(layer: nn.Module) -> bool:
+    """Return whether calling this layer runs anything but its class's `forward`."""
+    hooks = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+    return bool(hooks) or "forward" in vars(layer)
+
+
+def _is_dense(layer: nn.Module) -> bool:
+    return type(layer) is nn.Linear and layer.bias is not None

@@ -12,15 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedcore.core.job import Fit, Job, Query, Score, sample_losses
-from fedcore.core.network import Classifier
+from fedcore.core.job import Fit, Job, Query, Score
+from fedcore.core.losses import SampleLosses, sample_losses
+from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.samples import Source
 from fedcore.core.trainer import Fallbacks
-from fedcore.training.backends import choose_backend, flatten, statistics_of
+from fedcore.training.backends import choose_backend, flatten
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.training.local_loop import train_together
 from fedcore.training.workers import R, T, Workers, grouped
+from fedcore.util.errors import UserError
 from fedcore.util.randomness import Key, torch_seeded
 
 # Bytes for the models that run together. More than its cache holds gains a CPU nothing.
@@ -41,36 +43,44 @@ class _Piece:
 
 
 class Trainer:
+    """Implements `AnyTrainer`, which describes the public methods."""
+
     def __init__(
-        self, network: Classifier, device: torch.device, threads: int = 1, path: str = "auto"
+        self,
+        network: Classifier,
+        device: torch.device,
+        threads: int = 1,
+        path: str = "auto",
+        losses: SampleLosses = sample_losses,
     ) -> None:
-        self.device = device
-        self.initial_weights = flatten(network.parameters(), device)
-        self.initial_statistics = flatten(statistics_of(network).values(), device)
-        self.path = choose_backend(network.to(device), device, path)
-        self.workers = Workers(threads if self.path.batches and device.type == "cpu" else 1)
+        """`path` names the back end, and `losses` is what `score` reports."""
+        self.device, self.network, self._losses = device, network.to(device), losses
+        self.backend = choose_backend(network, device, path)
+        self.path = self.backend  # its released name
+        if not self.backend.parameters:
+            raise UserError("model: all of its weights are frozen, so none would train; free some")
+        self.initial_weights = flatten(self.backend.parameters.values(), device)
+        self.initial_statistics = flatten(self.backend.statistics.values(), device)
+        self.workers = Workers(threads if self.backend.batches and device.type == "cpu" else 1)
         self.meter: FlopMeter | None = None
         self.fallbacks = Fallbacks()
 
     def drawn_weights(self, key: Key) -> Tensor:
-        """The flat weights of another, newly initialised copy of the network."""
-        network = copy.deepcopy(self.path.network).cpu()
+        network = copy.deepcopy(self.network).cpu()
         with torch_seeded(key, torch.device("cpu")):
             for layer in network.modules():
                 if reset := getattr(layer, "reset_parameters", None):
                     reset()
-        return flatten(network.parameters(), self.device)
+        return flatten(trainable_parameters(network).values(), self.device)
 
     def start_metering(self) -> FlopMeter:
-        self.meter = FlopMeter(self.path, self.initial_weights, self.initial_statistics)
+        self.meter = FlopMeter(self.backend, self.initial_weights, self.initial_statistics)
         return self.meter
 
     def attempt(self) -> AbstractContextManager[None]:
-        """Around work that is done again if memory runs out, so that it is counted only once."""
         return self.meter.unless_it_fails() if self.meter else nullcontext()
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
-        """One fit for each job, in order, with its companions' fits inside."""
         chunks = []
         for alike in grouped(_with_companions(jobs), _kind_of_job):
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
@@ -84,7 +94,6 @@ class Trainer:
     def predict(
         self, queries: Sequence[Query], output: Literal["logits", "features"] = "logits"
     ) -> list[Tensor]:
-        """Each query's outputs in evaluation mode, one row a sample. No query may be empty."""
         pieces, chunks = [_pieces(query) for query in queries], []
         for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
             room = self._room(max(map(len, alike)), alike[0].query.samples.source)
@@ -99,7 +108,7 @@ class Trainer:
             return []
         logits = torch.cat(self.predict(queries))
         labels = np.concatenate([query.samples.labels for query in queries])
-        losses = sample_losses(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
+        losses = self._losses(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
         right = logits.argmax(1).cpu().numpy() == labels
         sizes = np.array([len(query.samples) for query in queries])
         totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
@@ -107,16 +116,17 @@ class Trainer:
 
     @torch.no_grad()
     def calibrated(self, query: Query, key: Key) -> Tensor:
-        """BatchNorm's running statistics as the query's samples give them."""
         statistics, source = query.statistics.clone(), query.samples.source
-        models = self.path.bind(query.weights[None], statistics[None])
-        layers = [layer for layer in self.path.network.modules() if hasattr(layer, "momentum")]
+        models = self.backend.bind(query.weights[None], statistics[None])
+        layers = [layer for layer in self.network.modules() if hasattr(layer, "momentum")]
         usual, pieces = [layer.momentum for layer in layers], len(_pieces(query))
         with torch_seeded(key, self.device):
             for count, rows in enumerate(np.array_split(query.samples.rows, pieces), 1):
                 for layer in layers:
                     layer.momentum = 1 / count  # type: ignore[assignment]
-                self.path.forward(models, source.take(torch.from_numpy(rows).to(self.device)), True)
+                self.backend.forward(
+                    models, source.take(torch.from_numpy(rows).to(self.device)), True
+                )
         for layer, momentum in zip(layers, usual, strict=True):
             layer.momentum = momentum
         return statistics
@@ -127,9 +137,9 @@ class Trainer:
 
     def _room(self, rows: int, source: Source) -> int:
         """How many models may run together on this many rows each."""
-        if not self.path.batches:
+        if not self.backend.batches:
             return 1
-        values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.path.values(
+        values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.backend.values(
             source.size
         )
         return max(1, min(self._most, MEMORY_BUDGET[self.device.type] // (4 * values)))
@@ -152,10 +162,10 @@ class Trainer:
         return [result for part in parts for result in self._shrinking(work, part)]
 
     def _train(self, jobs: list[Job]) -> list[Fit]:
-        if self.path.batches:  # these networks draw no random numbers
-            return train_together(jobs, self.path, self.meter)
+        if self.backend.batches:  # these networks draw no random numbers
+            return train_together(jobs, self.backend, self.meter)
         with torch_seeded(jobs[0].key, self.device):
-            return train_together(jobs, self.path, self.meter)
+            return train_together(jobs, self.backend, self.meter)
 
     def _answer_in_parts(self, pieces: list[_Piece], output: str) -> list[Tensor]:
         """If even one model's piece does not fit the memory, its rows are halved until they do."""
@@ -189,14 +199,14 @@ class Trainer:
             inputs = samples.edit(
                 inputs, torch.from_numpy(np.concatenate(positions)).to(self.device)
             )
-        models = self.path.bind(
+        models = self.backend.bind(
             _stack([piece.query.weights for piece in pieces]),
             _stack([piece.query.statistics for piece in pieces]),
         )
         if self.meter:
             clients = [piece.query.samples.client for piece in pieces]
             self.meter.note(inputs, clients, list(map(len, pieces)), trains=False)
-        features, logits = self.path.forward(models, inputs, training=False)
+        features, logits = self.backend.forward(models, inputs, training=False)
         padded = (logits if output == "logits" else features).split(len(slots))
         return [out[: len(piece)] for out, piece in zip(padded, pieces, strict=True)]
 

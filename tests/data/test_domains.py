@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 import fedcore
 from fedcore import UserError
-from fedcore.core.job import Batch
+from fedcore.core.losses import Batch
 from fedcore.core.model import Model
 from fedcore.core.part import Part
 from fedcore.core.state import Server

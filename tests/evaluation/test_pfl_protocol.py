@@ -14,7 +14,7 @@ from fedcore import UserError
 from fedcore.core.method import Method
 from fedcore.core.part import Part
 from fedcore.data.store import Store
-from fedcore.evaluation.client_statistics import macro_f1, over_clients
+from fedcore.evaluation.client_statistics import over_clients
 from fedcore.evaluation.facts import jensen_shannon
 from fedcore.evaluation.stopping import Standing
 from fedcore.runs import setup

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 import fedcore
-from fedcore.core.job import Batch, Outputs, Pass
+from fedcore.core.job import Pass
+from fedcore.core.losses import Batch, Outputs
 from fedcore.core.network import Classifier
 from fedcore.core.part import Part
 from fedcore.core.state import Step, Update

@@ -14,7 +14,8 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fedcore.core.dataset import Split
-from fedcore.core.job import Batch, Score
+from fedcore.core.job import Score
+from fedcore.core.losses import Batch
 from fedcore.core.network import Classifier
 from fedcore.core.state import Step, Update
 from fedcore.reproduction.cells import listed

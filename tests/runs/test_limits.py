@@ -15,7 +15,8 @@ import fedcore
 from fedcore import UserError
 from fedcore.core.model import Model
 from fedcore.core.part import Part
-from fedcore.core.spec import KINDS, Measure, Train, Tune
+from fedcore.core.settings import Measure, Train, Tune
+from fedcore.core.spec import KINDS
 from fedcore.data.datasets.libraries import Torchvision
 from fedcore.runs import plugins as plugin_loader
 from fedcore.runs.resolve import resolve

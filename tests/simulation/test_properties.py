@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from fedcore import UserError
 from fedcore.core.dataset import Dataset
 from fedcore.core.part import Part
-from fedcore.core.spec import KINDS, Train
+from fedcore.core.settings import Train
+from fedcore.core.spec import KINDS
 from fedcore.data import formats
 from fedcore.runs.resolve import KEYS, resolve
 from fedcore.studies.plan import Plan

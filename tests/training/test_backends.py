@@ -16,7 +16,7 @@ from fedcore import UserError
 from fedcore.core.job import Job, Query
 from fedcore.core.network import Classifier
 from fedcore.core.samples import Samples
-from fedcore.core.spec import Train
+from fedcore.core.settings import Train
 from fedcore.data.datasets.single import Cifar10, Mnist
 from fedcore.data.images import Images
 from fedcore.models.built_in import Linear, Mlp, SimpleCnn

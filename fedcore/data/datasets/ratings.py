@@ -18,6 +18,7 @@ from fedcore.util.arrays import Array
 @dataclass(frozen=True)
 class MovieLens(Dataset):
     modality, protocol, classes = "ratings", "pfl", 0
+    task_name = "regression"
     shares = (0.7, 0.15)
     addresses = (
         "https://files.grouplens.org/datasets/movielens/",

@@ -66,11 +66,6 @@ class ByLabel(Partition):
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality == "ratings":
             raise NotApplicableError("partition: ratings go by `user` or by `item`; name one")
-        if self.independent and not spec.scores_clients:
-            raise UserError("partition.independent: it needs `protocol: pfl`; remove it")
-        if spec.scores_clients:
-            for size in spec.dataset.pool_sizes[: 3 if self.independent else 1]:
-                self.require_enough(size)
         note = "A client's training, validation and test labels are drawn independently."
         return super().check(spec) + [note] * self.independent
 
@@ -131,14 +126,6 @@ class Dirichlet(ByLabel):
 
     def settled(self, dataset: Dataset) -> Partition:
         return replace(self, independent=True) if self.published else self
-
-    def check(self, spec: Spec) -> list[str]:
-        if self.published and not spec.scores_clients:
-            raise UserError(
-                "partition.published: it is for `protocol: pfl`; remove it, as seed 0 already "
-                "gives ATR-Bench's partitions"
-            )
-        return super().check(spec)
 
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
         if not self.published:

@@ -53,11 +53,6 @@ class ByDomain(Partition):
     def group_of(self, split: Split) -> Array | None:
         return split.domains
 
-    def check(self, spec: Spec) -> list[str]:
-        if self.held_out and spec.scores_clients:
-            raise NotApplicableError("partition.held_out: it needs `protocol: atr`; remove it")
-        return super().check(spec)
-
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
         assert isinstance(dataset, Domains)
         clients, validation, target = [], [], []

@@ -1,1 +1,6 @@
-"""The protocols, which say how clients' data is split, how a run is scored and when it stops."""
+"""The protocols of the two papers.
+
+Importing a module registers the components in it.
+"""
+
+from fedcore.runs.protocols import atr, pfl  # noqa: F401

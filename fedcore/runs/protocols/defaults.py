@@ -1,6 +1,4 @@
-"""A protocol: the defaults that complete a user's spec."""
-
-from __future__ import annotations
+"""Completes a spec from a protocol's file of defaults, and from its paper's best settings."""
 
 import csv
 import functools
@@ -9,75 +7,76 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from fedcore.core.dataset import Dataset
 from fedcore.core.method import Method
-from fedcore.runs.overlay import Fragment, overlay
-from fedcore.util.errors import UserError, suggest
+from fedcore.core.protocol import Fragment, Protocol
+from fedcore.runs.overlay import overlay
 from fedcore.util.files import read_yaml
 
-PROTOCOLS = Path(__file__).parent
+# The columns of a table of best settings: those of `train`, and those of each part.
+_TRAIN_COLUMNS = ("lr", "epochs", "patience")
+_PART_COLUMNS = {"ditto": ("lam",), "pfedme": ("lam", "inner_steps"), "fedopt": ("server_lr",)}
+
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Protocol:
-    name: str
-    layers: Fragment
-    searched: Mapping[str, list[dict[str, str]]]  # for each dataset, each method's best settings
+class ProtocolWithDefaults(Protocol):
+    """Its defaults are in a YAML file. A CSV file of the same name may hold best settings."""
 
-    @staticmethod
-    @functools.cache
-    def named(name: str) -> Protocol:
-        known = [path.stem for path in PROTOCOLS.glob("*.yaml")]
-        if name not in known:
-            raise UserError(f"protocol: unknown name '{name}'; {suggest(name, known)}")
-        table, searched = PROTOCOLS / f"{name}.csv", defaultdict(list)
-        for row in csv.DictReader(table.read_text().splitlines() if table.exists() else ()):
-            searched[row["dataset"]].append(row)
-        return Protocol(name, read_yaml(PROTOCOLS / f"{name}.yaml"), dict(searched))
+    defaults_file: ClassVar[Path]
 
     def completed(self, given: Mapping[str, Any], dataset: Dataset) -> tuple[Fragment, Fragment]:
-        """The spec with its defaults, and the defaults for the options of its method's parts."""
-        own = dict(self.layers["datasets"].get(dataset.name, {}))
-        options = self.layers.get("options", {}) | own.pop("options", {})
-        own.pop("search", None)
-        rows = self.searched.get(own.pop("searched_on", dataset.name), [])
-        method = Method.parse(overlay(self.layers["defaults"], given)["method"])
-        by_part = (self.layers.get("methods", {}).get(part.name, {}) for part in method.parts)
-        defaults = overlay(self.layers["defaults"], dataset.defaults(), own, *by_part)
-        best = _best(rows, method, overlay(defaults, given))
+        file, best_settings = _read(self.defaults_file)
+        of_dataset = dict(file["datasets"].get(dataset.name, {}))
+        options = file.get("options", {}) | of_dataset.pop("options", {})
+        of_dataset.pop("search", None)
+        rows = best_settings.get(of_dataset.pop("searched_on", dataset.name), [])
+
+        method = Method.parse(overlay(file["defaults"], given)["method"])
+        of_parts = [file.get("methods", {}).get(part.name, {}) for part in method.parts]
+        defaults = overlay(file["defaults"], dataset.defaults(), of_dataset, *of_parts)
+        best = _nearest_row(rows, method, overlay(defaults, given))
         for part in method.parts:
-            keys = (
-                _SEARCHED.get(part.name, ()) if getattr(part, "optimizer", "sgd") == "sgd" else ()
-            )
-            found = {key: best[key] for key in keys if key in best}
-            options[part.name] = options.get(part.name, {}) | found
-        train = {key: best[key] for key in _TRAIN & best.keys()}
-        return overlay(defaults, {"train": train}, given), options
+            # FedOpt's server rate was searched for SGD only.
+            if part.name in _PART_COLUMNS and getattr(part, "optimizer", "sgd") == "sgd":
+                found = _numbers(best, _PART_COLUMNS[part.name])
+                options[part.name] = options.get(part.name, {}) | found
+        return overlay(defaults, {"train": _numbers(best, _TRAIN_COLUMNS)}, given), options
 
     def search_space(self, dataset: Dataset) -> dict[str, list[Any]]:
-        own = self.layers["datasets"].get(dataset.name, {})
-        return self.layers.get("search", {}) | own.get("search", {})
+        file, _ = _read(self.defaults_file)
+        return file.get("search", {}) | file["datasets"].get(dataset.name, {}).get("search", {})
 
 
-_TRAIN = {"lr", "epochs", "patience"}
-_SEARCHED = {"ditto": ("lam",), "pfedme": ("lam", "inner_steps"), "fedopt": ("server_lr",)}
-_SETTINGS = _TRAIN.union(*_SEARCHED.values())
+@functools.cache
+def _read(path: Path) -> tuple[Fragment, dict[str, list[Row]]]:
+    """Return the defaults, and for each dataset the rows of best settings."""
+    table, rows = path.with_suffix(".csv"), defaultdict(list)
+    if table.exists():
+        for row in csv.DictReader(table.read_text().splitlines()):
+            rows[row["dataset"]].append(row)
+    return read_yaml(path), dict(rows)
 
 
-def _best(rows: list[dict[str, str]], method: Method, spec: Fragment) -> dict[str, float]:
-    """Of the listed method with most of these parts, at the nearest sampling rate or beta."""
+def _numbers(row: Row, columns: tuple[str, ...]) -> dict[str, float]:
+    return {column: float(row[column]) for column in columns if row.get(column)}
+
+
+def _nearest_row(rows: list[Row], method: Method, spec: Fragment) -> Row:
+    """Return the row with most of this method's parts, at the nearest sampling rate or beta."""
     names = {word for part in method.named for word in part.name.split("-")}
 
-    def distance(row: dict[str, str]) -> tuple[int, bool, float]:
-        words, far = set(row["method"].split("-")), 0.0
+    def distance(row: Row) -> tuple[int, bool, float]:
+        words, log_ratios = set(row["method"].split("-")), 0.0
         for section, key in (("train", "sample_rate"), ("partition", "beta")):
             value = spec[section].get(key) if isinstance(spec[section], Mapping) else None
             if row[key] and isinstance(value, int | float) and value > 0:
-                far += abs(math.log(value / float(row[key])))
-        return len(names - words - {"fedavg"}), ("fedavg" in words) != ("fedavg" in names), far
+                log_ratios += abs(math.log(value / float(row[key])))
+        missing_parts = len(names - words - {"fedavg"})
+        return missing_parts, ("fedavg" in words) != ("fedavg" in names), log_ratios
 
-    fitting = (row for row in rows if set(row["method"].split("-")) <= names | {"fedavg"})
-    row = min(fitting, key=distance, default={})
-    return {key: float(row[key]) for key in _SETTINGS if row.get(key)}
+    fitting = [row for row in rows if set(row["method"].split("-")) <= names | {"fedavg"}]
+    return min(fitting, key=distance, default={})

@@ -1,0 +1,66 @@
+"""pFL-Bench's protocol: each client has its own three splits, and validation picks the round."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fedcore.aggregators.clipping import Crfl
+from fedcore.core.component import in_use
+from fedcore.core.dataset import Prepared
+from fedcore.core.evaluator import Evaluator
+from fedcore.core.partition import Assignment
+from fedcore.core.spec import Spec
+from fedcore.core.state import Federation
+from fedcore.core.task import Task
+from fedcore.data.partitions.labels import ByLabel
+from fedcore.evaluation.per_client import PerClientEvaluator
+from fedcore.runs.protocols.defaults import ProtocolWithDefaults
+from fedcore.util.errors import NotApplicableError, UserError
+
+
+@dataclass(frozen=True)
+class Pfl(ProtocolWithDefaults):
+    name, title = "pfl", "pFL-Bench"
+    defaults_file = Path(__file__).with_suffix(".yaml")
+    scores_clients = True
+    split_identity: ClassVar[Mapping[str, Any]] = {"ways": 3}
+
+    def split(self, spec: Spec, data: Prepared) -> Assignment:
+        return spec.partition.split_three_ways(data, spec.dataset, spec.partition_seed)
+
+    def evaluator(self, federation: Federation, order: list[int]) -> Evaluator:
+        return PerClientEvaluator(federation, order)
+
+    def usual_metrics(self, task: Task) -> tuple[str, ...]:
+        return (*task.metrics, "macro-f1") if "accuracy" in task.metrics else task.metrics
+
+    def reported_as(self, metric: str, task: Task) -> str:
+        """A plain name stands for the mean by size. A task without accuracy shows its loss."""
+        if metric not in ("accuracy", "loss"):
+            return metric
+        return f"weighted-{metric}" if metric in task.metrics else "weighted-loss"
+
+    def sample_counts(self, spec: Spec, held: int) -> tuple[float, float]:
+        share = 0.8 if spec.dataset.is_measured and spec.dataset.sizes[1] else 0.6
+        return share * held, (1 - share) * held
+
+    def check(self, spec: Spec) -> list[str]:
+        partition = spec.partition
+        if measured := list(in_use(vars(spec.measure))):
+            raise UserError(
+                f"measure.{measured[0]}: the {self.name} protocol has no use for it; remove it"
+            )
+        if spec.participants < 1:
+            raise UserError("train.unseen: it leaves no client to train; set it to 0")
+        if partition.target:
+            raise NotApplicableError("partition.held_out: it needs `protocol: atr`; remove it")
+        if isinstance(partition, ByLabel) and spec.dataset.modality != "ratings":
+            dealt_splits = 3 if partition.independent else 1
+            for size in spec.dataset.pool_sizes[:dealt_splits]:
+                partition.require_enough(size)
+        if isinstance(spec.aggregator, Crfl):
+            return [
+                "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."
+            ]
+        return []
