@@ -32,6 +32,7 @@ ROWS = [
     ("007", "12", "", "yes"),
 ] * 3
 CLEAN = "site,dose mg,ward,outcome\n" + "".join(",".join(row) + "\n" for row in ROWS)
+VISITS = (ROOT / "examples/visits.csv").read_text(encoding="utf-8")
 TABLE = {"name": "table", "path": "t.csv", "label": "outcome", "client": "site"}
 SHORT = {"rounds": 2, "epochs": 1}
 
@@ -93,6 +94,39 @@ def test_every_form_is_the_same_run_as_the_clean_file(form):
     clean = resolve({"dataset": table(CLEAN).to_dict()}).name
     assert resolve({"dataset": table(FORMS[form]).to_dict()}).name == clean
     assert resolve({"dataset": table(CLEAN.replace("12,", "13,")).to_dict()}).name != clean
+
+
+def wards(first, second):
+    return VISITS.replace("cardiology", first).replace("general", second)
+
+
+# Recorded with the first release. If one changes, users' finished runs are trained again.
+RELEASED = {
+    "clean": (CLEAN, "site", "a29fa1684f504a4e", "a8cd0c63ee"),
+    "a pound sign": (
+        CLEAN.replace("1234.5", "£1234.5").replace("é", "e").encode("cp1252"),
+        "site",
+        "a29fa1684f504a4e",
+        "a8cd0c63ee",
+    ),
+    "visits": (VISITS, "hospital", "52ab96acfa24ab89", "e1f76f9edd"),
+    "visits, windows": (VISITS.encode("cp1252"), "hospital", "52ab96acfa24ab89", "e1f76f9edd"),
+    "visits, utf-16": (VISITS.encode("utf-16-be"), "hospital", "52ab96acfa24ab89", "e1f76f9edd"),
+    "visits, danish": (
+        wards("Ålborg", "København").encode("cp1252"),
+        "hospital",
+        "09b7547331155a98",
+        "310979ad9c",
+    ),
+}
+
+
+@pytest.mark.parametrize("file", RELEASED)
+def test_a_table_keeps_its_released_fingerprint_and_run_name(file):
+    content, client, fingerprint, name = RELEASED[file]
+    spec = resolve({"dataset": table(content, client=client).to_dict()})
+    assert spec.dataset.facts.fingerprint.startswith(fingerprint)
+    assert spec.name == f"table_fedavg_s0_{name}"
 
 
 AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
@@ -198,7 +232,7 @@ def test_the_encoding_is_fitted_on_the_training_rows():
 
 @pytest.mark.parametrize("protocol", ["atr", "pfl"])
 def test_test_rows_change_no_weight(protocol):
-    lines = (ROOT / "examples/visits.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    lines = VISITS.splitlines(keepends=True)
 
     def weights(test):
         with open("test.csv", "w", encoding="utf-8") as file:  # noqa: PTH123
