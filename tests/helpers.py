@@ -98,18 +98,20 @@ class Quadratic(Part):
         return replace(job, losses=(half_square,))
 
 
-def federation(inputs, network, parts=(), after=(), labels=None, **given):
+def federation(inputs, network, parts=(), after=(), labels=None, task=None, **given):
     """A state whose client k holds the rows `inputs[k]`, and that trains by plain SGD."""
     plain = {"steps": 1, "lr": 0.1, "momentum": 0, "weight_decay": 0}
     partition = {"name": "iid", "clients": len(inputs)}
     spec = resolve(overlay({"dataset": "optdigits", "partition": partition, "train": plain}, given))
     spec = replace(spec, method=Method((*parts, *spec.method.parts, *after)))
+    if task:
+        vars(spec)["task"] = task
     rows = np.concatenate(inputs)
     labels = np.zeros(len(rows), np.int64) if labels is None else np.concatenate(labels)
     everything = Samples.all_of(Rows(rows), labels)
     ends = np.cumsum([len(each) for each in inputs])
     clients = [everything.subset(part) for part in np.split(np.arange(len(rows)), ends[:-1])]
-    trainer = Trainer(network, CPU)
+    trainer = Trainer(network, CPU, losses=spec.task.losses)
     fixed = Federation(spec, trainer, clients, everything, spec.attack.attackers(len(clients)))
     server = Server(fixed, 0, trainer.initial_weights, trainer.initial_statistics)
     return State(spec.method.start(server))

@@ -57,7 +57,7 @@ class Train(Options):
     optimizer: Annotated[
         Literal["sgd", "adam", "adamw"], BeforeValidator(lambda name: str(name).lower())
     ] = "sgd"
-    schedule: Annotated[Schedule, PlainValidator(_as_schedule)] = Schedule()  # noqa: RUF009
+    schedule: Annotated[Schedule, PlainValidator(_as_schedule)] = Schedule()
 
     def in_round(self, round: int) -> "Train":
         """Return these settings with the learning rate that the schedule gives this round."""

@@ -174,12 +174,12 @@ def _with_own_metrics(study: Study, cells: list[Cell]) -> Study:
     """Where each client is scored, plain `accuracy` would not say which mean it is."""
     specs = [spec for cell in cells for spec in cell.specs.values()]
     names = {}
-    for plain in ("accuracy", "loss"):
+    for metric in ("accuracy", "loss"):
         # Where only some runs have this metric, the others do not decide its name.
-        having = [spec for spec in specs if plain in spec.task.metrics] or specs
-        reported = {spec.procedure.reported_as(plain, spec.task) for spec in having}
+        having = [spec for spec in specs if metric in spec.task.metrics] or specs
+        reported = {spec.procedure.reported_as(metric, spec.task) for spec in having}
         if len(reported) == 1:
-            names[plain] = reported.pop()
+            names[metric] = reported.pop()
     metrics = list(dict.fromkeys(names.get(name, name) for name in study.table.metrics))
     figures = {
         k: replace(f, metric=names.get(f.metric, f.metric)) for k, f in study.figures.items()

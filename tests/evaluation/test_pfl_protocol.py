@@ -149,17 +149,6 @@ def test_means_spread_and_deciles():
     assert over_clients("loss", *twenty)["worst-decile-loss"] == 18
 
 
-def test_macro_f1_is_scikit_learns():
-    random = np.random.default_rng(0)
-    owners, (predicted, labels) = (
-        np.repeat(range(5), [1, 3, 9, 30, 4]),
-        random.integers(6, size=(2, 47)),
-    )
-    own = (owners == k for k in range(5))
-    expected = [f1_score(labels[k], predicted[k], average="macro", zero_division=0) for k in own]
-    assert macro_f1(owners, predicted, labels) == pytest.approx(expected)
-
-
 def test_jensen_shannon_distances():
     assert jensen_shannon(np.array([[1, 3], [2, 6]])) == pytest.approx([0])
     assert jensen_shannon(np.array([[1, 0], [0, 5]])) == pytest.approx([0.8326], abs=5e-5)

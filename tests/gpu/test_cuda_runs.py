@@ -164,6 +164,6 @@ def test_a_lack_of_memory_that_nothing_cures_gets_a_message(error, monkeypatch):
     def fail(*arguments):
         raise error
 
-    monkeypatch.setattr("fedcore.simulation.aggregation.RunningAggregate.step", fail)
+    monkeypatch.setattr("fedcore.simulation.aggregation.Aggregation.server_step", fail)
     with pytest.raises(UserError, match="GPU's memory cannot hold this run's models"):
         run_on_gpu(small(train=SHORT))

@@ -12,7 +12,7 @@ from fedcore.core.spec import KINDS
 from fedcore.methods.fedprox import FedProx
 from fedcore.runs.runner import Runner
 from fedcore.simulation import rounds
-from fedcore.simulation.aggregation import RunningAggregate
+from fedcore.simulation.aggregation import Aggregation
 from gpu_check import bundle, memory, speed
 from gpu_check.cases import all_cases
 from gpu_check.pretend import pretend_gpus
@@ -101,18 +101,14 @@ def test_aggregation_moves_to_the_cpu_in_the_middle_of_a_run(name, store, monkey
     spec = replace(CASES[name].spec, train=replace(CASES[name].spec.train, rounds=3))
     expected, devices = run(spec, store, "cpu"), []
 
-    class Failing(RunningAggregate):
-        def __init__(self, server):
-            super().__init__(server)
-            self.round = server.round
-
-        def add(self, verdict, *others):
+    class Failing(Aggregation):
+        def _add(self, verdict, *others):
             devices.append(verdict.delta.device.type)
-            if self.round == 1 and verdict.delta.is_cuda:
+            if self._server.round == 1 and verdict.delta.is_cuda:
                 raise torch.OutOfMemoryError
-            super().add(verdict, *others)
+            super()._add(verdict, *others)
 
-    monkeypatch.setattr(rounds, "RunningAggregate", Failing)
+    monkeypatch.setattr(rounds, "Aggregation", Failing)
     with pretend_gpus():
         found = run(spec, store, "cuda")
     assert devices == ["cuda", "cuda", "cpu", "cpu"]

@@ -17,6 +17,7 @@ from fedcore.reproduction.replay import Replay
 from fedcore.runs.plugins import load
 from fedcore.runs.resolve import resolve
 from fedcore.util.errors import NotApplicableError
+from fedcore.tasks.regression import Regression
 from tests.helpers import NORMALISED, Offset, federation, personal, played, start
 from tests.project import ROOT
 
@@ -42,7 +43,8 @@ def one_weight(samples, part, **train):
     """One client with this many samples. Every job, planned or not, has the loss (w - 1)^2."""
     network, labels = Classifier(Offset([0]), nn.Identity()), [np.zeros(samples, np.float32)]
     train = {"steps": None, "epochs": 1, "batch_size": 1} | train
-    return federation([np.ones((samples, 1))], network, after=[part], labels=labels, train=train)
+    inputs = [np.ones((samples, 1))]
+    return federation(inputs, network, after=[part], labels=labels, train=train, task=Regression())
 
 
 def job_of(state, client=0):

@@ -10,11 +10,12 @@ from torch import nn
 
 import fedcore
 from fedcore import UserError
+from fedcore.core.aggregator import Aggregator
 from fedcore.core.network import Classifier
 from fedcore.core.part import Part
 from fedcore.simulation.cohort import draw_cohort
 from fedcore.simulation.rounds import play_round
-from tests.helpers import federation, played, quadratic, small, start
+from tests.helpers import federation, personal, played, quadratic, small, start
 
 
 def normalised(momentum=1.0):
@@ -138,3 +139,27 @@ def test_idle_clients_do_not_outvote_those_that_trained(rule, expected):
     state = quadratic([[9], [9], [9], [9], [4, 4], [5, 5], [6, 6]], aggregator=rule, train=train)
     outcome = play_round(state)
     assert (outcome.state.server.weights.item(), outcome.dropped) == (pytest.approx(expected), 0)
+
+
+def test_a_rule_without_shares_reports_none_even_if_some_rounds_had_no_update():
+    class Plain(Aggregator):
+        name = "plain"
+
+        def combine(self, updates, context):
+            return updates.mean(0)
+
+    attack = {"name": "nan", "ratio": 0.4}
+    train = {"rounds": 8, "sample_rate": 0.1}
+    result = fedcore.run(small(aggregator="plain", attack=attack, train=train))
+    assert {row["dropped"] for row in result.history} == {0, 1}
+    assert result.status == "completed" and "attacker-share" not in result.metrics
+
+
+@pytest.mark.parametrize("name", ["a-helper", "z-helper"])  # it plans before Ditto, or after
+def test_ditto_is_unchanged_by_another_parts_companion_job(name):
+    def plan(self, job, client, server):
+        return job.accompanied_by(server.job(client.samples, client.id, "helper"))
+
+    type("Helper", (Part,), {"name": name, "plan": plan})
+    alone, beside = (fedcore.run(personal(method=parts)) for parts in ("ditto", ["ditto", name]))
+    assert beside.per_client["loss"] == pytest.approx(alone.per_client["loss"], rel=1e-5)
