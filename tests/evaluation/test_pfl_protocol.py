@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.spatial.distance import jensenshannon
-from sklearn.metrics import f1_score
 
 import fedcore
 from fedcore import UserError

@@ -16,8 +16,8 @@ from fedcore.reproduction.cells import listed
 from fedcore.reproduction.replay import Replay
 from fedcore.runs.plugins import load
 from fedcore.runs.resolve import resolve
-from fedcore.util.errors import NotApplicableError
 from fedcore.tasks.regression import Regression
+from fedcore.util.errors import NotApplicableError
 from tests.helpers import NORMALISED, Offset, federation, personal, played, start
 from tests.project import ROOT
 

@@ -11,7 +11,6 @@ from tests.project import ROOT
 
 # It has its own defaults, split, scores and rule for stopping.
 RACE = """
-from dataclasses import replace
 from fedcore.plugin import Atr, Evaluator
 
 class ToTarget(Evaluator):
@@ -35,7 +34,7 @@ class Race(Atr):
 
     def split(self, spec, data):
         whole = super().split(spec, data)
-        return replace(whole, clients=[rows[:40] for rows in whole.clients])
+        return whole._replace(clients=[rows[:40] for rows in whole.clients])
 
     def evaluator(self, federation, order):
         return ToTarget(federation)

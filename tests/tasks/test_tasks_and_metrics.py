@@ -100,6 +100,7 @@ def test_a_plugins_task_gives_the_loss_that_is_trained_and_reported():
             return Examples(np.zeros((400, 1)), np.array([0, 0, 0, 1] * 100))
 
     # The median, 0, is off by a quarter on average. The mean, 0.25, would be off by 0.375.
-    spec = small(dataset="skewed", model="linear", partition="iid", train={"rounds": 30, "lr": 0.01})
+    train = {"rounds": 30, "steps": 20, "lr": 0.01, "momentum": 0}
+    spec = small(dataset="skewed", model="linear", partition="iid", train=train)
     metrics = fedcore.run(spec).metrics
     assert metrics == {"loss": pytest.approx(0.25, abs=0.02)}

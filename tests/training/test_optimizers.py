@@ -40,7 +40,9 @@ def plain_loop(model, optimizer, job, penalty=lambda weights: 0):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_each_of_several_unequal_clients_trains_as_with_torch_optim(name, backend):
     train = {"optimizer": name, "lr": 0.002, "weight_decay": 0.1}
-    state = start(small(model="mlp", method={"name": "fedprox", "mu": 2}, train=train), path=backend)
+    state = start(
+        small(model="mlp", method={"name": "fedprox", "mu": 2}, train=train), path=backend
+    )
     server, federation = state.server, state.server.federation
     jobs = [federation.spec.method.plan(state.client(id), server) for id in range(4)]
     assert len({job.steps for job in jobs}) > 1
