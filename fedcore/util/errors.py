@@ -1,4 +1,4 @@
-"""Mistakes that the user can mend. The command line prints them without a traceback."""
+"""Errors that the user can fix. The command line prints them without a traceback."""
 
 import difflib
 import errno
@@ -8,15 +8,15 @@ from contextlib import contextmanager
 
 
 class UserError(ValueError):
-    """The message says where the mistake is and how to mend it."""
+    """A mistake in the user's input. The message says where it is and how to fix it."""
 
 
 class NotApplicableError(UserError):
-    """A combination with no meaning: one run is refused, a study marks the cell."""
+    """Options that make no sense together. A single run is refused; a study marks the cell."""
 
     @property
     def footnote(self) -> str:
-        """Without the key and the mend, which are no use to a table's reader."""
+        """The reason alone, without the key and the fix, which a table's reader does not need."""
         reason = re.sub(r"^[\w.]+: ", "", str(self))
         return f"Not applicable: {reason.rpartition('; ')[0] or reason}."
 
@@ -32,7 +32,7 @@ def located(place: object) -> Iterator[None]:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Around the import of an optional dependency."""
+    """Turn a failed import inside into advice to install this extra of fedcore."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -40,6 +40,7 @@ def needing_extra(extra: str) -> Iterator[None]:
 
 
 def in_words(error: OSError) -> str:
+    """Return the message for an error of the operating system, with advice if a disk is full."""
     if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return str(error)
     place = f"{error.filename}: " if error.filename else ""
@@ -47,7 +48,7 @@ def in_words(error: OSError) -> str:
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """The mend for an unknown name: the nearest known one, or else all of them."""
+    """Return advice for an unknown name: the nearest known name, or else all of them."""
     names = sorted(known)
     if near := difflib.get_close_matches(str(word).lower(), names, n=1):
         return f"did you mean '{near[0]}'?"

@@ -1,4 +1,7 @@
-"""Distances between updates: in float64, and a block of columns at a time to bound memory."""
+"""Distances and inner products between n updates, which are the rows of an (n, d) matrix.
+
+They are computed in float64, one block of columns at a time to save memory.
+"""
 
 from __future__ import annotations
 
@@ -13,24 +16,25 @@ if TYPE_CHECKING:
 _BLOCK_ELEMENTS = 2**19
 
 
-def _width(rows: int) -> int:
+def _block_width(rows: int) -> int:
     return max(256, _BLOCK_ELEMENTS // rows)
 
 
 def column_blocks(updates: Tensor | Sequence[Tensor]) -> Iterable[Tensor]:
-    """Of a matrix, or of the matrix that these rows would make."""
-    width = _width(len(updates))
+    """Split a matrix, or a list of its rows, into blocks of neighbouring columns."""
+    width = _block_width(len(updates))
     if isinstance(updates, torch.Tensor):
         return updates.split(width, dim=1)
     return map(torch.stack, zip(*(row.split(width) for row in updates), strict=True))
 
 
 def finite_rows(matrix: Tensor) -> Tensor:
+    """Return for each row whether it is free of NaN and infinity."""
     return matrix.amax(1).isfinite() & matrix.amin(1).isfinite()
 
 
 def gram(updates: Tensor | Sequence[Tensor]) -> Tensor:
-    """All inner products, exactly symmetric."""
+    """Return the (n, n) matrix of inner products, which is exactly symmetric."""
     products = updates[0].new_zeros((len(updates), len(updates)), dtype=torch.float64)
     for block in column_blocks(updates):
         precise = block.double()
@@ -39,14 +43,18 @@ def gram(updates: Tensor | Sequence[Tensor]) -> Tensor:
 
 
 def squared_distances(updates: Tensor) -> Tensor:
+    """Return the (n, n) matrix of squared Euclidean distances."""
     products = gram(updates)
     squares = products.diagonal()
     return (squares[:, None] + squares - 2 * products).clamp(min=0)
 
 
 def distances_to(updates: Tensor, point: Tensor) -> Tensor:
+    """Return each update's Euclidean distance to the point."""
     total = updates.new_zeros(len(updates), dtype=torch.float64)
-    for block, piece in zip(column_blocks(updates), point.split(_width(len(updates))), strict=True):
+    for block, piece in zip(
+        column_blocks(updates), point.split(_block_width(len(updates))), strict=True
+    ):
         total += (block - piece.double()).square_().sum(1)
     return total.sqrt()
 
@@ -56,18 +64,19 @@ def norms(updates: Tensor) -> Tensor:
 
 
 def products_with(updates: Tensor, vector: Tensor) -> Tensor:
-    pairs = zip(column_blocks(updates), vector.split(_width(len(updates))), strict=True)
+    """Return each update's inner product with the vector."""
+    pairs = zip(column_blocks(updates), vector.split(_block_width(len(updates))), strict=True)
     return torch.stack([block.double() @ piece.double() for block, piece in pairs]).sum(0)
 
 
 def mixing_matrix(updates: Tensor, neighbours: int) -> Tensor:
-    """Row i averages the updates nearest to update i, itself included."""
+    """Return an (n, n) matrix whose row i averages update i and the updates nearest to it."""
     nearest = squared_distances(updates).fill_diagonal_(-1).argsort(dim=1, stable=True)
     mixing = updates.new_zeros(nearest.shape)
     return mixing.scatter_(1, nearest[:, :neighbours], 1 / neighbours)
 
 
 def krum_scores(distances: Tensor, f: int) -> Tensor:
-    """Each update's summed squared distance to its n - f - 2 nearest others."""
+    """Return each update's summed squared distance to its n - f - 2 nearest others."""
     neighbours = max(1, len(distances) - f - 2)
     return distances.sort(dim=1).values[:, 1 : neighbours + 1].sum(1)

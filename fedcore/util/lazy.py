@@ -1,4 +1,4 @@
-"""`torch`, imported on first use, so that planning can read any component in no time."""
+"""A stand-in for `torch` that imports it on first use, so that planning stays fast."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __all__ = ["torch"]
 
 
-class _Deferred:
+class _LazyTorch:
     def __getattr__(self, name: str) -> Any:
         value = getattr(importlib.import_module("torch"), name)
         setattr(self, name, value)
@@ -16,4 +16,4 @@ class _Deferred:
 if TYPE_CHECKING:
     import torch
 else:
-    torch = _Deferred()
+    torch = _LazyTorch()

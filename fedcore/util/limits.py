@@ -1,4 +1,4 @@
-"""Bounds far above real use, so that a slip or a hostile file cannot exhaust the memory."""
+"""Limits far above real use, so that a typo or a malicious file cannot exhaust the memory."""
 
 from fedcore.util.errors import UserError
 
@@ -11,7 +11,7 @@ MOST_TABLE_BYTES = 2**30
 MOST_TABLE_CELLS = 2 * 10**8
 MOST_UNPACKED_BYTES = 16 * 2**30  # of one file or member
 
-# Products of options. `run_size.py` works them out.
+# Limits on what several options amount to together.
 MOST_WEIGHTS = 2 * 10**9  # of all shared models together; ResNet-50 has 24 million
 MOST_IMAGE_BYTES = 64 * 2**30  # of a dataset's images, at the size that is asked for
 MOST_BATCH_BYTES = 128 * 2**30  # of the layers' outputs for one batch
@@ -70,7 +70,10 @@ OPTION_LIMITS = {
 
 
 def most_unpacked(packed: int) -> int:
-    """Real data shrinks some 20 times; a file made to blow up shrinks by 1,000 or more."""
+    """Return the most bytes that a file of `packed` bytes may unpack to.
+
+    Real data is compressed some 20 times, and a decompression bomb 1,000 times or more.
+    """
     return min(MOST_UNPACKED_BYTES, 64 * 2**20 + 200 * packed)
 
 

@@ -1,4 +1,4 @@
-"""Locks between processes that do not outlive their holder, on any file system."""
+"""Locks between processes, on any file system. A lock is freed when its holder dies."""
 
 import errno
 import time
@@ -37,7 +37,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 
 
 def is_locked(path: Path) -> bool:
-    """Whether a living process holds the lock. It answers at once."""
+    """Return whether a living process holds the lock, without waiting."""
     if (lease := _lease_file(path)).exists():
         return time.time() - lease.stat().st_mtime < LEASE_SECONDS
     if not path.exists():

@@ -1,4 +1,4 @@
-"""Typed options: frozen dataclasses, checked by pydantic, with errors that name the mend."""
+"""Typed options: frozen dataclasses that pydantic checks, with errors that say what to fix."""
 
 import dataclasses
 import functools
@@ -38,6 +38,8 @@ Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")]  # on Hu
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    """The base class of every group of options. Each field is one option."""
+
     __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid")
 
     @classmethod
@@ -72,19 +74,19 @@ def validate(cls: type[T], given: Any, key: str = "") -> T:
 
 
 def is_built_in_option(cls: type[Options], name: str) -> bool:
-    """Whether fedcore declares it. A plugin's option of the same name may mean anything."""
+    """Return whether fedcore declares the option. A plugin's of the same name may mean anything."""
     owners = (each for each in cls.__mro__ if name in inspect.get_annotations(each))
     return next(owners).__module__.startswith("fedcore.")
 
 
 def _largest(value: Any) -> int:
-    """The greatest magnitude in an integer or a tuple of them, and 0 for anything else."""
+    """Return the greatest magnitude in an integer or a tuple of them, and 0 for anything else."""
     values = value if isinstance(value, tuple) else (value,)
     return max((abs(each) for each in values if isinstance(each, int)), default=0)
 
 
 def check(kind: Any, value: Any, key: str) -> Any:
-    """`value` as the annotated type `kind`."""
+    """Return `value` converted to the type `kind`, or raise a UserError that names `key`."""
     try:
         return _adapter(kind).validate_python(value)
     except ValidationError as error:
@@ -102,5 +104,5 @@ def _describe(problem: Mapping[str, Any], key: str) -> str:
 
 
 def share_of(share: float, count: int) -> int:
-    """⌊share · count⌋, without float rounding turning 0.29 · 100 into 28."""
+    """Return ⌊share · count⌋, without float rounding turning 0.29 · 100 into 28."""
     return math.floor(share * count + 1e-9)

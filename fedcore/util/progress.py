@@ -1,11 +1,11 @@
-"""A run's progress: a bar on a terminal, a line now and then in a log."""
+"""Shows a run's progress, as a bar on a terminal or as an occasional line in a log."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_LOG_INTERVAL = 10.0
+_LOG_INTERVAL = 10.0  # seconds
 
 Row = dict[str, float]
 OnRound = Callable[[Row], None]
@@ -13,6 +13,7 @@ OnRound = Callable[[Row], None]
 
 @contextmanager
 def showing_progress(name: str, rounds: int) -> Iterator[OnRound]:
+    """Yield a function to call with each round's row of the history."""
     if not sys.stderr.isatty():
         yield _logger(name, rounds)
         return

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 Key = tuple[int | str, ...]  # by convention (seed, round, client, purpose)
 
 
-class _Hashed(np.random.bit_generator.ISeedSequence):
-    """A hash needs no more mixing, and NumPy's would cost more than a tiny client's shuffle."""
+class _HashSeed(np.random.bit_generator.ISeedSequence):
+    """Seeds a generator from a key's hash. NumPy's own seeding costs more than a small shuffle."""
 
     def __init__(self, key: Key) -> None:
         self._hash = hashlib.shake_128("/".join(map(str, key)).encode())
@@ -28,18 +28,19 @@ class _Hashed(np.random.bit_generator.ISeedSequence):
 
 
 def stream(*key: int | str) -> np.random.Generator:
-    return np.random.Generator(np.random.PCG64(_Hashed(key)))  # type: ignore[arg-type]
+    """Return a new random generator. The same key always gives the same numbers."""
+    return np.random.Generator(np.random.PCG64(_HashSeed(key)))  # type: ignore[arg-type]
 
 
 def normal_like(tensor: Tensor, key: Key) -> Tensor:
-    """Standard normal noise that is the same on every device."""
+    """Return standard normal noise in the tensor's shape. It is the same on every device."""
     noise = stream(*key).standard_normal(tensor.shape, dtype=np.float32)
     return torch.from_numpy(noise).to(tensor)
 
 
 @contextmanager
 def torch_seeded(key: Key, device: torch.device) -> Iterator[None]:
-    """Key torch's own generator (initialisation, dropout), and restore the caller's after."""
+    """Seed torch's own generator (initialisation, dropout) from the key, and restore it after."""
     on_gpu, seed = device.type == "cuda", int(stream(*key).integers(2**63))
     with torch.random.fork_rng(devices=[device] if on_gpu else [], device_type="cuda"):
         torch.default_generator.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""Shapley values: each player's marginal worth, averaged over the orders in which all can join."""
+"""Shapley values: what each player adds to a coalition, averaged over all orders of joining."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,23 +11,30 @@ from fedcore.util.randomness import Key, stream
 EXACT_UP_TO = 10
 PERMUTATIONS = 100
 
-Worth = Callable[[Array], Sequence[float]]  # of coalitions, each a row of membership flags
+# Gives the value of each coalition. A coalition is a row that says which players are members.
+Worth = Callable[[Array], Sequence[float]]
 
 
 def shapley(players: int, worth: Worth, key: Key, permutations: int | None = None) -> list[float]:
-    """Exact for few players, or from random orders. Either way they sum to v(all) - v(none)."""
+    """Return each player's Shapley value. The values sum to worth(all) - worth(none).
+
+    They are exact for a few players. For more, or if `permutations` is given, they are estimated
+    from random orders.
+    """
     if permutations or players > EXACT_UP_TO:
         random, gains = stream(*key), []
         for _ in range(permutations or PERMUTATIONS):
             places = random.permutation(players)
-            gains.append(np.diff(worth(places < np.arange(players + 1)[:, None]))[places])
+            growing = places < np.arange(players + 1)[:, None]  # row k: the first k to join
+            gains.append(np.diff(worth(growing))[places])
         return np.mean(gains, axis=0).tolist()
-    coalitions = np.arange(2**players)
+    coalitions = np.arange(2**players)  # bit k says whether player k is a member
     members = (coalitions[:, None] >> np.arange(players)) % 2 == 1
     values = np.array(worth(members))
     chances = np.array([1 / (players * math.comb(players - 1, size)) for size in range(players)])
-    outside = (coalitions[~members[:, player]] for player in range(players))
-    return [
-        float(chances[members[without].sum(1)] @ (values[without + 2**player] - values[without]))
-        for player, without in enumerate(outside)
-    ]
+    result = []
+    for player in range(players):
+        without = coalitions[~members[:, player]]
+        added = values[without + 2**player] - values[without]
+        result.append(float(chances[members[without].sum(1)] @ added))
+    return result

@@ -19,12 +19,12 @@ _NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 
 @functools.cache
 def library() -> ctypes.CDLL | None:
-    """The compiled operators; None, after a note that says why, if they cannot be built."""
+    """Return the compiled operators. If they cannot be built, print why and return None."""
     command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, _NATIVE]
     # The code is built for this processor, and a cluster's nodes may share one cache.
     name = digest([command, _processor(), *(path.read_text() for path in _SOURCES)]) + ".so"
     try:
-        return _built_anywhere(command, name)
+        return _build_in_any_folder(command, name)
     except subprocess.CalledProcessError as error:
         lines = error.stderr.strip().splitlines() or [f"exit status {error.returncode}"]
         reason = next((line for line in lines if "error" in line), lines[0])
@@ -37,22 +37,24 @@ def library() -> ctypes.CDLL | None:
     return None
 
 
-def _built_anywhere(command: list[str], name: str) -> ctypes.CDLL:
+def _build_in_any_folder(command: list[str], name: str) -> ctypes.CDLL:
     try:
-        return _built(command, default_cache() / "compiled" / name)
-    except OSError:  # perhaps only a read-only home folder
+        return _build(command, default_cache() / "compiled" / name)
+    except OSError:  # the cache may be read-only
         with tempfile.TemporaryDirectory() as folder:
-            return _built(command, Path(folder) / name)
+            return _build(command, Path(folder) / name)
 
 
-def _built(command: list[str], path: Path) -> ctypes.CDLL:
+def _build(command: list[str], path: Path) -> ctypes.CDLL:
+    """Load the library at `path`, after compiling it if it is not there yet."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
+        c_files = [str(source) for source in _SOURCES if source.suffix == ".c"]
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            fresh, units = Path(scratch) / path.name, (p for p in _SOURCES if p.suffix == ".c")
-            line = [*command, *map(str, units), "-o", str(fresh)]
+            output = Path(scratch) / path.name
+            line = [*command, *c_files, "-o", str(output)]
             subprocess.run(line, capture_output=True, text=True, errors="replace", check=True)
-            fresh.replace(path)
+            output.replace(path)
     return ctypes.CDLL(str(path))
 
 

@@ -1,6 +1,10 @@
-"""The C operators behind autograd. Each model takes the next equal share of the input's rows."""
+"""The C operators as autograd functions.
+
+Each call serves several models at once, and each model takes the next equal share of the rows.
+"""
 
 import ctypes
+import math
 from typing import Any
 
 import torch
@@ -13,19 +17,19 @@ WIDEST = 16  # floats in a vector, on any processor
 
 
 def conv_block(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """max_pool2d(relu(conv2d(...)), 2), for the shapes that `conv.c` exports."""
+    """Return max_pool2d(relu(conv2d(...)), 2), for the shapes that `conv.c` exports."""
     return _ConvBlock.apply(images, weight, bias)
 
 
 def dense(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A linear layer with at least WIDEST inputs."""
+    """Apply a linear layer, which must have at least WIDEST inputs."""
     return _Dense.apply(inputs, weight, bias)
 
 
 def crops(
     pixels: Tensor, starts: Tensor, height: int, stride: int, mean: Tensor, scale: Tensor
 ) -> Tensor:
-    """(pixels - mean) * scale over `height` lines from each start, which the caller has checked."""
+    """Return (pixels - mean) * scale for `height` lines from each start. No bound is checked."""
     out = mean.new_empty(starts.shape[0], height, mean.shape[0])
     _call("crops", (*out.shape, stride), pixels, starts, mean, scale, out)
     return out
@@ -38,8 +42,8 @@ def _call(function: str, sizes: tuple[int, ...], *tensors: Tensor | None) -> Non
     getattr(library(), function)(*sizes, *pointers)
 
 
-def _rows_each(inputs: Tensor, weight: Tensor, fits: bool) -> int:
-    """C would read out of bounds where PyTorch raises an error."""
+def _rows_per_model(inputs: Tensor, weight: Tensor, fits: bool) -> int:
+    """Return each model's number of rows. Refuse wrong shapes, where C would read out of bounds."""
     rows, rest = divmod(inputs.shape[0], weight.shape[0])
     if rest or not (fits and inputs.dtype == weight.dtype == torch.float32):
         raise ValueError(f"no fused operator for {inputs.dtype} {inputs.shape} by {weight.shape}")
@@ -51,8 +55,11 @@ class _ConvBlock(torch.autograd.Function):
     def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         images, weight = images.contiguous(memory_format=torch.channels_last), weight.contiguous()
         (count, channels, side, width), (models, outputs) = images.shape, weight.shape[:2]
-        rows = _rows_each(images, weight, width == side and weight.shape[2:] == (channels, 5, 5))
-        room, pooled = -(-rows // WIDEST) * WIDEST, (outputs, side // 2 - 2, side // 2 - 2)
+        rows = _rows_per_model(
+            images, weight, width == side and weight.shape[2:] == (channels, 5, 5)
+        )
+        room = math.ceil(rows / WIDEST) * WIDEST  # C works on whole vectors of rows
+        pooled = (outputs, side // 2 - 2, side // 2 - 2)
         out = torch.empty(count, *pooled, dtype=images.dtype, memory_format=torch.channels_last)
         winners = torch.empty(models * room, *pooled, dtype=torch.uint8)
         ctx.kind, ctx.sizes = f"{channels}_{side}_{outputs}", (models, rows, room)
@@ -65,11 +72,11 @@ class _ConvBlock(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         images, weight, winners = ctx.saved_tensors
         grad = grad.contiguous(memory_format=torch.channels_last)
-        by_weight, by_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
-        by_image = torch.empty_like(images) if ctx.needs_input_grad[0] else None
-        results = (by_weight, by_bias, by_image)
+        grad_weight, grad_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
+        grad_images = torch.empty_like(images) if ctx.needs_input_grad[0] else None
+        results = (grad_weight, grad_bias, grad_images)
         _call(f"backward_{ctx.kind}", ctx.sizes, images, weight, grad, winners, *results)
-        return by_image, by_weight, by_bias
+        return grad_images, grad_weight, grad_bias
 
 
 class _Dense(torch.autograd.Function):
@@ -77,7 +84,7 @@ class _Dense(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         inputs, weight = inputs.contiguous(), weight.contiguous()
         models, outputs, width = weight.shape
-        rows = _rows_each(inputs, weight, inputs.shape[1:] == (width,) and width >= WIDEST)
+        rows = _rows_per_model(inputs, weight, inputs.shape[1:] == (width,) and width >= WIDEST)
         out = inputs.new_empty(models * rows, outputs)
         lanes = inputs.new_empty(width + outputs, WIDEST)
         ctx.sizes = (models, rows, width, outputs)
@@ -89,8 +96,8 @@ class _Dense(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         inputs, weight = ctx.saved_tensors
-        by_weight, by_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
-        by_input = torch.empty_like(inputs) if ctx.needs_input_grad[0] else None
-        results = (by_weight, by_bias, by_input)
+        grad_weight, grad_bias = torch.empty_like(weight), weight.new_empty(weight.shape[:2])
+        grad_inputs = torch.empty_like(inputs) if ctx.needs_input_grad[0] else None
+        results = (grad_weight, grad_bias, grad_inputs)
         _call("dense_backward", ctx.sizes, inputs, weight, grad.contiguous(), *results)
-        return by_input, by_weight, by_bias
+        return grad_inputs, grad_weight, grad_bias
