@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
-from fedcore.data import formats
+from fedcore.data import archives, formats
 from fedcore.util.errors import UserError, located, needing_extra, suggest
 from fedcore.util.limits import MOST_TABLE_BYTES, MOST_TABLE_CELLS
 
@@ -37,7 +37,7 @@ def plain_name(name: str) -> str:
 def read_sheet(path: Path, heading: str, encoding: str | None = None) -> Sheet:
     """The header is the line that has this heading."""
     with formats.reading(path):
-        content = b"" if path.stat().st_size > MOST_TABLE_BYTES else formats.unpacked(path)
+        content = b"" if path.stat().st_size > MOST_TABLE_BYTES else archives.decompressed(path)
         with located(path):
             if max(path.stat().st_size, len(content)) > MOST_TABLE_BYTES:
                 raise UserError(f"it is over {MOST_TABLE_BYTES >> 30} GB; save its arrays as .npz")

@@ -24,7 +24,8 @@ import yaml
 import fedcore
 from fedcore import Result, UserError
 from fedcore.core.dataset import Dataset
-from fedcore.data import formats
+from fedcore.data import archives, formats
+from fedcore.data.datasets.single import Cifar100
 from fedcore.data.store import Store
 from fedcore.runs.resolve import resolve
 from fedcore.simulation import checkpoint
@@ -234,7 +235,8 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path):
         escape.size, link.type, link.linkname = 2, tarfile.SYMTYPE, "../secret"
         archive.addfile(escape, io.BytesIO(b"ok"))
         archive.addfile(link)
-    assert formats.archive_members(path, ["train", "test"]) == {"train.bin": b"ok"}
+    with archives.open_tar(path) as readers:
+        assert {name: read() for name, read in readers.items()} == {"../train.bin": b"ok"}
     assert list(tmp_path.rglob("*")) == [tmp_path / "in", path]
 
 
@@ -254,7 +256,7 @@ def test_an_archive_cannot_unpack_without_bound(tmp_path, kind):
             file.writelines([zeros] * 8)
     with pytest.raises(UserError, match="unpacks to over"), formats.reading(path):
         if kind == "tar":
-            formats.archive_members(path, ["train"])
+            Cifar100().read([path])
         resolve(
             {"dataset": {"name": kind, "path": path} | ({"label": "y"} if kind == "table" else {})}
         )

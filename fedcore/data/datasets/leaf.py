@@ -15,7 +15,7 @@ import numpy as np
 
 from fedcore.core.data_files import Files, first_file
 from fedcore.core.dataset import Dataset, Split
-from fedcore.data import formats
+from fedcore.data import archives, formats
 from fedcore.util.arrays import Array
 from fedcore.util.options import Count
 
@@ -49,7 +49,7 @@ def upstream_shards_in(files: list[Path]) -> list[Shard]:
 
 def users_in(shard: Shard) -> Iterator[tuple[str, list[Any], list[Any]]]:
     """Each user that has samples, with the inputs and the labels."""
-    for user, own in json.loads(formats.member(*shard))["user_data"].items():
+    for user, own in json.loads(archives.read_member(*shard))["user_data"].items():
         if len(own["x"]) != len(own["y"]):
             raise ValueError(f"user {user} has unequal numbers of inputs and labels")
         if own["y"]:
@@ -140,7 +140,7 @@ class Glove(Files):
 
     @classmethod
     def lines(cls, path: Path) -> Iterator[tuple[str, bytes]]:
-        for line in io.BytesIO(formats.member(path, cls.text)):
+        for line in io.BytesIO(archives.read_member(path, cls.text)):
             word, _, numbers = line.partition(b" ")
             yield word.decode(), numbers
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fedcore.core.component import squash
 from fedcore.core.dataset import Domain, Domains
-from fedcore.data import folders, formats
+from fedcore.data import archives, folders, formats
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.leaf import shards_in, users_in
 from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, OwnData, UserPath
@@ -141,7 +141,7 @@ class Npz(AtPath):
 
     def load(self) -> Examples:
         path = Path(self.path)
-        with formats.reading(path), formats.opened_zip(path), np.load(path) as archive:
+        with formats.reading(path), archives.open_zip(path), np.load(path) as archive:
             arrays = {squash(name): archive[name] for name in archive}
 
         def joined(key: str, usual: tuple[str, ...]) -> list[Any]:

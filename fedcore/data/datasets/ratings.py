@@ -11,7 +11,7 @@ import numpy as np
 
 from fedcore.core.data_files import first_file
 from fedcore.core.dataset import Dataset, Split
-from fedcore.data import formats
+from fedcore.data import archives, formats
 from fedcore.util.arrays import Array
 
 
@@ -38,7 +38,7 @@ class MovieLens(Dataset):
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         with formats.reading(files[0]):
-            content = formats.member(files[0], Path(self.ratings).name).replace(b"::", b" ")
+            content = archives.read_member(files[0], Path(self.ratings).name).replace(b"::", b" ")
             if not content.partition(b"#")[0].split():
                 raise ValueError("it is empty")
             *ids, stars = np.loadtxt(io.BytesIO(content), usecols=(0, 1, 2), ndmin=2).T

@@ -11,7 +11,8 @@ import numpy as np
 
 from fedcore.core.data_files import first_file
 from fedcore.core.dataset import IMAGENET, Dataset, Split
-from fedcore.data import formats
+from fedcore.data import archives, formats
+from fedcore.util.arrays import Array
 
 _TORONTO = ("https://www.cs.toronto.edu/~kriz/", "https://cave.cs.toronto.edu/kriz/")
 
@@ -142,21 +143,21 @@ class Cifar10(Dataset):
         return [archive] if archive else None
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        batches = {}
-        for path in files:
-            with formats.reading(path):
-                members = (
-                    formats.archive_members(path, self.batches)
-                    if len(files) == 1
-                    else {path.name: path.read_bytes()}
-                )
-                for name, content in members.items():
-                    batches[Path(name).stem] = formats.read_cifar_batch(
-                        content, name, fine=self.classes == 100
-                    )
-        with formats.reading(files[0]):
-            *train, test = (batches[stem] for stem in self.batches)
-        return Split(*map(np.concatenate, zip(*train, strict=True))), Split(*test)
+        if len(files) == 1:
+            with formats.reading(files[0]), archives.open_tar(files[0]) as readers:
+                names = {Path(name).stem: name for name in readers}
+                wanted = [names[stem] for stem in self.batches]
+                batches = [self._batch(readers[name](), name) for name in wanted]
+        else:
+            batches = []
+            for path in files:
+                with formats.reading(path):
+                    batches.append(self._batch(path.read_bytes(), path.name))
+        images, labels = zip(*batches[:-1], strict=True)
+        return Split(np.concatenate(images), np.concatenate(labels)), Split(*batches[-1])
+
+    def _batch(self, content: bytes, name: str) -> tuple[Array, Array]:
+        return formats.read_cifar_batch(content, name, fine=self.classes == 100)
 
 
 @dataclass(frozen=True)

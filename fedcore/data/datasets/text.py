@@ -10,7 +10,7 @@ import numpy as np
 
 from fedcore.core.data_files import first_file
 from fedcore.core.dataset import Dataset, Shuffler, Split
-from fedcore.data import formats
+from fedcore.data import archives, formats
 from fedcore.util.arrays import Array
 
 _FILES = ("train.tsv", "dev.tsv")
@@ -35,7 +35,7 @@ class Glue(Dataset):
 
     def _split(self, path: Path, name: str) -> Split:
         with formats.reading(path):
-            lines = formats.member(path, name).splitlines()[self.header :]
+            lines = archives.read_member(path, name).splitlines()[self.header :]
             rows = [line.split(b"\t") for line in lines if line.strip()]
             sentences, labels = ([row[column].strip() for row in rows] for column in self.columns)
             return Split(np.array(sentences), np.array(list(map(int, labels))))
