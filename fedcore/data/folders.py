@@ -55,7 +55,7 @@ def _is_tar(path: Path) -> bool:
 
 
 def files_under(folder: Path) -> Iterator[str]:
-    """Yield the paths of all files in the folder and below, in a fixed order, but no hidden ones."""
+    """Yield the path of every file under the folder, in a fixed order, except hidden ones."""
     for parent, children, names in os.walk(folder, followlinks=True):
         children[:] = sorted(child for child in children if not child.startswith("."))
         paths = (f"{parent}/{name}" for name in sorted(names) if not name.startswith("."))

@@ -19,7 +19,7 @@ import errno, fcntl, os, pathlib, socket, sys
 def flock(*arguments):
     raise OSError(errno.ENOSYS, "Function not implemented")
 fcntl.flock, socket.gethostname = flock, lambda: "another-node"
-from fedcore import locks
+from fedcore.util import locks
 locks.LEASE_SECONDS = 1
 with locks.locked(pathlib.Path(sys.argv[1])):
     print("held", flush=True)
