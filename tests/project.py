@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from fedcore.studies.project import lay_out
+from fedcore.studies.project import create_project
 from fedcore.util.files import to_json, write_text
 
 ROOT = Path(__file__).parents[1]
@@ -18,7 +18,7 @@ class Project:
     def __init__(self, folder, studies=None):
         """With `studies`, those replace the shipped ones."""
         self.folder = folder
-        lay_out(folder)
+        create_project(folder)
         if studies is not None:
             for path in folder.glob("config/studies/*"):
                 path.unlink()

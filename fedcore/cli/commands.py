@@ -22,7 +22,7 @@ from fedcore.runs.plugins import load
 from fedcore.runs.resolve import load_spec
 from fedcore.runs.runner import Runner
 from fedcore.studies import measuring, overview, paths
-from fedcore.studies.project import lay_out
+from fedcore.studies.project import create_project, upgrade_project
 from fedcore.util.errors import UserError, in_words, located
 from fedcore.util.files import atomic, to_json, write_text
 from fedcore.util.progress import showing_progress
@@ -74,9 +74,14 @@ def run(
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="Made if need be.")] = Path()) -> None:
-    """Lay out a project: the workflow, its config and studies, and the examples."""
-    print(f"wrote {len(lay_out(folder))} files; in {folder.resolve()}, run `snakemake all`")
+def init(
+    folder: Annotated[Path, typer.Argument(help="It is created if it is missing.")] = Path(),
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Update the workflow of an existing project.")
+    ] = False,
+) -> None:
+    """Create a project: the workflow, its config and studies, and the examples."""
+    print(upgrade_project(folder) if upgrade else create_project(folder))
 
 
 @app.command()

@@ -19,6 +19,7 @@ from fedcore.studies import manifests, paths, slurm
 from fedcore.studies.as_published import SUFFIX, as_published
 from fedcore.studies.ledgers import PlannedLedger, plan_ledger
 from fedcore.studies.origins import origin_in_words
+from fedcore.studies.project import require_current_workflow
 from fedcore.studies.selection import Selection
 from fedcore.studies.settings import Settings, load_preset, named_file, study_files, yaml_files
 from fedcore.studies.states import state_of
@@ -109,8 +110,15 @@ class Plan:
             )
 
     @classmethod
-    def or_exit(cls, config: Mapping[str, Any], folder: Path, whole: bool) -> Plan:
+    def or_exit(
+        cls, config: Mapping[str, Any], folder: Path, whole: bool, workflow_format: int = 1
+    ) -> Plan:
+        """Return the plan for the Snakefile, or print the user's mistake and exit.
+
+        The first released workflow passes no `workflow_format`, and is told to upgrade.
+        """
         try:
+            require_current_workflow(workflow_format, folder.parent)
             return cls(config, folder, whole)
         except UserError as error:
             print(f"error: {error}", file=sys.stderr)

@@ -41,7 +41,7 @@ RUN = ["run", "run.yaml", "--out", "out", "--threads", "1", "--state-mb", "0"]
 EAGER = """
 import os, signal, sys
 from fedcore import cli
-from fedcore.engine import checkpoint
+from fedcore.simulation import checkpoint
 checkpoint.MIN_INTERVAL, checkpoint.MAX_COST = 0, float("inf")
 left = [int(sys.argv.pop(1))]
 def fsync(file):

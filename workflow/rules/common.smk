@@ -27,7 +27,7 @@ FLAGS = {argument.split("=")[0] for argument in sys.argv}
 REPORTING = bool(FLAGS & {"--report", "--reporter"}) and "--report-after-run" not in FLAGS
 DELETING = "--delete-all-output" in FLAGS
 hooks.require_own_folder()
-PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB)
+PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB, workflow_format=2)
 
 ENVIRONMENT = str(ROOT / "envs/workflow.yaml")
 os.environ.update(FEDCORE_PROJECT=str(ROOT))  # for the paths in that file

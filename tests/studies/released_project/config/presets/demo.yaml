@@ -1,0 +1,14 @@
+description: a short budget on embedded data, not the published protocol
+seeds: [0, 1]
+mem_mb: 2000
+runtime: 15
+runs_per_job: 80
+base:
+  dataset: optdigits
+  train: {rounds: 10, epochs: 2, batch_size: 64, lr: 0.1}
+protocols:
+  pfl:
+    seeds: [1, 2]
+    base:
+      dataset: optdigits
+      train: {rounds: 40, batch_size: 64, lr: 0.5, eval_every: 2, patience: 2}
