@@ -14,7 +14,7 @@ from fedcore.util.files import to_json, write_text
 from fedcore.util.locks import locked
 
 if TYPE_CHECKING:
-    from fedcore.report.printed import Sheet
+    from fedcore.report.text_table import TextTable
 
 app = typer.Typer()
 
@@ -55,15 +55,15 @@ def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
     """Write a study's table in each format."""
     from fedcore.report import render
     from fedcore.report.collected import Collected
-    from fedcore.report.printed import sheet_of
     from fedcore.report.table import build_table
+    from fedcore.report.text_table import as_text
 
     built = build_table(Collected.load(study))
     write_text(csv, render.csv(built))
-    _write_sheet(sheet_of(built), built.origin, tex, markdown, html)
+    _write_sheet(as_text(built), built.origin, tex, markdown, html)
 
 
-def _write_sheet(sheet: "Sheet", origin: str, tex: Path, markdown: Path, html: Path) -> None:
+def _write_sheet(sheet: "TextTable", origin: str, tex: Path, markdown: Path, html: Path) -> None:
     from fedcore.report import render
 
     write_text(tex, render.latex(sheet))
@@ -78,7 +78,7 @@ def ledger(
 ) -> None:
     """Add a reproduction study's results to the measured ones, and compare all with the papers'."""
     from fedcore.report.ledger_figure import draw_ledger
-    from fedcore.report.ledger_table import ledger_csv, ledger_sheet
+    from fedcore.report.ledger_table import ledger_csv, ledger_table
     from fedcore.reproduction.ledger import Ledger
     from fedcore.reproduction.measured import is_whole, record
     from fedcore.reproduction.study import Reproduction
@@ -91,7 +91,7 @@ def ledger(
         record(study, whole)
     built = Ledger.of(study)
     write_text(csv, ledger_csv(built))
-    sheet = ledger_sheet(built, preset, len(results) - len(whole))
+    sheet = ledger_table(built, preset, len(results) - len(whole))
     _write_sheet(sheet, "full-length runs", tex, markdown, html)
     write_text(paths.caption(f"figures/{figures[0].stem}"), draw_ledger(built, preset, figures))
     write_text(paths.collected(study.name), to_json(planned))

@@ -1,1 +1,1 @@
-"""From results to tidy frames, and from those to tables and figures. No torch."""
+"""Turns results into data frames, tables and figures."""

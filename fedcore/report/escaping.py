@@ -1,4 +1,4 @@
-"""Users' names as plain text in each format."""
+"""Escapes text, such as a user's names, so that no output format reads it as markup."""
 
 import html
 import re
@@ -6,12 +6,14 @@ import unicodedata
 
 import pandas as pd
 
-_GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
-}
-_GREEK = {letter: name.title() if letter.isupper() else name for letter, name in _GREEK.items()}
-_MATHS = _GREEK | {
+
+def _greek_command(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return name.title() if letter.isupper() else name.lower()
+
+
+_MATHS = {
+    **{letter: _greek_command(letter) for letter in "αβγδζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"},
     **{"ε": "varepsilon", "µ": "mu"},
     **{"±": "pm", "≥": "geq", "≤": "leq", "↑": "uparrow", "↓": "downarrow", "→": "rightarrow"},
     **{"≈": "approx", "∞": "infty", "≠": "neq", "×": "times", "·": "cdot"},
@@ -30,9 +32,9 @@ _ACCENT_COMMANDS = dict(zip(_TEX_ACCENTS, "`'^~=u.\"rHvc", strict=True))
 
 
 def tex(text: str) -> str:
-    """What plain pdflatex has no glyph for is printed as its code point."""
-    letters = map(_tex_letter, unicodedata.normalize("NFC", _one_line(text).replace("--", "-\0-")))
-    return "".join(letters)
+    """Escape text for pdflatex. A character that it cannot print becomes its code point."""
+    text = _one_line(text).replace("--", "-\0-")  # the null becomes {}, which prevents a dash
+    return "".join(map(_tex_letter, unicodedata.normalize("NFC", text)))
 
 
 def _tex_letter(letter: str) -> str:
@@ -51,16 +53,14 @@ def markdown(text: str) -> str:
 
 
 def csv(frame: pd.DataFrame) -> str:
-    """A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Return CSV text, with an apostrophe before any text that a spreadsheet would run."""
 
-    def inert(cell: object) -> object:
-        return (
-            f"'{cell}"
-            if isinstance(cell, str) and re.match(r"[=+@\t\r]|-(?![\d.]+$)", cell)
-            else cell
-        )
+    def escape(cell: object) -> object:
+        if isinstance(cell, str) and re.match(r"[=+@\t\r]|-(?![\d.]+$)", cell):
+            return f"'{cell}"
+        return cell
 
-    return frame.map(inert).rename(columns=inert).to_csv(index=False)
+    return frame.map(escape).rename(columns=escape).to_csv(index=False)
 
 
 def _one_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A study's figures: their panels, legends and captions."""
+"""Draws a study's figures: their panels, legends and captions."""
 
 import itertools
 import math
@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fedcore.core.spec import Spec
 from fedcore.data.store import Store
-from fedcore.evaluation.metrics import METRICS, PER_CLIENT
-from fedcore.report import panels
-from fedcore.report.collected import Collected
-from fedcore.report.data_figures import DATA_KINDS
-from fedcore.report.look import save, themed
-from fedcore.report.panels import Layout
+from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
+from fedcore.report import result_plots
+from fedcore.report.collected import NOT_APPLICABLE, STALE, Collected
+from fedcore.report.data_plots import DATA_KINDS
+from fedcore.report.result_plots import Labels, Layout
+from fedcore.report.theme import save, themed
 from fedcore.runs.resolve import load_spec
 from fedcore.studies import paths
 from fedcore.studies.layout import TRENDS
@@ -27,25 +26,27 @@ from fedcore.util.errors import UserError
 
 
 class _Kind(NamedTuple):
+    """What a kind of figure says in its caption and title."""
+
     note: str
     subject: str | None = None  # the metric's title unless given
-    keyed: bool = False  # whether it has a legend
+    has_legend: bool = False
 
 
 _KINDS = {
     "curves": _Kind(
         "Lines are means over seeds and bands span them; a line ends where a seed diverged or "
         "stopped.",
-        keyed=True,
+        has_legend=True,
     ),
-    "bars": _Kind("Bars are means over seeds and whiskers span them.", keyed=True),
+    "bars": _Kind("Bars are means over seeds and whiskers span them.", has_legend=True),
     "heatmap": _Kind("Cells are means over seeds."),
-    "scatter": _Kind("Points are means over seeds; one at no cost is left out.", keyed=True),
-    "trend": _Kind("Points are means over seeds.", keyed=True),
+    "scatter": _Kind("Points are means over seeds; one at no cost is left out.", has_legend=True),
+    "trend": _Kind("Points are means over seeds.", has_legend=True),
     "clients": _Kind(
         "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
         "by client",
-        keyed=True,
+        has_legend=True,
     ),
     "labels": _Kind("From the first seed. A dot's area is the number of samples.", "label mix"),
     "samples": _Kind(
@@ -63,121 +64,176 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     manifest = study.manifest
     layout, axes = manifest["figures"][name], manifest["axes"]
     kind, shown = _KINDS[layout["kind"]], [layout["compare"], layout["across"], *layout["panels"]]
-    fixed = {a: next(iter(labels)) for a, labels in axes.items() if a not in shown}
+    fixed = {axis: next(iter(labels)) for axis, labels in axes.items() if axis not in shown}
     fixed |= layout["where"]
-    values = study.values(layout["metric"])
+    cells = _select(study.values(layout["metric"]), fixed)
+    notes = _footnotes(study, layout, cells)
+    panel_axes = layout["panels"]
     if layout["kind"] == "scatter":
-        values["x"] = study.values(layout["against"])["value"]
-    for axis, label in fixed.items():
-        values = values[values[axis] == label]
-    splitting = layout["panels"]
-    if layout["kind"] == "trend":
-        values, splitting = _trends(values, study, layout), [*splitting, "series"]
-        axes = axes | {"series": list(dict.fromkeys(values["series"]))}
-    # Labels with nothing to show, such as the attackers' share without attack, take no room.
-    applicable = values[values["status"] != "not applicable"]
-    present = applicable if len(applicable) and layout["kind"] not in DATA_KINDS else values
-    orders = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
-    places = list(itertools.product(*(orders[axis] for axis in splitting)))
+        others = _select(study.values(layout["against"]), fixed)
+        cells = cells.assign(x=others["value"])
+        notes += _why_not_shown(layout["against"], others, list(axes))
+    elif layout["kind"] == "trend":
+        cells, panel_axes = _trends(cells, study, layout), [*panel_axes, "series"]
+        axes = axes | {"series": list(dict.fromkeys(cells["series"]))}
 
-    figure, canvases = _canvas(layout, orders, max(1, len(places)))
-    places = places if len(values) else []  # the runs that `where` names were not asked for
-    if not places:
-        canvases[0].set(title="Nothing to show yet", xticks=[], yticks=[])
-    for panel, place in zip(canvases, places, strict=False):
-        here = values
-        for axis, label in zip(splitting, place, strict=True):
-            here = here[here[axis] == label]
-        if set(here["status"]) - {"not applicable"} == {"no data"}:
-            _without_data(panel)
-        elif layout["kind"] == "curves":
-            panels.curves(panel, here, study.history, layout, orders)
-        elif layout["kind"] == "clients":
-            panels.clients(
-                panel, study.clients[study.clients["run"].isin(here["runs"].iloc[0][:1])]
-            )
-        elif layout["kind"] in DATA_KINDS:
-            done = (run for runs in here["runs"] for run in runs if run in manifest["runs"])
-            if run := next(done, None):
-                _draw_data(layout["kind"], panel, load_spec(paths.spec(run)), store or Store.open())
-        elif layout["kind"] == "heatmap":
-            panels.heatmap(
-                panel, here, layout, orders, (values["value"].min(), values["value"].max())
-            )
-        else:
-            getattr(panels, layout["kind"])(panel, here, layout, orders)
-        panel.set_title(", ".join(place))
-    if kind.keyed and places:
-        _legend(figure, layout, orders)
-    title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
+    # Labels with nothing to show, such as the attackers' share without attack, take no room.
+    present = cells[cells["status"] != NOT_APPLICABLE]
+    if present.empty or layout["kind"] in DATA_KINDS:
+        present = cells
+    labels = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
+    places = list(itertools.product(*(labels[axis] for axis in panel_axes)))
+    figure, panels = _subplots(layout, labels, max(1, len(places)))
+    if cells.empty:  # the runs that `where` names were not asked for
+        panels[0].set(title="Nothing to show yet", xticks=[], yticks=[])
+    else:
+        limits = cells["value"].min(), cells["value"].max()
+        for panel, place in zip(panels, places, strict=True):
+            own = _select(cells, dict(zip(panel_axes, place, strict=True)))
+            if set(own["status"]) - {NOT_APPLICABLE} == {"no data"}:
+                _draw_message(panel, "No data")
+            elif layout["kind"] in DATA_KINDS:
+                _draw_data(panel, own, study, layout, store or Store.open())
+            else:
+                _draw_results(panel, own, study, layout, labels, limits)
+            panel.set_title(", ".join(place))
+        if kind.has_legend:
+            _legend(figure, layout, labels)
+
     if layout["kind"] in DATA_KINDS:
         fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
+    title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
     setting = ", ".join([*fixed.values(), f"preset {manifest['origin']}"])
     figure.suptitle(f"{title} ({setting})", wrap=True)
     save(figure, outputs)
-    return f"{layout['caption'].strip()} {kind.note} {study.origin([*fixed.values()])}"
+    ending = study.caption_ending(list(fixed.values()))
+    return " ".join([layout["caption"].strip(), kind.note, *notes, ending])
 
 
-def _draw_data(kind: str, panel: Axes, spec: Spec, store: Store) -> None:
-    """A finished run's data may have been deleted since, and be out of reach now."""
+def _select(cells: pd.DataFrame, labels: dict[str, str]) -> pd.DataFrame:
+    """Return the cells that have this label on each of these axes."""
+    for axis, label in labels.items():
+        cells = cells[cells[axis] == label]
+    return cells
+
+
+def _footnotes(study: Collected, layout: Layout, cells: pd.DataFrame) -> list[str]:
+    """Return the sentences on what the figure cannot show, and on stale results."""
+    if layout["kind"] in DATA_KINDS:
+        return []
+    metric, manifest = layout["metric"], study.manifest
+    notes = _why_not_shown(metric, cells, list(manifest["axes"]))
+    if layout["kind"] == "curves":
+        completed = cells.loc[cells["status"] == "completed", "runs"].explode()
+        recorded = study.history.reindex(columns=["run", stored_as(metric)]).dropna()
+        if not completed.isin(recorded["run"]).all():
+            notes.append(f"A run that does not record `{metric}` by round has no line.")
+    for run in cells["runs"].explode():
+        notes += [note for note in manifest["notes"].get(run, []) if note.startswith(STALE)]
+    return list(dict.fromkeys(notes))
+
+
+def _why_not_shown(metric: str, cells: pd.DataFrame, axes: list[str]) -> list[str]:
+    """Return a note for each reason that some of the cells have no value of the metric."""
+    notes = []
+    for reason in filter(None, cells["reason"].unique()):
+        others = cells[cells["reason"] != reason]
+        labels = [x for axis in axes for x in cells[axis].unique() if x not in set(others[axis])]
+        which = "" if others.empty else f" for {', '.join(labels) or 'some cells'}"
+        notes.append(f"{METRICS[metric].title} is not shown{which}. {reason}")
+    return notes
+
+
+def _draw_results(
+    panel: Axes,
+    cells: pd.DataFrame,
+    study: Collected,
+    layout: Layout,
+    labels: Labels,
+    limits: tuple[float, float],
+) -> None:
+    if set(cells["status"]) == {NOT_APPLICABLE}:
+        _draw_message(panel, "Not applicable")
+    elif layout["kind"] == "curves":
+        result_plots.curves(panel, cells, study.history, layout, labels)
+    elif layout["kind"] == "clients":
+        first_run = cells["runs"].iloc[0][:1]
+        result_plots.clients(panel, study.clients[study.clients["run"].isin(first_run)])
+    elif layout["kind"] == "heatmap":
+        result_plots.heatmap(panel, cells, layout, labels, limits)
+    else:
+        getattr(result_plots, layout["kind"])(panel, cells, layout, labels)
+
+
+def _draw_data(
+    panel: Axes, cells: pd.DataFrame, study: Collected, layout: Layout, store: Store
+) -> None:
+    """Draw the data of the first finished run among these cells, if there is one."""
+    finished = [run for run in cells["runs"].explode() if run in study.manifest["runs"]]
+    if not finished:
+        return
+    spec = load_spec(paths.spec(finished[0]))
     try:
-        DATA_KINDS[kind](panel, spec, store)
+        DATA_KINDS[layout["kind"]](panel, spec, store)
     except UserError as error:
+        # The data may have been deleted since the run, and be out of reach now.
         if not store.lacking(spec):
             raise
         print(error, file=sys.stderr)
-        _without_data(panel)
+        _draw_message(panel, "No data")
 
 
-def _without_data(panel: Axes) -> None:
+def _draw_message(panel: Axes, message: str) -> None:
     panel.set_axis_off()
-    panel.text(0.5, 0.5, "No data", ha="center", transform=panel.transAxes)
+    panel.text(0.5, 0.5, message, ha="center", transform=panel.transAxes)
 
 
-def _trends(values: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFrame:
-    """The cells that differ from another in `against` alone, with their `x` and their `series`."""
+def _trends(cells: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFrame:
+    """Return the cells that differ from another in `against` alone, with `x` and `series`."""
     against = layout["against"]
     (other,) = set(TRENDS) - {against}
     settings = study.metrics.drop_duplicates("run").set_index("run")
-    found = settings.reindex([runs[0] if runs else "" for runs in values["runs"]])
+    found = settings.reindex([runs[0] if runs else "" for runs in cells["runs"]])
     symbol = {"beta": "β", "sample_rate": "s"}[other]
     titles = study.manifest["datasets"]
     series = [
         f"{titles.get(run)}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
         for run, model, x in zip(found.index, found["model"], found[other], strict=True)
     ]
-    values = values.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
-    return values[values.groupby(["series", layout["compare"]])["x"].transform("nunique") > 1]
+    cells = cells.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
+    return cells[cells.groupby(["series", layout["compare"]])["x"].transform("nunique") > 1]
 
 
-def _canvas(layout: Layout, orders: dict[str, list[str]], count: int) -> tuple[Figure, list[Axes]]:
-    compared, across = (len(orders.get(layout[key], ())) for key in ("compare", "across"))
-    width, height, most = {
+def _subplots(layout: Layout, labels: Labels, count: int) -> tuple[Figure, list[Axes]]:
+    """Return an empty figure with this many panels, sized for its kind and its legend."""
+    compared, across = (len(labels.get(layout[key], ())) for key in ("compare", "across"))
+    width, height, max_columns = {
         "clients": (4, 2.5, 3),
         "labels": (2.8, 2.8, 4),
         "samples": (7, 3.2, 2),
         "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
         "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
     }.get(layout["kind"], (3.2, 2.7, 4))
-    rows, keyed = math.ceil(count / most), _KINDS[layout["kind"]].keyed
-    columns, keys = math.ceil(count / rows), (across if layout["kind"] == "bars" else compared)
-    size = (width * columns + 1.6 * keyed, max(height * rows, 0.2 * keys * keyed) + 0.3)
-    figure = Figure(figsize=size, layout="constrained")
-    # Panels by method, attack or the like share a scale; those by data do not.
-    one_scale = keyed and {*layout["panels"]} <= {"method", "attack", "aggregator", "beta", "ratio"}
-    grid = figure.subplots(rows, columns, squeeze=False, sharey=one_scale).flatten()
+    rows = math.ceil(count / max_columns)
+    columns = math.ceil(count / rows)
+    width, height, share_scale = width * columns, height * rows, False
+    if _KINDS[layout["kind"]].has_legend:
+        width += 1.6
+        height = max(height, 0.2 * (across if layout["kind"] == "bars" else compared))
+        # Panels by method, attack or the like share a scale; those by data do not.
+        share_scale = {*layout["panels"]} <= {"method", "attack", "aggregator", "beta", "ratio"}
+    figure = Figure(figsize=(width, height + 0.3), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, sharey=share_scale).flatten()
     for unused in grid[count:]:
         unused.remove()
     return figure, list(grid[:count])
 
 
-def _legend(figure: Figure, layout: Layout, orders: dict[str, list[str]]) -> None:
+def _legend(figure: Figure, layout: Layout, labels: Labels) -> None:
     kind = layout["kind"]
-    labels = orders.get(layout["across" if kind == "bars" else "compare"], [*PER_CLIENT.values()])
-    marked = kind in ("scatter", "trend")
-    styles = panels.marked(labels, joined=kind == "trend") if marked else panels.styles(labels)
+    names = labels.get(layout["across" if kind == "bars" else "compare"], [*PER_CLIENT.values()])
     keys = [
         Patch(color=style["color"]) if kind in ("bars", "clients") else Line2D([], [], **style)
-        for style in styles.values()
+        for style in result_plots.styles(names, kind).values()
     ]
-    figure.legend(keys, labels, loc="outside right center", frameon=False, handlelength=3)
+    figure.legend(keys, names, loc="outside right center", frameon=False, handlelength=3)

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from fedcore.report.ledger_table import dataset_title, distinct, metric_title, origin
-from fedcore.report.look import COLOURS, save, themed
+from fedcore.report.theme import COLOURS, save, themed
 from fedcore.reproduction.cells import PAPERS
 from fedcore.reproduction.ledger import (
     DIFFERS,

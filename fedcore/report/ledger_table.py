@@ -12,8 +12,8 @@ from fedcore.core.dataset import Dataset
 from fedcore.core.method import Method
 from fedcore.evaluation.metrics import METRICS
 from fedcore.report import escaping
-from fedcore.report.printed import Printed, Sheet, Style, lettered
 from fedcore.report.table import Labels
+from fedcore.report.text_table import Style, TextPanel, TextTable, footnote_letters
 from fedcore.reproduction.cells import PAPERS, Cell
 from fedcore.reproduction.ledger import (
     DIFFERS,
@@ -38,7 +38,7 @@ _METRIC_TITLES = {
 }
 
 
-def ledger_sheet(ledger: Ledger, preset: str, left_out: int) -> Sheet:
+def ledger_table(ledger: Ledger, preset: str, left_out: int) -> TextTable:
     sentences = [
         "As defined follows each method's own paper, and as published the benchmark's code. "
         "Each is the mean ± standard deviation over seeds, with its difference from the published "
@@ -57,7 +57,7 @@ def ledger_sheet(ledger: Ledger, preset: str, left_out: int) -> Sheet:
         )
     caption = " ".join([*sentences, origin(preset)])
     panels = partial(_panels, ledger, caption)
-    return Sheet(ledger.study.name, "", caption, "Full-length runs.", panels)
+    return TextTable(ledger.study.name, "", caption, "Full-length runs.", panels)
 
 
 def origin(preset: str) -> str:
@@ -101,7 +101,7 @@ def _setting(cell: Cell) -> Labels:
     return tuple(words)
 
 
-def _panels(ledger: Ledger, caption: str, style: Style) -> Iterator[Printed]:
+def _panels(ledger: Ledger, caption: str, style: Style) -> Iterator[TextPanel]:
     yield _counts_by_dataset(ledger, caption, style)
     yield _counts_by_table(ledger, caption, style)
     groups = defaultdict(list)
@@ -118,7 +118,7 @@ def _panels(ledger: Ledger, caption: str, style: Style) -> Iterator[Printed]:
             yield _cells(f"{heading}, continued" if start else heading, caption, part, style)
 
 
-def _counts_by_dataset(ledger: Ledger, caption: str, style: Style) -> Printed:
+def _counts_by_dataset(ledger: Ledger, caption: str, style: Style) -> TextPanel:
     numbers = [same[0] for same in by_number(ledger.published)]
     counts = _counted(numbers, dataset_title)
     for paper in PAPERS.values():
@@ -127,7 +127,7 @@ def _counts_by_dataset(ledger: Ledger, caption: str, style: Style) -> Printed:
     return _counts(ledger.study.file.title, caption, counts, note, style)
 
 
-def _counts_by_table(ledger: Ledger, caption: str, style: Style) -> Printed:
+def _counts_by_table(ledger: Ledger, caption: str, style: Style) -> TextPanel:
     entries = sorted(ledger.published, key=lambda entry: entry.cell.table.zfill(3))
     counts = _counted(entries, lambda cell: f"Table {cell.table}")
     note = "Here a number counts in each table that prints it."
@@ -144,41 +144,41 @@ def _counted(entries: list[Entry], label: Callable[[Cell], str]) -> dict[Labels,
 
 def _counts(
     heading: str, caption: str, counts: dict[Labels, Counter[str]], note: str, style: Style
-) -> Printed:
+) -> TextPanel:
     blocks: list[tuple[Labels, list[Labels]]] = [
         ((paper,), [row for row in counts if row[0] == paper]) for paper in PAPERS.values()
     ]
     cells = {
-        row: [style.text(row[-1]), str(own.total()), *(str(own[verdict]) for verdict in VERDICTS)]
+        row: [style.escape(row[-1]), str(own.total()), *(str(own[verdict]) for verdict in VERDICTS)]
         for row, own in counts.items()
     }
     columns = [("Published",), *((verdict.capitalize(),) for verdict in VERDICTS)]
-    return Printed(heading, caption, list(columns), blocks, cells, [style.text(note)])
+    return TextPanel(heading, caption, list(columns), blocks, cells, [style.escape(note)])
 
 
 def _cells(
     heading: str, caption: str, entries: list[tuple[Entry, list[str]]], style: Style
-) -> Printed:
-    letters = lettered(note for entry, _ in entries for note in _notes(entry))
+) -> TextPanel:
+    letters = footnote_letters(note for entry, _ in entries for note in _notes(entry))
     blocks, cells = defaultdict[Labels, list[Labels]](list), dict[Labels, list[str]]()
     for index, (entry, tables) in enumerate(entries):
         blocks[_setting(entry.cell)].append(row := (str(index),))
         digits = METRICS[entry.cell.metric].digits
         marks = ",".join(sorted(letters[note] for note in _notes(entry)))
-        verdict = style.text(entry.verdict)
+        verdict = style.escape(entry.verdict)
         cells[row] = [
-            style.text(method_title(entry)),
-            style.text(", ".join(tables) if entry.printed else "–"),
-            style.text(_number(entry.published, f"z.{digits}f")),
+            style.escape(method_title(entry)),
+            style.escape(", ".join(tables) if entry.printed else "–"),
+            style.escape(_number(entry.published, f"z.{digits}f")),
             _value(entry, entry.defined, style),
             "same" if _has_no_departure(entry) else _value(entry, entry.replay, style),
-            style.text("–" if entry.verdict == NOT_COMPARABLE else f"{entry.tolerance:g}"),
+            style.escape("–" if entry.verdict == NOT_COMPARABLE else f"{entry.tolerance:g}"),
             style.bold % verdict if entry.verdict == DIFFERS else verdict,
             marks,
         ]
-    notes = [style.text(f"({letter}) {note}") for note, letter in letters.items()]
+    notes = [style.escape(f"({letter}) {note}") for note, letter in letters.items()]
     columns = [(title,) for title in _COLUMNS]
-    return Printed(heading, caption, list(columns), list(blocks.items()), cells, notes)
+    return TextPanel(heading, caption, list(columns), list(blocks.items()), cells, notes)
 
 
 def _has_no_departure(entry: Entry) -> bool:
@@ -189,18 +189,18 @@ def _has_no_departure(entry: Entry) -> bool:
 def _value(entry: Entry, measurement: Measurement, style: Style) -> str:
     """The mean, its spread, and its difference from the published value."""
     if measurement.mean is None:
-        return style.text("div." if measurement.rows else "–")
+        return style.escape("div." if measurement.rows else "–")
     digits = METRICS[entry.cell.metric].digits
-    text = style.text(_number(measurement.mean, f"z.{digits}f"))
+    text = style.escape(_number(measurement.mean, f"z.{digits}f"))
     if measurement.sd is not None:
-        text += style.spread % _number(measurement.sd, f"z.{digits}f")
+        text += style.plus_minus % _number(measurement.sd, f"z.{digits}f")
     difference = measurement.less(entry.published)
     if difference is None:
         return text
     # A difference that is just too large must not print as the tolerance itself.
     while not entry.is_close(measurement) and round(abs(difference), digits) == entry.tolerance:
         digits += 1
-    return text + style.text(f" ({_number(difference, f'+z.{digits}f')})")
+    return text + style.escape(f" ({_number(difference, f'+z.{digits}f')})")
 
 
 def _number(value: float | None, form: str) -> str:

@@ -1,4 +1,4 @@
-"""A table as LaTeX, Markdown, HTML and CSV."""
+"""Writes a table as LaTeX, Markdown, HTML and CSV."""
 
 import itertools
 from html import escape
@@ -6,8 +6,8 @@ from html import escape
 import pandas as pd
 
 from fedcore.report import escaping
-from fedcore.report.printed import Printed, Sheet, Style, sheet_of
 from fedcore.report.table import Table
+from fedcore.report.text_table import Style, TextPanel, TextTable, as_text
 from fedcore.util.files import slug
 
 _TEX = Style(
@@ -42,7 +42,7 @@ _TEX_OPENING = r"""% Compile this file alone, or \input it.
 \fi
 \fedcorebegin
 """
-_MOST_WAITING = 40  # LaTeX holds 52 floats that have no page yet
+_FLOATS_PER_FLUSH = 40  # LaTeX holds 52 floats that have no page yet
 _CSS = """<style>
 .fedcore { font: 14px sans-serif; max-width: 80em; overflow-x: auto }
 .fedcore table { border-collapse: collapse; border-block: 2px solid; white-space: nowrap }
@@ -52,29 +52,28 @@ _CSS = """<style>
 </style>"""
 
 
-def latex(table: Table | Sheet) -> str:
-    sheet, floats = sheet_of(table), []
-    for index, panel in enumerate(sheet.panels(_TEX)):
-        floats += [r"\clearpage"] * (index % _MOST_WAITING == 0 and index > 0)
-        floats.append(_latex_panel(sheet, panel, index))
+def latex(table: Table | TextTable) -> str:
+    """Return a LaTeX file with a float for each panel. It compiles alone or inside a paper."""
+    table, floats = as_text(table), []
+    for index, panel in enumerate(table.panels(_TEX)):
+        if index > 0 and index % _FLOATS_PER_FLUSH == 0:
+            floats.append(r"\clearpage")
+        floats.append(_latex_panel(table, panel, index))
     return _TEX_OPENING + "\n".join(floats) + "\n\\fedcoreend\n"
 
 
-def _latex_panel(table: Sheet, panel: Printed, index: int) -> str:
-    text, cells, notes = _TEX.text, panel.cells, panel.notes
-    repeated = index and panel.caption == table.caption
+def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
+    text, cells, notes = _TEX.escape, panel.cells, panel.notes
+    repeated = index > 0 and panel.caption == table.caption
     caption = f"As in the first panel. {table.reminder}" if repeated else panel.caption
     lines = []
-    *groups, last = _header(panel)
+    *groups, last = _header_rows(panel)
     for level in groups:
-        lines.append(
-            " & ".join(["", *(rf"\multicolumn{{{n}}}{{c}}{{{text(t)}}}" for t, n in level)])
-            + r" \\"
-        )
+        headings = [rf"\multicolumn{{{span}}}{{c}}{{{text(label)}}}" for label, span in level]
+        lines.append(" & ".join(["", *headings]) + r" \\")
         starts = itertools.accumulate((span for _, span in level), initial=2)
-        lines.append(
-            "".join(rf"\cmidrule(lr){{{a}-{b - 1}}}" for a, b in itertools.pairwise(starts))
-        )
+        rules = [rf"\cmidrule(lr){{{a}-{b - 1}}}" for a, b in itertools.pairwise(starts)]
+        lines.append("".join(rules))
     lines.append(" & ".join(map(text, [table.row_title, *(label for label, _ in last)])) + r" \\")
     for block, rows in panel.blocks:
         lines.append(r"\midrule")
@@ -101,20 +100,19 @@ def _latex_panel(table: Sheet, panel: Printed, index: int) -> str:
     )
 
 
-def _notes(sheet: Sheet, panel: Printed, style: Style) -> list[str]:
-    """With the panel's caption, unless it is the one that stands once at the end."""
-    return panel.notes + [style.text(panel.caption)] * (panel.caption != sheet.caption)
+def _notes(table: TextTable, panel: TextPanel, style: Style) -> list[str]:
+    """Return a panel's notes, and its caption unless that stands once below the whole table."""
+    if panel.caption == table.caption:
+        return panel.notes
+    return [*panel.notes, style.escape(panel.caption)]
 
 
-def markdown(table: Table | Sheet) -> str:
-    table, text, parts = sheet_of(table), _MARKDOWN.text, []
+def markdown(table: Table | TextTable) -> str:
+    table, text, parts = as_text(table), _MARKDOWN.escape, []
     for panel in table.panels(_MARKDOWN):
         cells, notes = panel.cells, _notes(table, panel, _MARKDOWN)
-        header = [
-            text(table.row_title),
-            *("<br>".join(map(text, filter(None, c))) for c in panel.columns),
-        ]
-        lines = [header, [":--", *["--:"] * len(panel.columns)]]
+        headings = ["<br>".join(map(text, filter(None, column))) for column in panel.columns]
+        lines = [[text(table.row_title), *headings], [":--", *["--:"] * len(panel.columns)]]
         for block, rows in panel.blocks:
             if block:
                 lines.append([f"*{text(', '.join(block))}*", *[""] * len(panel.columns)])
@@ -124,13 +122,13 @@ def markdown(table: Table | Sheet) -> str:
     return "\n\n".join([*parts, text(table.caption)]) + "\n"
 
 
-def html(table: Table | Sheet) -> str:
-    table = sheet_of(table)
+def html(table: Table | TextTable) -> str:
+    table = as_text(table)
     lines = ['<meta charset="utf-8">', _CSS, '<div class="fedcore">']
     for panel in table.panels(_HTML):
         cells, notes = panel.cells, _notes(table, panel, _HTML)
         lines.append(f"<h3>{escape(panel.heading)}</h3><table><thead>")
-        for level in _header(panel):
+        for level in _header_rows(panel):
             spans = "".join(f'<th colspan="{span}">{escape(label)}</th>' for label, span in level)
             lines.append(f"<tr><td></td>{spans}</tr>")
         lines.append("</thead><tbody>")
@@ -145,7 +143,7 @@ def html(table: Table | Sheet) -> str:
 
 
 def csv(table: Table) -> str:
-    """One row a cell, with plain names and unrounded numbers."""
+    """Return a row for each cell, with plain names and unrounded numbers."""
     rows = []
     for panel in table.panels:
         for (row, column), entry in panel.entries.items():
@@ -165,12 +163,10 @@ def csv(table: Table) -> str:
     return escaping.csv(pd.DataFrame(rows))
 
 
-def _header(panel: Printed) -> list[list[tuple[str, int]]]:
-    """For each header line, its labels and how many columns each spans."""
-    return [
-        [
-            (at[-1], len(list(run)))
-            for at, run in itertools.groupby(c[:depth] for c in panel.columns)
-        ]
-        for depth in range(1, len(panel.columns[0]) + 1)
-    ]
+def _header_rows(panel: TextPanel) -> list[list[tuple[str, int]]]:
+    """Return, for each row of the header, its labels and how many columns each spans."""
+    rows = []
+    for depth in range(1, len(panel.columns[0]) + 1):
+        groups = itertools.groupby(column[:depth] for column in panel.columns)
+        rows.append([(labels[-1], len(list(same))) for labels, same in groups])
+    return rows

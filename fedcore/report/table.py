@@ -1,16 +1,14 @@
-"""A study's table as a value: cells summarised over seeds, ranked and annotated."""
-
-from __future__ import annotations
+"""Builds a study's table: each cell's mean over seeds, its rank and its footnotes."""
 
 import itertools
+import math
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from fedcore.core.task import Metric
-from fedcore.evaluation.metrics import BY_DOMAIN, METRICS
-from fedcore.report.collected import WORST_FIRST, Collected
-from fedcore.report.comparison import Difference, average_ranks, paired
+from fedcore.evaluation.metrics import BY_DOMAIN, METRICS, Description
+from fedcore.report.collected import NOT_APPLICABLE, WORST_FIRST, Collected
+from fedcore.report.comparison import Difference, paired_difference
 from fedcore.report.zero_loss import losses_by_run, zero_loss_notes
 from fedcore.studies.origins import origin_in_words
 
@@ -20,16 +18,8 @@ MARKS = {
     "failed": "failed",
     "no data": "no data",
     "missing": "–",
-    "not applicable": "n/a",
+    NOT_APPLICABLE: "n/a",
 }
-_LEGEND = {
-    "diverged": "div.: training diverged (in brackets, in how many of the seeds).",
-    "failed": "failed: its jobs ended in an error; `fedcore status` names their logs.",
-    "no data": "no data: a dataset could not be had; `fedcore status` says how to get it.",
-    "missing": "–: not run yet.",
-    "not applicable": "n/a: not applicable.",
-}
-
 _TARGET_USE = {"Without target data": "unseen", "With unlabelled target images": "unlabelled"}
 
 Labels = tuple[str, ...]
@@ -37,24 +27,24 @@ Labels = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Entry:
-    metric: Metric
+    """One cell of a table, summarised over its seeds."""
+
+    metric: Description
     status: str  # completed, or a key of MARKS
-    seeds: int  # that have this status
-    planned: int
+    seeds: int  # how many seeds have this status
+    planned: int  # how many seeds the study has
     mean: float | None = None
     sd: float | None = None  # the sample standard deviation; None for one seed
     notes: tuple[str, ...] = ()
-    refused: bool = False  # the run itself has no meaning, and a note says why
+    requested: bool = True  # false for a place in the grid that the study never asked to fill
     rank: int | None = None  # 1 or 2 for the best two of its block and column
     by_seed: tuple[float, ...] = ()
     difference: Difference | None = None  # from the baseline
 
-    def says_anything(self) -> bool:
-        return self.status != "not applicable" or self.refused
-
-    def merit(self) -> float:
-        """The mean as printed, with the sign that makes higher better."""
-        assert self.mean is not None
+    def score(self) -> float:
+        """Return the mean as printed, with the sign that makes higher better. No mean is worst."""
+        if self.mean is None:
+            return -math.inf
         metric = self.metric
         printed = float(f"{self.mean:.3g}") if metric.prefixed else round(self.mean, metric.digits)
         return printed if metric.better == "higher" else -printed
@@ -62,19 +52,24 @@ class Entry:
 
 @dataclass(frozen=True)
 class Panel:
-    at: Labels
+    """One grid of a table. A study with `table.panels` has several."""
+
+    at: Labels  # its label on each of the axes that make panels
     rows: list[Labels]  # rows that differ only in their last label form a block
     columns: list[Labels]
     entries: dict[tuple[Labels, Labels], Entry]
     # With a baseline: for each metric, each row's average rank in its block.
-    ranks: dict[Metric, dict[Labels, float]] = field(default_factory=dict)
+    ranks: dict[Description, dict[Labels, float]] = field(default_factory=dict)
 
     def blocks(self) -> list[tuple[Labels, list[Labels]]]:
+        """Return the labels that the rows of each block share, and those rows."""
         return [(at, list(rows)) for at, rows in itertools.groupby(self.rows, lambda r: r[:-1])]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A study's table as numbers. `render.py` writes it in each format."""
+
     name: str
     title: str
     preset: str
@@ -91,154 +86,184 @@ class Table:
 
 
 def build_table(study: Collected) -> Table:
+    """Lay out a study's results as the `table` key of its file asks."""
     manifest, layout = study.manifest, study.manifest["table"]
-    metrics = _columns(study)
-    known = manifest["axes"] | {"metric": metrics}
-    groups = [layout["panels"], layout["rows"], layout["columns"]]
-    if not any("metric" in group for group in groups):
-        groups[2 if len(metrics) > 1 else 0] = [*groups[2 if len(metrics) > 1 else 0], "metric"]
+    metrics = _metric_headings(study)
+    known = manifest["axes"] | {"metric": metrics, "target": _TARGET_USE}
+    panel_axes, row_axes, column_axes = (list(layout[k]) for k in ("panels", "rows", "columns"))
+    if "metric" not in (*panel_axes, *row_axes, *column_axes):
+        (column_axes if len(metrics) > 1 else panel_axes).append("metric")
 
     values = pd.concat([study.values(name).assign(metric=text) for text, name in metrics.items()])
-    if "method" in groups[1] and values["reads_target"].nunique() > 1:
+    if "method" in row_axes and values["reads_target"].nunique() > 1:
         # Methods that see the target's images are ranked apart from those that do not.
-        values["target"] = values["reads_target"].map(dict(enumerate(_TARGET_USE)).get)
-        groups[1] = [*groups[1][:-1], "target", groups[1][-1]]
-        known["target"] = _TARGET_USE
-    axes = {axis: dict(known[axis]) for group in groups for axis in group}
+        without_target, with_target = _TARGET_USE
+        values["target"] = values["reads_target"].map({False: without_target, True: with_target})
+        row_axes.insert(-1, "target")
+    axes = {axis: dict(known[axis]) for axis in (*panel_axes, *row_axes, *column_axes)}
+
     entries, losses = {}, losses_by_run(study.metrics)
     for at, seeds in values.groupby(list(axes), sort=False):
-        first, runs = seeds.iloc[0], list(itertools.chain(*seeds["runs"]))
+        runs = list(itertools.chain(*seeds["runs"]))
         notes = [note for run in runs for note in manifest["notes"].get(run, [])]
-        name = metrics[first["metric"]].partition("/")[0]
+        name = metrics[seeds["metric"].iloc[0]].partition("/")[0]
         metric = METRICS[name]
-        notes += zero_loss_notes(name, runs, losses)
-        entry = _summarise(seeds, metric, [*notes, first["reason"]] if first["reason"] else notes)
-        entries[at] = replace(entry, refused=bool(first["reason"]))
+        entries[at] = _summarise(seeds, metric, notes + zero_loss_notes(name, runs, losses))
     if worst_over := layout["worst_over"]:
         entries |= _worst_cases(entries, list(axes).index(worst_over), axes[worst_over])
         axes[worst_over][WORST] = "worst-case"
 
-    places, rows, columns = (list(itertools.product(*(axes[a] for a in group))) for group in groups)
-    rows = [row for row in rows if places[0] + row + columns[0] in entries]
-    panels, baseline = [], layout["baseline"]
-    for at in places:
-        # A metric that no run of a column has, such as success without attack, takes no room.
-        shown = [c for c in columns if any(entries[at + row + c].says_anything() for row in rows)]
-        own = [r for r in rows if any(entries[at + r + c].says_anything() for c in shown)] or rows
-        cells = {(row, c): entries[at + row + c] for row in own for c in shown or columns}
-        panels.append(_compared(_ranked(Panel(at, own, shown or columns, cells)), baseline))
+    def combinations(names: list[str]) -> list[Labels]:
+        return list(itertools.product(*(axes[name] for name in names)))
+
+    places, columns = combinations(panel_axes), combinations(column_axes)
+    rows = [row for row in combinations(row_axes) if places[0] + row + columns[0] in entries]
+    panels = [_with_best_marked(_panel(entries, at, rows, columns)) for at in places]
     fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]
-    caption = _caption(study, fixed)
-    row_title = layout["rows"][-1][:1].upper() + layout["rows"][-1][1:]
     return Table(
-        manifest["study"],
-        manifest["title"],
-        manifest["preset"],
-        caption,
-        axes,
-        row_title,
-        panels,
-        baseline,
-        manifest["narrowed"],
+        name=manifest["study"],
+        title=manifest["title"],
+        preset=manifest["preset"],
+        caption=_caption(study, fixed),
+        axes=axes,
+        row_title=row_axes[-1][:1].upper() + row_axes[-1][1:],
+        panels=[_compared_with(layout["baseline"], panel) for panel in panels],
+        baseline=layout["baseline"],
+        narrowed=manifest["narrowed"],
     )
 
 
-def legend(panel: Panel) -> list[str]:
-    present = {entry.status for entry in panel.entries.values()}
-    return [text for status, text in _LEGEND.items() if status in present]
-
-
-def _columns(study: Collected) -> dict[str, str]:
-    """Each heading's metric, as `Collected.values` names it."""
+def _metric_headings(study: Collected) -> dict[str, str]:
+    """Return each heading, and its metric as `Collected.values` names it."""
+    planned = [cell for cell in study.manifest["cells"] if cell["specs"] or cell["reason"]]
     found: dict[str, str] = {}
     for name in study.manifest["table"]["metrics"]:
         arrow = {"higher": " ↑", "lower": " ↓", None: ""}[METRICS[name].better]
-        titles = {f"{name}/{domain}": title for domain, title in study.domains().items()}
-        if name not in BY_DOMAIN or not titles:
-            titles = {name: METRICS[name].title}
+        titles = {}
+        if name in BY_DOMAIN:
+            titles = {f"{name}/{domain}": title for domain, title in study.domains().items()}
+        if not titles or not all(cell["domains"] for cell in planned):
+            titles[name] = METRICS[name].title  # a dataset without domains has its n/a here
         for key, title in titles.items():
             heading = title + arrow
             found[f"{title} ({name}){arrow}" if heading in found else heading] = key
     return found
 
 
-def _summarise(seeds: pd.DataFrame, metric: Metric, notes: list[str]) -> Entry:
-    """One diverged seed marks the cell: a mean of the survivors would flatter the method."""
+def _summarise(seeds: pd.DataFrame, metric: Description, notes: list[str]) -> Entry:
+    """Turn a cell's rows of `Collected.values` into its entry.
+
+    One diverged seed marks the whole cell, as a mean of the others would flatter the method.
+    """
     counts, planned = seeds["status"].value_counts(), len(seeds)
     status = next(s for s in ("diverged", "completed", *MARKS) if s in counts)
-    entry = Entry(metric, status, int(counts[status]), planned, notes=tuple(dict.fromkeys(notes)))
-    if status != "completed":
-        return entry
-    values = seeds.loc[seeds["status"] == status, "value"]
-    if entry.seeds < planned:
-        failed = f"; {counts['failed']} failed" if "failed" in counts else ""
-        entry = replace(
-            entry, notes=(*entry.notes, f"From {entry.seeds} of {planned} seeds{failed}.")
-        )
-    entry = replace(entry, by_seed=tuple(seeds["value"]))
-    return replace(entry, mean=values.mean(), sd=values.std() if len(values) > 1 else None)
+    entry = Entry(metric, status, int(counts[status]), planned)
+    if status == NOT_APPLICABLE:
+        entry = replace(entry, requested=bool(seeds["requested"].any()))
+        notes = [*notes, *filter(None, seeds["reason"])]
+    elif status == "completed":
+        values = seeds.loc[seeds["status"] == status, "value"]
+        sd = values.std() if len(values) > 1 else None
+        entry = replace(entry, mean=values.mean(), sd=sd, by_seed=tuple(seeds["value"]))
+        if entry.seeds < planned:
+            failed = f"; {counts['failed']} failed" if "failed" in counts else ""
+            notes = [*notes, f"From {entry.seeds} of {planned} seeds{failed}."]
+    return replace(entry, notes=tuple(dict.fromkeys(notes)))
 
 
 def _worst_cases(
-    entries: dict[Labels, Entry], place: int, values: dict[str, str]
+    entries: dict[Labels, Entry], position: int, values: dict[str, str]
 ) -> dict[Labels, Entry]:
-    rivals: dict[Labels, list[Entry]] = {}
+    """Return the worst entries along the axis at this position. `none` counts only if alone."""
+    groups: dict[Labels, list[Entry]] = {}
     for at, entry in entries.items():
-        group = rivals.setdefault((*at[:place], WORST, *at[place + 1 :]), [])
-        if values[at[place]].split()[0] != "none" or len(values) == 1:
+        group = groups.setdefault((*at[:position], WORST, *at[position + 1 :]), [])
+        if values[at[position]].split()[0] != "none" or len(values) == 1:
             group.append(entry)
 
-    def badness(entry: Entry) -> tuple[int, float]:
-        return WORST_FIRST.index(entry.status), 0 if entry.mean is None else entry.merit()
+    def worst_first(entry: Entry) -> tuple[int, bool, float]:
+        return WORST_FIRST.index(entry.status), not entry.requested, entry.score()
 
-    return {at: min(group, key=badness) for at, group in rivals.items()}
+    return {at: min(group, key=worst_first) for at, group in groups.items()}
 
 
-def _ranked(panel: Panel) -> Panel:
-    """Equal printed means share a rank. Nothing is marked where there is nothing to beat."""
+def _panel(
+    entries: dict[Labels, Entry], at: Labels, rows: list[Labels], columns: list[Labels]
+) -> Panel:
+    """Leave out the rows and columns never asked for, such as another dataset's domains."""
+    places = itertools.product(rows, columns)
+    if requested := [(row, col) for row, col in places if entries[at + row + col].requested]:
+        used_rows, used_columns = map(set, zip(*requested, strict=True))
+        rows = [row for row in rows if row in used_rows]
+        columns = [column for column in columns if column in used_columns]
+    cells = {(row, col): entries[at + row + col] for row, col in itertools.product(rows, columns)}
+    return Panel(at, rows, columns, cells)
+
+
+def _with_best_marked(panel: Panel) -> Panel:
+    """Rank the best two of each block and column. Equal printed means share a rank."""
     entries = dict(panel.entries)
     metrics = {entry.metric for entry in entries.values() if entry.metric.better}
     for (_, rows), column, metric in itertools.product(panel.blocks(), panel.columns, metrics):
-        rivals = {row: e for row in rows if (e := entries[row, column]).metric == metric}
-        scored = {row: e.merit() for row, e in rivals.items() if e.mean is not None}
-        order = sorted(set(scored.values()), reverse=True)
-        for row, merit in scored.items():
-            if (rank := order.index(merit) + 1) <= 2 and len(order) > 1:
-                entries[row, column] = replace(entries[row, column], rank=rank)
+        rivals = {row: entries[row, column] for row in rows}
+        scores = {r: e.score() for r, e in rivals.items() if e.metric == metric and e.by_seed}
+        order = sorted(set(scores.values()), reverse=True)
+        for row, score in scores.items():
+            if len(order) > 1 and score in order[:2]:
+                entries[row, column] = replace(rivals[row], rank=order.index(score) + 1)
     return replace(panel, entries=entries)
 
 
-def _compared(panel: Panel, baseline: str | None) -> Panel:
-    entries, ranks = dict(panel.entries), dict[Metric, dict[Labels, float]]()
+def _compared_with(baseline: str | None, panel: Panel) -> Panel:
+    """Add differences and average ranks to each block that has the baseline among its rows."""
+    entries = dict(panel.entries)
+    ranks: dict[Description, dict[Labels, float]] = {}
     for block, rows in panel.blocks():
-        if (reference := (*block, baseline)) not in rows:
+        if baseline is None or (*block, baseline) not in rows:
             continue
         for row, column in itertools.product(rows, panel.columns):
-            if row != reference and (entry := entries[row, column]).metric.better:
-                difference = paired(entry, entries[(*block, str(baseline)), column])
+            entry, theirs = entries[row, column], entries[(*block, baseline), column]
+            if row[-1] != baseline and entry.metric.better:
+                difference = paired_difference(entry.by_seed, theirs.by_seed)
                 entries[row, column] = replace(entry, difference=difference)
-        columns = [{row: entries[row, c] for row in rows} for c in panel.columns if WORST not in c]
-        for metric in dict.fromkeys(column[rows[0]].metric for column in columns):
-            if metric.better:
-                own = [column for column in columns if column[rows[0]].metric == metric]
-                ranks[metric] = ranks.get(metric, {}) | average_ranks(own)
+        by_metric: dict[Description, list[list[Entry]]] = {}
+        for column in panel.columns:
+            own = [entries[row, column] for row in rows]
+            applies = any(entry.status != NOT_APPLICABLE for entry in own)
+            if applies and own[0].metric.better and WORST not in column:
+                by_metric.setdefault(own[0].metric, []).append(own)
+        for metric, columns in by_metric.items():
+            ranks[metric] = ranks.get(metric, {}) | _average_ranks(rows, columns)
     return replace(panel, entries=entries, ranks=ranks)
 
 
-def _caption(study: Collected, fixed: list[str]) -> str:
+def _average_ranks(rows: list[Labels], columns: list[list[Entry]]) -> dict[Labels, float]:
+    """Average each row's rank over the columns in which every row that has run at all has run.
+
+    Ties share a rank, and a diverged cell is last.
+    """
+
+    def score(entry: Entry) -> float:
+        return entry.score() if entry.status in ("completed", "diverged") else math.nan
+
+    scores = pd.DataFrame([list(map(score, column)) for column in columns]).T
+    scores = scores.dropna(how="all").dropna(axis="columns")
+    ranks = scores.rank(ascending=False).mean(axis="columns").dropna()
+    return {rows[index]: rank for index, rank in ranks.items()}
+
+
+def _caption(study: Collected, fixed_labels: list[str]) -> str:
     manifest = study.manifest
     metrics = [METRICS[name] for name in manifest["table"]["metrics"]]
     baseline = manifest["table"]["baseline"]
-    rows = manifest["axes"].get(manifest["table"]["rows"][-1], ())
-    sentences = [
-        manifest["caption"].strip(),
-        *(f"{metric.title}: {metric.meaning}." for metric in metrics),
-        "Mean ± standard deviation over seeds." * (len(manifest["seeds"]) > 1),
-        "k, M, G, T and P are powers of 1000." * any(metric.prefixed for metric in metrics),
-        "The best of a block is in bold and the second is underlined."
-        * any(metric.better for metric in metrics),
-        f"The baseline, {baseline}, is not among these runs."
-        * bool(baseline and baseline not in rows),
-        study.origin(fixed),
-    ]
-    return " ".join(sentence for sentence in sentences if sentence)
+    sentences = [manifest["caption"].strip()]
+    sentences += [f"{metric.title}: {metric.meaning}." for metric in metrics]
+    if len(manifest["seeds"]) > 1:
+        sentences.append("Mean ± standard deviation over seeds.")
+    if any(metric.prefixed for metric in metrics):
+        sentences.append("k, M, G, T and P are powers of 1000.")
+    if any(metric.better for metric in metrics):
+        sentences.append("The best of a block is in bold and the second is underlined.")
+    if baseline and baseline not in manifest["axes"].get(manifest["table"]["rows"][-1], ()):
+        sentences.append(f"The baseline, {baseline}, is not among these runs.")
+    return " ".join([*sentences, study.caption_ending(fixed_labels)]).lstrip()

@@ -1,4 +1,4 @@
-"""Results as tidy frames, with the column names of the published tables."""
+"""Turns results into tidy data frames, with the column names of the published tables."""
 
 import math
 from collections.abc import Iterable
@@ -19,15 +19,16 @@ COLUMNS = [
 
 
 def results_under(folder: Path) -> list[Result]:
+    """Load every result in a folder and its subfolders."""
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder; name one that holds results")
     return [Result.load(path.parent) for path in sorted(folder.rglob(FILE_NAME))]
 
 
 def metrics_frame(results: Iterable[Result]) -> pd.DataFrame:
-    """A row for each run and metric. A diverged run has one row, with no value."""
+    """Return a row for each run and metric. A diverged run has one row, with no value."""
     rows = [
-        _coordinates(result) | _named(metric, result) | {"value": value}
+        _run_columns(result) | _metric_and_domain(metric, result) | {"value": value}
         for result in results
         for metric, value in (result.metrics or {"accuracy": math.nan}).items()
     ]
@@ -35,13 +36,13 @@ def metrics_frame(results: Iterable[Result]) -> pd.DataFrame:
 
 
 def history_frame(results: Iterable[Result]) -> pd.DataFrame:
-    """A row for each run and round."""
+    """Return a row for each run and round."""
     rows = [{"run": result.name} | row for result in results for row in result.history]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run", "round"])
 
 
 def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
-    """A row for each run, client and measure of its contribution."""
+    """Return a row for each run, client and measure of its contribution."""
     rows = [
         (result.name, client, name, value)
         for result in results
@@ -52,28 +53,29 @@ def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run", "client", "metric", "value"])
 
 
-def _named(key: str, result: Result) -> dict[str, str | None]:
-    """`accuracy/amazon` is the metric `accuracy` in the domain `amazon`."""
+def _metric_and_domain(key: str, result: Result) -> dict[str, str | None]:
+    """Split a key such as `accuracy/amazon` into the metric and the domain."""
     metric, _, domain = key.partition("/")
     if metric == "out-client-accuracy":
         domain = result.spec["partition"]["held_out"]
     return {"metric": metric, "domain": domain or None}
 
 
-def _own_name(component: dict[str, Any]) -> str:
-    """Of one that a path or a library's name says more about than its kind does."""
+def _display_name(component: dict[str, Any]) -> str:
+    """Return a dataset's or a model's name, or its file or source where that says more."""
     if component["name"] in ("torchvision", "hugging-face"):
         return component.get("source") or component["repository"]
     return Path(component["path"]).stem if component.get("path") else component["name"]
 
 
-def _coordinates(result: Result) -> dict[str, Any]:
+def _run_columns(result: Result) -> dict[str, Any]:
     spec = result.spec
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
+    rule = spec["aggregator"]
     return {
-        "aggregator": "nnm-" * spec["aggregator"]["nnm"] + spec["aggregator"]["name"],
-        "dataset": _own_name(spec["dataset"]),
-        "model": _own_name(spec["model"]),
+        "aggregator": f"nnm-{rule['name']}" if rule["nnm"] else rule["name"],
+        "dataset": _display_name(spec["dataset"]),
+        "model": _display_name(spec["model"]),
         "attack": spec["attack"]["name"],
         "run": result.name,
         "method": "-".join(part["name"] for part in parts),

@@ -9,6 +9,8 @@ _MARGIN = 0.01
 
 
 class _Group(NamedTuple):
+    """A group of clients, with the names of its loss and of the loss of predicting 0."""
+
     title: str
     loss: str
     zero_loss: str
@@ -27,7 +29,7 @@ _GROUPS = (
 
 
 def losses_by_run(metrics: pd.DataFrame) -> pd.DataFrame:
-    """From a study's tidy metrics: a row for each run that recorded the loss of predicting 0."""
+    """Return a row of losses for each run that recorded the loss of predicting 0."""
     names = [name for group in _GROUPS for name in (group.loss, group.zero_loss)]
     losses = metrics[metrics["metric"].isin(names)]
     by_run = losses.pivot(index="run", columns="metric", values="value").reindex(columns=names)
@@ -35,7 +37,7 @@ def losses_by_run(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def zero_loss_notes(metric: str, runs: list[str], losses: pd.DataFrame) -> list[str]:
-    """For the cell that shows the mean of this metric over these runs."""
+    """Return the footnotes of the cell that shows the mean of this metric over these runs."""
     notes = []
     for group in _GROUPS:
         if metric in group.marked:

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from fedcore import Result, UserError
+from fedcore.core.result import ENGINE_REVISION
 from fedcore.report import render
 from fedcore.report.collected import Collected
 from fedcore.report.figures import draw
@@ -242,7 +243,111 @@ def test_a_loss_no_better_than_that_of_predicting_0_has_a_footnote(tmp_path):
     Collected.gather(written_manifest(plan, "a"), plan.store).save()
     text = render.markdown(build_table(Collected.load("a")))
     rows = [line.split(" | ")[1:] for line in text.splitlines()[4:7]]
-    marked = [["<sup>" in cell for cell in row] for row in rows]
+    assert rows[2][2].startswith("n/a<sup>")  # it did not record the loss of predicting 0
+    marked = [["<sup>" in cell and "n/a" not in cell for cell in row] for row in rows]
     assert marked == [[False, True, False], [True, False, False], [False, False, False]]
     for group, loss in (("unseen clients", 14), ("participants", 13)):
         assert f"{group} do no better than always predicting 0, which has a loss of {loss} " in text
+
+
+def collect_one(folder, file, metrics, history=(), **about):
+    """Collect a study in which every run ended with these metrics."""
+    config = Project(folder, {"a": file}).folder / "config"
+    about = {"warnings": [], "data_fingerprint": "", "trainer": "plain"} | about
+    for name, spec in Plan({}, config).runs.items():
+        provenance = about | {"data_fingerprint": spec.dataset.fingerprint}
+        rows = [{"round": 1, "seconds": 1.0, **row} for row in history]
+        result = Result(name, spec.to_dict(), "completed", metrics(spec), rows, [], "", provenance)
+        result.save(paths.result(name).parent)
+    plan = Plan({"partial": True}, config)
+    plan.write()
+    Collected.gather(written_manifest(plan, "a"), plan.store).save()
+    return Collected.load("a")
+
+
+@pytest.mark.parametrize(
+    ("metric", "heading", "reason"),
+    [
+        ("attack-success-rate", "Success ↓", "these runs do not measure \\`attack-success-rate\\`"),
+        ("weighted-loss", "Weighted loss ↓", "these runs do not measure \\`weighted-loss\\`"),
+        ("domain-accuracy", "Each domain ↑", "this dataset has no domains"),
+    ],
+)
+def test_a_metric_that_no_run_gives_keeps_its_column(tmp_path, metric, heading, reason):
+    file = study(["fedavg"], table={"rows": ["method"], "metrics": ["accuracy", metric]})
+    table = build_table(collect_one(tmp_path, file, lambda spec: {"accuracy": 90}))
+    text = render.markdown(table)
+    assert f"| Method | Accuracy ↑ | {heading} |" in text
+    assert "| n/a<sup>a</sup> |" in text and f"(a) Not applicable: {reason}." in text
+    assert pd.read_csv(io.StringIO(render.csv(table)))["metric"].tolist() == ["accuracy", metric]
+
+
+def test_a_row_whose_runs_lack_the_metric_stays(tmp_path):
+    file = study(["fedavg", "fedprox"], table={"rows": ["method"], "metrics": ["loss"]})
+    by_method = {"fedavg": {"loss": 1}, "fedprox": {"accuracy": 90}}
+    collected = collect_one(tmp_path, file, lambda spec: by_method[spec.method.name])
+    text = render.markdown(build_table(collected))
+    assert "| FedProx<sup>a</sup> | n/a |" in text and "(a) Not applicable: these runs" in text
+
+
+@pytest.mark.parametrize(
+    ("layout", "note"),
+    [
+        ({"kind": "curves", "metric": "loss"}, "Loss is not shown for FedProx. Not applicable"),
+        ({"kind": "curves", "metric": "attacker-share"}, "Attackers' share is not shown. Not app"),
+        ({"kind": "curves"}, "A run that does not record `accuracy` by round has no line."),
+        ({"kind": "scatter", "against": "flops"}, "FLOPs is not shown. Not applicable"),
+        ({"kind": "scatter", "against": "mean-out-client-accuracy"}, "Mean accuracy is not shown."),
+    ],
+)
+def test_a_figure_says_what_it_cannot_show(tmp_path, layout, note):
+    figure = {"caption": "Made up.", "compare": "method"} | layout
+    file = study(["fedavg", "fedprox"], figures={"f": figure})
+    by_method = {"fedavg": {"accuracy": 80, "loss": 1}, "fedprox": {"accuracy": 90}}
+    collected = collect_one(tmp_path, file, lambda spec: by_method[spec.method.name], [{"loss": 1}])
+    assert note in draw(collected, "f", [tmp_path / "f.png"])
+
+
+MODELS = """
+from torch import nn
+from fedcore.plugin import Model
+
+class Thawed(Model):
+    name, title = "thawed", "Thawed"
+    trains_body = True
+
+    def build(self, shape, classes):
+        body = nn.Sequential(nn.Flatten(), nn.Linear(64, 8)).requires_grad_(type(self).trains_body)
+        return nn.Sequential(body, nn.Linear(8, classes))
+
+class Frozen(Thawed):
+    name, title = "frozen", "Frozen"
+    trains_body = False
+"""
+
+
+@pytest.mark.parametrize("is_earlier", [True, False], ids=["earlier engine", "this engine"])
+def test_a_stale_result_is_shown_with_a_footnote(tmp_path, monkeypatch, is_earlier):
+    from fedcore.runs import stale
+
+    built, set_up = [], stale.set_up
+
+    def watched_set_up(spec, *arguments):
+        built.append(spec.model.name)
+        return set_up(spec, *arguments)
+
+    monkeypatch.setattr(stale, "set_up", watched_set_up)
+    (tmp_path / "models.py").write_text(MODELS)
+    file = study(
+        plugins=[str(tmp_path / "models.py")],
+        grid={"model": ["mlp", "thawed", "frozen"], "seed": [0]},
+        table={"rows": ["model"]},
+        figures={"f": {"kind": "curves", "caption": "Made up.", "compare": "model"}},
+    )
+    about = {} if is_earlier else {"engine_revision": ENGINE_REVISION}
+    collected = collect_one(tmp_path, file, lambda spec: {"accuracy": 90}, **about)
+    text, note = render.markdown(build_table(collected)), "Stale: an earlier fedcore trained its"
+    assert "| Thawed | 90.00 |" in text
+    assert ("| Frozen<sup>a</sup> | 90.00 |" in text and f"(a) {note}" in text) == is_earlier
+    assert (note in draw(collected, "f", [tmp_path / "f.png"])) == is_earlier
+    assert sorted(built) == (["frozen", "thawed"] if is_earlier else [])

@@ -15,7 +15,7 @@ from fedcore import Result, UserError
 from fedcore.cli import report_steps
 from fedcore.data.prepared import REPACKED
 from fedcore.report import render
-from fedcore.report.ledger_table import ledger_sheet
+from fedcore.report.ledger_table import ledger_table
 from fedcore.reproduction.cells import Row
 from fedcore.reproduction.ledger import Ledger
 from fedcore.reproduction.study import Reproduction
@@ -443,6 +443,6 @@ def test_the_ledger_of_both_whole_papers_compiles(shipped, tmp_path):
     far_off = [Row(shipped.entries[0].cell, -1.0, {"seed": "0"})]
     rows = {entry.cell: far_off for entry in shipped.published}
     full = [replace(entry, rows=rows.get(entry.cell, [])) for entry in shipped.entries]
-    sheet = ledger_sheet(replace(shipped, entries=full), "paper", 0)
+    sheet = ledger_table(replace(shipped, entries=full), "paper", 0)
     (tmp_path / "full.tex").write_text(render.latex(sheet))
     assert "MovieLens-10M" in pdflatex(tmp_path / "full.tex")

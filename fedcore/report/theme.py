@@ -1,4 +1,4 @@
-"""What all figures share: their theme, and how they are written.
+"""The colours and style of all figures, and how a figure is saved.
 
 Importing seaborn takes longer than drawing most figures, so only the kinds that need it do.
 """
@@ -29,6 +29,7 @@ def themed() -> Iterator[None]:
 
 
 def save(figure: Figure, outputs: list[Path]) -> None:
+    """Write the figure to each path, in the format that its suffix names."""
     for path in outputs:
         with atomic(path) as file:
             figure.savefig(file, format=path.suffix[1:], dpi=130, bbox_inches="tight")

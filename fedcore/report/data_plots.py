@@ -1,4 +1,6 @@
-"""Panels that show a run's data instead of its results."""
+"""Draws one panel of a figure that shows a run's data instead of its results."""
+
+import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,19 +16,22 @@ _CLASSES_SHOWN = 10
 
 
 def label_mix(panel: Axes, spec: Spec, store: Store) -> None:
+    """Draw a dot for each client and class, whose area is the number of samples."""
     counts = label_counts(_labels(spec, store))
-    held, classes = counts.shape
+    count, classes = counts.shape
     largest = (130 / max(counts.shape)) ** 2  # in square points, so that dots just touch
     clients, labels = np.nonzero(counts)
     panel.scatter(clients, labels, s=largest * counts[counts > 0] / counts.max(), linewidths=0)
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_locator(MaxNLocator(11, integer=True))
-    panel.set(xlabel="Client", ylabel="Class", xlim=(-0.7, held - 0.3), ylim=(-0.7, classes - 0.3))
+    panel.set(xlabel="Client", ylabel="Class", xlim=(-0.7, count - 0.3), ylim=(-0.7, classes - 0.3))
 
 
 def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
+    """Draw the first training image of each class, in a row for each domain."""
     data = store.prepare(spec.dataset)
-    dataset, (inputs, labels, domains, *_) = spec.dataset.knowing(data.facts), data.train
+    dataset = spec.dataset.knowing(data.facts)
+    inputs, labels, domains, *_ = data.train
     if dataset.modality != "images":
         panel.set_axis_off()
         return
@@ -35,32 +40,36 @@ def sample_images(panel: Axes, spec: Spec, store: Store) -> None:
         titles = [dataset.known[name].title for name in dataset.names]
     columns, (_, height, width) = min(_CLASSES_SHOWN, dataset.classes), dataset.shape
     gap = 1 + height // 24
-    sheet = np.full((len(titles), height + gap, columns, width + gap, 3), 255, np.uint8)
+    mosaic = np.full((len(titles), height + gap, columns, width + gap, 3), 255, np.uint8)
     for row, column in np.ndindex(len(titles), columns):
         found = np.flatnonzero((labels == column) & (domains is None or domains == row))
         if len(found):
-            sheet[row, :height, column, :width] = inputs[found[0]].transpose(1, 2, 0)
+            mosaic[row, :height, column, :width] = inputs[found[0]].transpose(1, 2, 0)
     extent = (-0.5, columns - 0.5, len(titles) - 0.5, -0.5)
-    panel.imshow(sheet.reshape(-1, columns * (width + gap), 3), extent=extent)
+    panel.imshow(mosaic.reshape(-1, columns * (width + gap), 3), extent=extent)
     panel.set(xticks=range(columns), yticks=range(len(titles)), yticklabels=titles, xlabel="Class")
     panel.grid(visible=False)
 
 
 def client_sizes(panel: Axes, spec: Spec, store: Store) -> None:
-    dealt = store.partition(spec, store.prepare(spec.dataset))
-    splits = {"Training": dealt.clients, "Validation": dealt.validation, "Test": dealt.test}
+    """Draw how many samples the clients have in each split."""
+    held = store.partition(spec, store.prepare(spec.dataset))
+    splits = {"Training": held.clients, "Validation": held.validation, "Test": held.test}
     _violins(panel, {name: np.array(list(map(len, each))) for name, each in splits.items() if each})
     panel.set(ylabel="Samples of a client")
 
 
 def label_skew(panel: Axes, spec: Spec, store: Store) -> None:
+    """Draw how many samples of a label the clients have, for evenly spaced labels."""
     labels = _labels(spec, store)
-    named = list(zip(np.unique(np.concatenate(labels)), label_counts(labels).T, strict=True))
-    _violins(panel, {f"{label:g}": n for label, n in named[:: -(-len(named) // _CLASSES_SHOWN)]})
+    by_label = list(zip(np.unique(np.concatenate(labels)), label_counts(labels).T, strict=True))
+    step = math.ceil(len(by_label) / _CLASSES_SHOWN)
+    _violins(panel, {f"{label:g}": counts for label, counts in by_label[::step]})
     panel.set(xlabel="Label", ylabel="Training samples of a client")
 
 
 def label_distances(panel: Axes, spec: Spec, store: Store) -> None:
+    """Draw a histogram of the distances between two clients' mixes of labels."""
     distances, farthest = jensen_shannon(label_counts(_labels(spec, store))), np.log(2) ** 0.5
     panel.hist(distances.clip(max=farthest), np.linspace(0, farthest, 26).tolist())
     panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -68,6 +77,7 @@ def label_distances(panel: Axes, spec: Spec, store: Store) -> None:
 
 
 def _labels(spec: Spec, store: Store) -> list[Array]:
+    """Return each client's training labels."""
     data = store.prepare(spec.dataset)
     return [data.labels[rows] for rows in store.partition(spec, data).clients]
 

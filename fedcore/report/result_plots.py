@@ -1,39 +1,54 @@
-"""Panels that show results."""
+"""Draws one panel of a figure of results.
 
+`cells` holds the panel's rows of `Collected.values`, and `layout` the figure's keys in its study.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
-from fedcore.report.look import COLOURS
 from fedcore.report.table import MARKS
+from fedcore.report.theme import COLOURS
 
 Layout = dict[str, Any]
+Labels = dict[str, list[str]]  # for each axis, the labels that the figure shows
+_LINES = ("-", "--", "-.", ":")
 _MARKERS = "os^DvP*"
-_COORDINATES = {"beta": "Dirichlet concentration (α or β)", "sample_rate": "Sampling rate"}
+_X_TITLES = {"beta": "Dirichlet concentration (α or β)", "sample_rate": "Sampling rate"}
 
 
-def styles(labels: list[str]) -> dict[str, dict[str, Any]]:
+def styles(names: Iterable[str], kind: str) -> dict[str, dict[str, Any]]:
+    """Return the colour, line and marker of each name in this kind of figure."""
     return {
-        label: {"color": COLOURS[i % len(COLOURS)], "linestyle": ("-", "--", "-.", ":")[i % 4]}
-        for i, label in enumerate(labels)
+        name: {
+            "color": COLOURS[index % len(COLOURS)],
+            "linestyle": "" if kind == "scatter" else _LINES[index % len(_LINES)],
+            "marker": _MARKERS[index % len(_MARKERS)] if kind in ("scatter", "trend") else "",
+        }
+        for index, name in enumerate(names)
     }
 
 
 def curves(
-    panel: Axes, cells: pd.DataFrame, history: pd.DataFrame, layout: Layout, orders: Layout
+    panel: Axes, cells: pd.DataFrame, history: pd.DataFrame, layout: Layout, labels: Labels
 ) -> None:
+    """Draw the mean over seeds by round, in a band from the lowest seed to the highest."""
     metric = stored_as(layout["metric"])
-    if metric in history:
-        by_run = history.pivot(index="round", columns="run", values=metric)
-    for label, style in styles(orders[layout["compare"]]).items():
-        own = cells.loc[cells[layout["compare"]] == label, "runs"] if metric in history else []
+    history = history.reindex(columns=["round", "run", metric])
+    by_run = history.pivot(index="round", columns="run", values=metric)
+    for label, style in styles(labels[layout["compare"]], "curves").items():
+        own = cells.loc[cells[layout["compare"]] == label, "runs"]
         done = [by_run[runs] for runs in own if runs and set(runs) <= set(by_run)]
         if done:
             seeds = pd.concat([runs.mean(axis=1, skipna=False) for runs in done], axis=1).dropna()
-            panel.plot(seeds.index, seeds.mean(axis=1), marker="o" * (len(seeds) == 1), **style)
+            if len(seeds) == 1:
+                style["marker"] = "o"
+            panel.plot(seeds.index, seeds.mean(axis=1), **style)
             band = (seeds.min(axis=1), seeds.max(axis=1))
             panel.fill_between(seeds.index, *band, color=style["color"], alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -41,7 +56,8 @@ def curves(
 
 
 def clients(panel: Axes, values: pd.DataFrame) -> None:
-    for index, (name, style) in enumerate(styles(list(PER_CLIENT)).items()):
+    """Draw a bar for each client and measure of its contribution."""
+    for index, (name, style) in enumerate(styles(PER_CLIENT, "clients").items()):
         own = values[values["metric"] == name]
         heights = 100 * own["value"] / (own["value"].abs().sum() or 1)
         panel.bar(own["client"] + 0.27 * (index - 1), heights, 0.27, color=style["color"], lw=0)
@@ -50,11 +66,11 @@ def clients(panel: Axes, values: pd.DataFrame) -> None:
     panel.grid(visible=False, axis="x")
 
 
-def scatter(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> None:
-    """Each cell's `x` is its value of the other metric."""
+def scatter(panel: Axes, cells: pd.DataFrame, layout: Layout, labels: Labels) -> None:
+    """Draw the metric against another, whose values are in the column `x`."""
     other = METRICS[layout["against"]]
-    for label, style in marked(orders[layout["compare"]], joined=False).items():
-        own = _whole(cells[cells[layout["compare"]] == label])
+    for label, style in styles(labels[layout["compare"]], "scatter").items():
+        own = _unless_diverged(cells[cells[layout["compare"]] == label])
         if own["x"].mean() > 0:
             panel.plot(own["x"].mean(), own["value"].mean(), alpha=0.85, **style)
     if other.prefixed and panel.lines:
@@ -67,34 +83,26 @@ def scatter(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) ->
     panel.set(xlabel=other.title, ylabel=METRICS[layout["metric"]].title)
 
 
-def trend(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> None:
-    """Each cell's `x` is its setting."""
-    for label, style in marked(orders[layout["compare"]]).items():
+def trend(panel: Axes, cells: pd.DataFrame, layout: Layout, labels: Labels) -> None:
+    """Draw the metric against a setting, whose values are in the column `x`."""
+    for label, style in styles(labels[layout["compare"]], "trend").items():
         own = cells[cells[layout["compare"]] == label]
-        means = {x: _whole(seeds)["value"].mean() for x, seeds in own.groupby("x")}
+        means = {x: _unless_diverged(seeds)["value"].mean() for x, seeds in own.groupby("x")}
         panel.plot(list(means), list(means.values()), **style)
     if ticks := sorted(set(cells["x"])):
         panel.set_xscale("log")
         panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         panel.xaxis.set_minor_formatter(NullFormatter())
-    panel.set(xlabel=_COORDINATES[layout["against"]], ylabel=METRICS[layout["metric"]].title)
+    panel.set(xlabel=_X_TITLES[layout["against"]], ylabel=METRICS[layout["metric"]].title)
 
 
-def marked(labels: list[str], joined: bool = True) -> dict[str, dict[str, Any]]:
-    numbered, line = enumerate(styles(labels).items()), {} if joined else {"linestyle": ""}
-    return {
-        label: style | line | {"marker": _MARKERS[k % len(_MARKERS)]}
-        for k, (label, style) in numbered
-    }
-
-
-def _whole(seeds: pd.DataFrame) -> pd.DataFrame:
-    """None if any diverged, as a mean of the survivors would flatter the method."""
+def _unless_diverged(seeds: pd.DataFrame) -> pd.DataFrame:
+    """Return no rows if a seed diverged, as a mean of the others would flatter the method."""
     return seeds[:0] if seeds["status"].eq("diverged").any() else seeds
 
 
-def _summary(cells: pd.DataFrame, layout: Layout, orders: Layout) -> tuple[pd.DataFrame, ...]:
-    """Means by `compare` and `across`, and the mark for each place that has none."""
+def _summary(cells: pd.DataFrame, layout: Layout, labels: Labels) -> tuple[pd.DataFrame, ...]:
+    """Return grids of `compare` by `across`: means, lows, highs, and marks for empty places."""
     keys = [layout["compare"], layout["across"]]
     diverged = cells["status"].eq("diverged").groupby([cells[key] for key in keys]).transform("any")
     cells = cells.assign(
@@ -102,19 +110,17 @@ def _summary(cells: pd.DataFrame, layout: Layout, orders: Layout) -> tuple[pd.Da
         mark=cells["status"].mask(diverged, "diverged").map(MARKS),
     )
     groups = cells.groupby(keys)
+    series = [*map(groups["value"].agg, ("mean", "min", "max")), groups["mark"].first()]
     return tuple(
-        frame.unstack().reindex(index=orders[keys[0]], columns=orders[keys[1]])
-        for frame in (
-            *(groups["value"].agg(f) for f in ("mean", "min", "max")),
-            groups["mark"].first(),
-        )
+        s.unstack().reindex(index=labels[keys[0]], columns=labels[keys[1]]) for s in series
     )
 
 
-def bars(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> None:
-    means, lows, highs, marks = _summary(cells, layout, orders)
+def bars(panel: Axes, cells: pd.DataFrame, layout: Layout, labels: Labels) -> None:
+    """Draw a group of bars for each label of `compare`, with whiskers that span the seeds."""
+    means, lows, highs, marks = _summary(cells, layout, labels)
     width = 0.8 / len(means.columns)
-    for index, (label, style) in enumerate(styles(list(means.columns)).items()):
+    for index, (label, style) in enumerate(styles(means.columns, "bars").items()):
         places = [row - 0.4 + (index + 0.5) * width for row in range(len(means))]
         reach = [(means - lows)[label].clip(lower=0), (highs - means)[label].clip(lower=0)]
         whiskers = {"elinewidth": 0.7, "ecolor": "0.2"}
@@ -128,27 +134,22 @@ def bars(panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout) -> No
 
 
 def heatmap(
-    panel: Axes, cells: pd.DataFrame, layout: Layout, orders: Layout, limits: tuple[float, float]
+    panel: Axes, cells: pd.DataFrame, layout: Layout, labels: Labels, limits: tuple[float, float]
 ) -> None:
+    """Draw the means as a grid of colours. All panels of a figure share the colours' `limits`."""
     import seaborn as sns
 
-    means, _, _, marks = _summary(cells, layout, orders)
+    means, _, _, marks = _summary(cells, layout, labels)
     metric = METRICS[layout["metric"]]
     low, high = (0, 1) if pd.isna(limits[0]) else limits
     colours = "viridis" if metric.better == "higher" else "viridis_r"
-    options = {
-        "annot": True,
-        "fmt": ".2g" if metric.prefixed else f"z.{max(0, metric.digits - 1)}f",
-        "cbar": False,
-        "linewidths": 0.5,
-    }
+    form = ".2g" if metric.prefixed else f"z.{max(0, metric.digits - 1)}f"
+    options = {"annot": True, "fmt": form, "cbar": False, "linewidths": 0.5}
     sns.heatmap(means.astype(float), ax=panel, vmin=low, vmax=high, cmap=colours, **options)
     for row, column in zip(*means.isna().to_numpy().nonzero(), strict=True):
         mark = marks.iloc[row, column]
         panel.text(column + 0.5, row + 0.5, mark, ha="center", va="center", size="x-small")
-    panel.set_xticks(
-        [x + 0.5 for x in range(means.shape[1])], means.columns, rotation=35, ha="right"
-    )
-    panel.set_yticks([y + 0.5 for y in range(len(means))], means.index, rotation=0)
+    panel.set_xticks(np.arange(means.shape[1]) + 0.5, means.columns, rotation=35, ha="right")
+    panel.set_yticks(np.arange(means.shape[0]) + 0.5, means.index, rotation=0)
     panel.set(xlabel="", ylabel="")
     panel.grid(visible=False)
