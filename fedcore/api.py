@@ -43,14 +43,14 @@ def run(
 
 
 def load_model(folder: PathLike, index: int = 0) -> nn.Module:
-    """A finished run's final shared model; of several, the one with this index."""
+    """Return a finished run's shared model, or the one with this index if it has several."""
     from fedcore.runs.export import final_model
 
     return final_model(Path(folder), Store.open(), index)[0]
 
 
 def load_results(folder: PathLike) -> DataFrame:
-    """Every result under `folder`, as one row for each run and metric."""
+    """Return every result under `folder`, as one row for each run and metric."""
     from fedcore.report.tidy import metrics_frame, results_under
 
     return metrics_frame(results_under(Path(folder)))

@@ -36,6 +36,8 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
+    """A rule's aggregate, and how much of it came from each client."""
+
     delta: Tensor
     shares: Tensor  # each client's part in `delta`; they sum to 1, or are all 0
     rejects: bool = True  # whether a share of 0 also bars the client's statistics and side vectors
@@ -45,7 +47,7 @@ class Verdict:
 
     @classmethod
     def weighted(cls, updates: Tensor, weights: Tensor) -> Verdict:
-        """The average under any non-negative weights; zero if they all are."""
+        """Return the average under any non-negative weights. It is zero if they all are."""
         total = weights.sum()
         shares = (weights / total if total > 0 else weights).to(updates)
         return cls(shares @ updates, shares, averages=True)
@@ -56,6 +58,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Aggregator(Component):
+    """The base class of the rules. A subclass defines `combine`."""
+
     kind = "aggregator"
 
     weighs: ClassVar[bool] = False  # whether it heeds the clients' weights
@@ -74,14 +78,14 @@ class Aggregator(Component):
 
     @property
     def full_name(self) -> str:
-        return "nnm-" * self.nnm + self.name
+        return f"nnm-{self.name}" if self.nnm else self.name
 
     @property
     def full_title(self) -> str:
-        return "NNM + " * self.nnm + self.title
+        return f"NNM + {self.title}" if self.nnm else self.title
 
     def combine(self, updates: Tensor, context: Context) -> Verdict | Tensor:
-        """The aggregate. A verdict also says whose updates it came from."""
+        """Return the aggregate of the rows, or a verdict that also says whose rows it used."""
         raise NotImplementedError
 
     def _verdict(self, updates: Tensor, context: Context) -> Verdict:
@@ -94,7 +98,7 @@ class Aggregator(Component):
         return replace(answer, delta=answer.delta.to(updates))
 
     def judge(self, updates: Tensor, context: Context) -> Verdict:
-        """What the round loop calls."""
+        """Return the verdict of `combine`, after any mixing. The round loop calls this."""
         if not self.nnm:
             return self._verdict(updates, context)
         mixing = mixing_matrix(updates, max(1, len(updates) - context.f))
@@ -102,19 +106,19 @@ class Aggregator(Component):
         return replace(verdict, shares=verdict.shares.to(mixing) @ mixing)
 
     def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
-        """What becomes of the global model after the server's step in `round`, counted from 0."""
+        """Return the global weights to keep after the server's step. `round` counts from 0."""
         return weights
 
     def voters(self, server: Server) -> Iterator[Tensor]:
-        """Weights whose majority vote predicts in the global model's place, if any."""
+        """Yield the weights of any models whose majority vote predicts for the global model."""
         return iter(())
 
     def proxy_dataset(self) -> Dataset | None:
-        """Another dataset that the server holds samples of, if any."""
+        """Return the other dataset that the server holds samples of, if there is one."""
         return None
 
     def expects_attackers(self) -> bool:
-        """Whether it must be told how many there are."""
+        """Return whether it must be told how many attackers there are."""
         return self.nnm
 
     def check(self, spec: Spec) -> list[str]:
@@ -125,7 +129,7 @@ class Aggregator(Component):
         return notes
 
     def check_cohort(self, n: int, f: int) -> list[str]:
-        """As `check`, for n updates of which f are hostile."""
+        """Do what `check` does, for a round of n updates of which f are hostile."""
         return []
 
 
@@ -136,18 +140,18 @@ class CountingAggregator(Aggregator):
     f: Natural | None = None  # the true number in each cohort unless given
 
     def most_attackers(self, n: int) -> int:
-        """The largest f for which the rule can be computed; negative if there is none."""
+        """Return the largest f for which the rule can be computed, or a negative number."""
         raise NotImplementedError
 
     def caveat(self, n: int, f: int) -> str | None:
-        """A footnote if the rule can be computed here but has no guarantee."""
+        """Return a footnote if the rule can be computed here but has no guarantee."""
         return None
 
     def judge(self, updates: Tensor, context: Context) -> Verdict:
         return super().judge(updates, context if self.f is None else replace(context, f=self.f))
 
     def tolerated(self, updates: Tensor, context: Context) -> int:
-        """f, lowered if sampling or dropped updates leave more attackers than it can take."""
+        """Return f, lowered if this round has more attackers than the rule can handle."""
         return max(0, min(context.f, self.most_attackers(len(updates))))
 
     def expects_attackers(self) -> bool:

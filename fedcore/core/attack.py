@@ -25,12 +25,17 @@ Tamper = TypeVar("Tamper", bound=Callable[..., "Tensor"])
 
 
 def untrained(tamper: Tamper) -> Tamper:
-    """Marks a `tamper` that uses only the shape of `sight.own`. An override loses the mark."""
+    """Mark a `tamper` that uses only the shape of `sight.own`, so attackers need not train.
+
+    A subclass that overrides `tamper` loses the mark.
+    """
     vars(tamper)["untrained"] = True
     return tamper
 
 
 class Bait(NamedTuple):
+    """Test samples that carry a backdoor's trigger, and the class that the attacker wants."""
+
     samples: Samples  # with their true labels
     target: int
 
@@ -47,7 +52,7 @@ class Sight:
 
     @classmethod
     def of(cls, updates: Tensor, honest: int, key: Key, server: Server | None = None) -> Sight:
-        """From a cohort's updates, of which the first `honest` are."""
+        """Make it from a round's updates, of which the first `honest` rows are honest."""
         own, benign = updates[honest:], updates[:honest]
         if not (finite := finite_rows(benign)).all():  # the server will not see these either
             benign = benign[finite]
@@ -57,7 +62,7 @@ class Sight:
         return self.benign.mean(0)
 
     def std(self) -> Tensor:
-        """The sample standard deviation of each coordinate; 0 for a single update."""
+        """Return each coordinate's sample standard deviation, which is 0 for a single update."""
         blocks = column_blocks(self.benign)
         spread = torch.cat([(block - block.mean(0)).square_().sum(0) for block in blocks])
         return spread.div_(max(1, len(self.benign) - 1)).sqrt_()
@@ -65,20 +70,22 @@ class Sight:
 
 @dataclass(frozen=True)
 class Attack(Component):
+    """The base class of the attacks. A subclass defines `poison`, `tamper` or both."""
+
     kind = "attack"
 
     ratio: ProperShare = 0.2
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
-        """An attacker's training data, changed once before the first round."""
+        """Return an attacker's training data. It is called once, before the first round."""
         return samples
 
     def tamper(self, sight: Sight) -> Tensor:
-        """The updates that the attackers send: one row each, or one vector for all."""
+        """Return the updates that the attackers send: one row each, or one vector for all."""
         return sight.own
 
     def bait(self, test: Samples, spec: Spec) -> Bait | None:
-        """The test inputs on which a backdoor should fire."""
+        """Return the test samples on which a backdoor should fire, if this attack has one."""
         return None
 
     def tampers(self) -> bool:
@@ -91,11 +98,11 @@ class Attack(Component):
         return self.suspects(clients)
 
     def suspects(self, clients: int) -> range:
-        """The clients that count towards the f that a rule is told."""
+        """Return the clients that count towards the f that a rule is told."""
         return range(clients - share_of(self.ratio, clients), clients)
 
     def against(self, aggregator: Aggregator) -> Attack:
-        """This attack, with whatever depends on the defence settled."""
+        """Return this attack with every option that depends on the defence filled in."""
         return self if self.ratio else NoAttack()
 
     def check(self, spec: Spec) -> list[str]:

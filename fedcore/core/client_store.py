@@ -1,4 +1,4 @@
-"""Clients' memories: in RAM up to a budget, and beyond it in files that are written once."""
+"""Keeps the clients' memories in RAM up to a budget, and the rest in files written once."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ class _Entry:
 class Memory(Mapping[str, Tensor]):
     """One client's vectors. Reading one that is on disk does not keep it in RAM."""
 
-    def __init__(self, vault: ClientStore, entries: dict[str, _Entry]) -> None:
-        self._vault, self.entries = vault, entries
+    def __init__(self, store: ClientStore, entries: dict[str, _Entry]) -> None:
+        self._store, self.entries = store, entries
 
     def __getitem__(self, name: str) -> Tensor:
         entry = self.entries[name]
-        return self._vault.load(entry) if entry.tensor is None else entry.tensor
+        return self._store.load(entry) if entry.tensor is None else entry.tensor
 
     def __contains__(self, name: object) -> bool:
         return name in self.entries
@@ -58,6 +58,7 @@ class ClientStore:
         self._pinned: set[str] = set()  # files that the checkpoint needs
 
     def updated(self, old: Memory | None, vectors: Mapping[str, Tensor]) -> Memory:
+        """Return a client's memory with these vectors added or replaced."""
         entries = dict(old.entries) if old else {}
         for name, vector in vectors.items():
             if vector.untyped_storage().nbytes() > vector.nbytes:
@@ -79,7 +80,7 @@ class ClientStore:
         return tensor.to(self._device)
 
     def stored(self, memories: Mapping[int, Memory]) -> dict[int, dict[str, Place | None]]:
-        """Where each vector is, once those that had no place yet are safely on disk."""
+        """Write any vectors that are not on disk yet, and return where each one is."""
         self._write(entry for memory in memories.values() for entry in memory.entries.values())
         index = {
             client: {name: entry.place for name, entry in memory.entries.items()}
@@ -91,7 +92,7 @@ class ClientStore:
         return index
 
     def restored(self, index: Mapping[int, Mapping[str, Any]]) -> dict[int, Memory]:
-        """From what `stored` gave, or from the tensors themselves, as format 1 holds them."""
+        """Rebuild memories from what `stored` gave, or from format 1's own tensors."""
         for name in _files(index):
             if not (self._place() / name).is_file():
                 raise self._damaged(name)
@@ -129,7 +130,7 @@ class ClientStore:
         return entry
 
     def _spill(self) -> None:
-        """The oldest go, until a tenth of the budget is free."""
+        """Move the oldest vectors to disk until a tenth of the budget is free."""
         sizes = {entry: entry.tensor.nbytes for entry in self._entries if entry.tensor is not None}
         self._bytes, leaving = sum(sizes.values()), []
         for entry, size in sizes.items():

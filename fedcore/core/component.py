@@ -29,7 +29,7 @@ PLUGIN_LOADERS: list[Callable[[], None]] = []  # each registers installed plugin
 
 
 class Origin(NamedTuple):
-    """Of a plugin's component."""
+    """Where a plugin's component comes from."""
 
     entry: str  # as `plugins` names it
     content: str  # a digest of its code
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 
 
 def squash(name: str) -> str:
-    """The form in which names are compared: `CIFAR_10`, `cifar10` and `cifar-10` are one."""
+    """Return the form in which names are compared, so that `CIFAR_10` equals `cifar10`."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
@@ -99,7 +99,7 @@ class Component(Options):
 
     @classmethod
     def parse(cls, given: Any) -> Self:
-        """The component that a name, or a mapping with `name` and options, describes."""
+        """Return the component that a name, or a mapping with `name` and options, describes."""
         name, options = name_and_options(given, cls.kind)
         found = cls.find(name)
         if found is None:
@@ -108,7 +108,7 @@ class Component(Options):
 
     @property
     def full_name(self) -> str:
-        """With any prefix that stands for an option."""
+        """The name with any prefix that stands for an option, as in `nnm-krum`."""
         return self.name
 
     @property
@@ -127,12 +127,12 @@ class Component(Options):
         }
 
     def identity(self) -> dict[str, Any]:
-        """What a run's name takes from this component."""
+        """Return what a run's name takes from this component."""
         code = {"code": self.origin.content} if self.origin else {}
         return in_use(self.to_dict()) | {"version": self.version} | code
 
     def check(self, spec: Spec) -> list[str]:
-        """Raise UserError if it cannot run in this spec; return caveats for a table's footnote."""
+        """Return any caveats for a table's footnote. Raise UserError if it cannot run at all."""
         return []
 
 
@@ -142,7 +142,7 @@ def _load_installed() -> None:
 
 
 def in_use(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options that are switched on, so that adding one that is off by default renames no run."""
+    """Return the options that are on, so that a new one that is off by default renames no run."""
     return {
         key: value for key, value in options.items() if value is not None and value is not False
     }

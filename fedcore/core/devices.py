@@ -16,24 +16,26 @@ if TYPE_CHECKING:
 
 
 class Profiles(NamedTuple):
+    """The speed of each client's processor and network."""
+
     compute: Array  # ms for a sample's forward pass
     bandwidth: Array  # kbit/s
     keep: float  # the share of a round's clients that the server waits for
     trace: str | None = None  # the digest of the file that they came from
 
     def seconds(self, client: int, samples: int, bytes_moved: int) -> float:
-        """Training a sample costs three forward passes."""
+        """Return the time of a client's round. Training a sample costs three forward passes."""
         computing = 3 * samples * self.compute[client] / 1000
         return float(computing + bytes_moved * 8 / 1024 / self.bandwidth[client])
 
     def busy(self, server: Server) -> list[int]:
-        """Clients whose answer to an earlier round has yet to arrive."""
+        """Return the clients whose answer to an earlier round has yet to arrive."""
         if "clock" not in server.memory:
             return []
         return (server.memory["busy until"] > server.memory["clock"]).nonzero()[:, 0].tolist()
 
     def race(self, seconds: dict[int, float], server: Server) -> tuple[set[int], Server]:
-        """Those who answer too late, and the server with its clock at the last answer it uses."""
+        """Return the clients that answer too late, and the server with its clock moved on."""
         order = sorted(seconds, key=seconds.__getitem__)
         used = max(1, share_of(self.keep, len(order)))
         idle = server.weights.new_zeros(len(self.compute), dtype=torch.float64)
@@ -48,7 +50,7 @@ class Devices(Component):
     kind = "devices"
 
     def heard(self, asked: int) -> int:
-        """How many of a round's updates arrive in time."""
+        """Return how many of a round's updates arrive in time."""
         return asked
 
     def profiles(self, clients: int, seed: int, data_dir: Path | None) -> Profiles | None:

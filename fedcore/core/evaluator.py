@@ -1,4 +1,4 @@
-"""A judge scores the rounds of a run, says when it is over, and draws its metrics."""
+"""An evaluator scores the rounds of a run, says when to stop, and gives the final metrics."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
@@ -17,26 +17,28 @@ class Evaluator:
         self.memory: dict[str, Array] = {}  # all that it needs to resume
 
     @property
-    def satisfied(self) -> bool:
+    def should_stop(self) -> bool:
         return False
 
     @property
     def retired(self) -> Collection[int]:
-        """Clients that train no more."""
+        """The clients that have stopped training."""
         return ()
 
     def watching(self) -> AbstractContextManager[object]:
-        """Around the rounds."""
+        """Return a context that surrounds all rounds, such as one that measures memory."""
         return nullcontext()
 
     def wants_updates(self, state: State) -> bool:
+        """Return whether the next round should keep the clients' updates for scoring."""
         return False
 
-    def review(self, before: State, played: Round) -> Metrics | None:
-        """The round's row of the history; None if the models' outputs are not finite."""
+    def score_round(self, before: State, played: Round) -> Metrics | None:
+        """Return the round's row of the history, or None if the run has diverged."""
         raise NotImplementedError
 
-    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+    def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        """Return the run's metrics, and the values of each client."""
         raise NotImplementedError
 
 

@@ -25,7 +25,7 @@ class Pass(NamedTuple):
 
 
 class Tether(NamedTuple):
-    """Each batch is used for several steps, pulled to an anchor that then follows the weights."""
+    """pFedMe's inner loop: several steps on each batch, pulled to an anchor that then follows."""
 
     steps: int
     strength: float
@@ -34,6 +34,8 @@ class Tether(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    """One model's local training. Its methods return a changed copy."""
+
     samples: Samples
     weights: Tensor  # the trainable parameters to start from, flat
     statistics: Tensor  # normalisation statistics, flat
@@ -62,7 +64,7 @@ class Job:
 
     @property
     def workload(self) -> int:
-        """Samples that pass through a model, the companions' too."""
+        """The number of samples that pass through a model, those of the companions included."""
         batch, (epochs, rest) = self.train.batch_size, divmod(self.steps, self.batches or 1)
         own = epochs * min(len(self.samples), self.batches * batch) + rest * batch
         repeats = self.tether.steps if self.tether else 1
@@ -72,19 +74,21 @@ class Job:
         return replace(self, train=replace(self.train, **settings))
 
     def shifted_by(self, shift: Tensor) -> Job:
+        """Return the job with this vector added to the gradient of every step."""
         return replace(self, shift=shift if self.shift is None else self.shift + shift)
 
     def pulled_to(self, anchor: Tensor, strength: float) -> Job:
-        """Add (strength / 2) * ||w - anchor||^2 to the loss."""
+        """Return the job with (strength / 2) * ||w - anchor||^2 added to its loss."""
         if not strength:
             return self
         return replace(self.shifted_by(anchor * -strength), pull=self.pull + strength)
 
     def with_loss(self, term: Loss, passes: Mapping[str, Pass] | None = None) -> Job:
+        """Return the job with one more loss term, and the forward passes that the term needs."""
         return replace(self, losses=(*self.losses, term), passes={**self.passes, **(passes or {})})
 
     def with_logits(self, adjust: Callable[[Tensor], Tensor]) -> Job:
-        """Change the logits that the main loss sees."""
+        """Return the job with `adjust` applied to the logits that its main loss sees."""
         main, *rest = self.losses
         return replace(self, losses=(lambda b: main(b._replace(logits=adjust(b.logits))), *rest))
 

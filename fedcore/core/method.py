@@ -21,21 +21,24 @@ Defaults = Mapping[str, Mapping[str, Any]]  # options, by the name of their part
 
 @dataclass(frozen=True)
 class Method:
+    """Each hook here calls the hook of the same name on every part in turn."""
+
     parts: tuple[Part, ...]
     named: tuple[Part, ...] = field(default=(), compare=False)  # with a `fedavg` that adds nothing
 
     @classmethod
     def parse(cls, given: Any, defaults: Defaults | None = None) -> Method:
-        """From `fedprox`, `{name: fedprox, mu: 0.1}`, `fedprox-scaffold` or a list of such."""
+        """Read `fedprox`, `{name: fedprox, mu: 0.1}`, `fedprox-scaffold` or a list of these."""
         items = given if isinstance(given, list | tuple) and given else [given]
         parts = [part for item in items for part in _parse_parts(item, defaults or {})]
         names = [part.name for part in parts]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise UserError(f"method: '{repeated}' is named twice; keep one")
         others = sorted((p for p in parts if p != FedAvg()), key=lambda p: (p.stage, p.name))
-        needed = all(part.stage == Stage.TUNING for part in others)
-        named = (FedAvg(),) * (needed or FedAvg() in parts) + tuple(others)
-        return cls(named if needed else tuple(others), named)
+        with_fedavg = (FedAvg(), *others)
+        if all(part.stage == Stage.TUNING for part in others):  # none of them says how to train
+            return cls(with_fedavg, with_fedavg)
+        return cls(tuple(others), with_fedavg if FedAvg() in parts else tuple(others))
 
     @property
     def name(self) -> str:
@@ -108,7 +111,7 @@ class Method:
 
 
 def _parse_parts(given: Any, defaults: Defaults) -> list[Part]:
-    """The parts in one name, each with those of the options that it has."""
+    """Return the parts that one name stands for, and give each the options that are its own."""
     name, options = name_and_options(given, Part.kind)
     classes = _split(name)
     known = [option for each in classes for option in each.option_names()]
@@ -131,7 +134,7 @@ def _parse_parts(given: Any, defaults: Defaults) -> list[Part]:
 
 
 def _split(name: str) -> list[type[Part]]:
-    """Match the longest known name at each place, as a part's own name may have separators."""
+    """Split a name into parts. A part's own name may have hyphens, so the longest match wins."""
     words, found = re.findall(r"[^\W_]+", name) or [name], []
     while words:
         for end in range(len(words), 0, -1):

@@ -18,7 +18,7 @@ class Prediction(NamedTuple):
 
 
 def mixed(votes: list[tuple[float, Tensor]], classifies: bool) -> Tensor:
-    """Logits of the weighted mean of probabilities, or the weighted mean of predicted values."""
+    """Return the logits of the weighted mean of probabilities, or the weighted mean of values."""
     if len(votes) == 1:
         return votes[0][1]
     outputs = torch.stack([logits for _, logits in votes])

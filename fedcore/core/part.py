@@ -1,4 +1,4 @@
-"""A part changes some of the steps of FedAvg, each from one value to another."""
+"""A part of a method changes some of the steps of FedAvg, and leaves the others as they are."""
 
 from __future__ import annotations
 
@@ -41,6 +41,13 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Part(Component):
+    """The base class of a method's parts. A subclass overrides only the hooks that it needs.
+
+    Each hook gets a value and returns it, changed or not. A round calls `plan`, `report`, `survey`
+    and `merge`, in this order. A part has no state of its own: what it must remember goes into a
+    client's or the server's `memory`.
+    """
+
     kind = "method"
 
     stage: ClassVar[Stage] = Stage.LOSS
@@ -88,47 +95,50 @@ class Part(Component):
         return []
 
     def adapt(self, network: Classifier, spec: Spec) -> Classifier:
-        """The network that is trained."""
+        """Return the network to train, such as this one with another head."""
         return network
 
     def private(self, network: Classifier) -> Iterable[nn.Module]:
-        """Layers that stay with each client."""
+        """Return the layers that stay with each client and are never sent."""
         return ()
 
     def start(self, server: Server) -> Server:
-        """Before the first round."""
+        """Return the server as it should be before the first round."""
         return server
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        """How a client of the cohort trains."""
+        """Return the job that this client trains in this round."""
         return job
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        """What it then sends and keeps."""
+        """Return what the client sends and keeps after training, whose outcome is `fit`."""
         return update
 
     def survey(self, updates: list[Update], server: Server) -> tuple[list[Update], Server]:
-        """For a part that `gathers`: new weights for the updates as received, before the rule."""
+        """Return the round's updates with new weights, before the rule sees them.
+
+        It is called only if the part sets `gathers`.
+        """
         return updates, server
 
     def merge(self, step: Step, server: Server) -> Step:
-        """What the server does with the aggregate."""
+        """Return the step that the server takes, given the aggregate of the updates."""
         return step
 
     def before_scoring(self, held: list[list[Held]]) -> list[list[Vectors]]:
-        """What each copy, `held[model][client]`, adds to its memory before it is scored."""
+        """Return what each `held[model][client]` adds to its memory before it is scored."""
         return [[{} for _ in copies] for copies in held]
 
     def personalise(self, held: list[Held]) -> list[Held]:
-        """The models that these clients, participants or unseen, are scored with."""
+        """Return the models that these clients, participants or unseen, are scored with."""
         return held
 
 
 @dataclass(frozen=True)
 class Ensemble(Part):
-    """Several shared models, each of which plays the round as the only one would.
+    """A part with several shared models, each of which plays the round as the only one would.
 
-    Both hooks get a few clients' copies, as `held[model][client]`.
+    `assign` and `mix` get a few clients at a time, as `held[model][client]`.
     """
 
     stage, claims, personal = Stage.MODELS, (SCORED_MODEL,), True
@@ -139,15 +149,15 @@ class Ensemble(Part):
         raise NotImplementedError
 
     def assign(self, held: list[list[Held]]) -> list[list[Client]]:
-        """For each model, those who train it."""
+        """Return for each model the clients that train it in this round."""
         raise NotImplementedError
 
     def mix(self, held: list[list[Held]]) -> Array:
-        """(models, clients): each model's share in each client's prediction."""
+        """Return each model's share in each client's prediction, as a (models, clients) array."""
         raise NotImplementedError
 
     def combine(self, votes: list[tuple[float, Tensor]], classifies: bool) -> Prediction:
-        """A client's prediction, from each model's share and its outputs."""
+        """Return a client's prediction, given each model's share and its outputs."""
         outputs = mixed(votes, classifies)
         return Prediction(outputs, outputs)
 
@@ -159,23 +169,25 @@ class RoundChoice(Part):
     stage, claims, personal = Stage.TUNING, ("the reported round",), True
 
     def stopping_loss(self, losses: Array, sizes: Array, spec: Spec) -> float:
-        """The loss that early stopping watches, from the participants' validation losses."""
+        """Return the loss that early stopping watches, given the clients' validation losses."""
         raise NotImplementedError
 
     def reported(self, participants: Evaluations, unseen: Evaluations, spec: Spec) -> Metrics:
-        """The metrics that take the place of those from the round of lowest validation loss."""
+        """Return metrics to report in place of those of the round of lowest validation loss."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Reweighting(Part):
-    """A part whose whole point is the weight that each client gets."""
+    """A part that decides how much each client counts in the average."""
 
     stage, claims = Stage.WEIGHTING, (WEIGHTS,)
 
     def check(self, spec: Spec) -> list[str]:
-        note = f"{spec.aggregator.title} ignores the weights that {self.title} gives the clients."
-        return super().check(spec) + [note] * (not spec.aggregator.weighs)
+        notes, rule = super().check(spec), spec.aggregator
+        if not rule.weighs:
+            notes.append(f"{rule.title} ignores the weights that {self.title} gives the clients.")
+        return notes
 
 
 @dataclass(frozen=True)
@@ -187,6 +199,8 @@ class FedAvg(Part):
 
 @dataclass(frozen=True)
 class Baseline(Part):
+    """A part that trains without federation: each client alone, or on all data pooled."""
+
     stage, personal = Stage.MODELS, True
     pools: ClassVar[bool] = False
 

@@ -1,4 +1,4 @@
-"""What every partition does."""
+"""A partition decides which rows of a dataset each client holds."""
 
 from __future__ import annotations
 
@@ -36,19 +36,19 @@ class Partition(Component):
 
     @property
     def target(self) -> str | None:
-        """The domain that has no client."""
+        """The held-out domain, which no client holds."""
         return None
 
     def settled(self, dataset: Dataset) -> Partition:
-        """With whatever depends on the dataset filled in."""
+        """Return this partition with every option that depends on the dataset filled in."""
         return self
 
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
-        """Each client's rows, where all share the dataset's test split."""
+        """Return each client's training rows. All clients share the dataset's test split."""
         raise NotImplementedError
 
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
-        """Each client's rows for training, validation and test."""
+        """Return each client's rows for training, validation and test."""
         whole, random = self.split(data.train, dataset, seed), np.random.RandomState([seed, 3])
         shuffled = [random.permutation(rows) for rows in whole.clients]
         own, tested = self.group_of(data.train), self.group_of(data.test)
@@ -64,7 +64,7 @@ class Partition(Component):
         return Assignment(train, whole.repair, validation, (), test)
 
     def group_of(self, split: Split) -> Array | None:
-        """Whose each sample is, so that a client can keep its part of the dataset's test split."""
+        """Return each sample's owner, so that a client can keep its part of the test split."""
         return None
 
     def check(self, spec: Spec) -> list[str]:
@@ -80,5 +80,6 @@ class Partition(Component):
 
 
 def rows_by_owner(owners: Array, count: int) -> list[Array]:
+    """Return the rows of each of `count` owners, given the owner of each row."""
     ends = np.cumsum(np.bincount(owners, minlength=count))
     return np.split(np.argsort(owners, kind="stable"), ends[:-1])

@@ -21,20 +21,23 @@ class Privacy(Component):
         return server
 
     def plan(self, job: Job, server: Server) -> Job:
+        """Return the client's job with any changes that the mechanism needs."""
         return job
 
     def protect(self, update: Update, server: Server) -> Update:
+        """Return the update as the client sends it, clipped and with noise."""
         return update
 
     def broadcast(self, step: Step, server: Server) -> Step:
-        """The aggregate, before the method's server step sees it."""
+        """Return the aggregate as the method's server step will see it."""
         return step
 
     def guarantee(self, spec: Spec) -> dict[str, float]:
+        """Return the metrics that state the guarantee, such as `epsilon`."""
         return {}
 
     def warnings(self, server: Server) -> list[str]:
-        """Footnotes that depend on the model and the data, given the server after `start`."""
+        """Return footnotes that depend on the model and the data. It is called after `start`."""
         return []
 
 

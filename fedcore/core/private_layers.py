@@ -33,6 +33,7 @@ class PrivateLayers:
         return cls(weights, statistics) if len(weights) or len(statistics) else None
 
     def restored(self, server: Server, memory: Vectors) -> Server:
+        """Return the server with one client's own values in these layers."""
         if "private weights" not in memory:
             return server
         places = memory["private places"]
@@ -46,7 +47,7 @@ class PrivateLayers:
         )
 
     def withheld(self, update: Update, fit: Fit, server: Server) -> Update:
-        """The update without these layers, which the client keeps."""
+        """Return the update without these layers, which go into the client's memory."""
         values = fit.weights[self.weights]
         moved, places = values != server.weights[self.weights], self.weights[:0]
         if 0 < 3 * moved.sum() < len(moved):  # of an embedding table, only the client's own rows

@@ -34,7 +34,7 @@ class Source(Protocol):
     def device(self) -> torch.device: ...
 
     def take(self, rows: Tensor, views: Tensor | None = None) -> Any:
-        """The model's input for these rows: augmented as `views` say, or else plain."""
+        """Return the model's input for these rows, augmented if `views` are given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Samples:
         return replace(self, rows=self.rows[positions], labels=self.labels[positions])
 
     def augmented_once(self, key: Key) -> Samples:
-        """The same samples, each with one random augmentation that serves for every epoch."""
+        """Return the samples, each with one random augmentation that serves for every epoch."""
         views = stream(*key).integers(self.source.views, size=self.rows.max(initial=0) + 1)
         chosen = torch.from_numpy(views).to(self.source.device)
         return replace(self, source=FixedViews(self.source, chosen))

@@ -32,7 +32,7 @@ NO_SAY = 1e-12  # an update's weight in place of 0, which would read as a rule's
 
 
 class Storage(NamedTuple):
-    """For the clients' memories."""
+    """Where the clients' memories are kept."""
 
     folder: Path | None = None
     megabytes: float = 512  # in RAM; the rest goes to the folder
@@ -70,8 +70,10 @@ class Federation:
         return [*self.clients, *self.unseen]
 
     def validation_of(self, client: int) -> Samples:
-        """Its training samples, if it has no others."""
-        return (self.validation and self.validation[client]) or self.everyone[client]
+        """Return the client's validation samples, or its training samples if it has none."""
+        if self.validation and len(self.validation[client]):
+            return self.validation[client]
+        return self.everyone[client]
 
     @functools.cached_property
     def mean_size(self) -> float:
@@ -87,6 +89,8 @@ class Client:
 
 @dataclass(frozen=True, eq=False)
 class Server:
+    """The global model and the server's memory at the start of a round."""
+
     federation: Federation
     round: int  # rounds finished, and so the index of the one under way
     weights: Tensor
@@ -95,22 +99,23 @@ class Server:
     index: int = 0  # among the shared models, for a method with several
 
     def key(self, *who_and_why: int | str) -> Key:
+        """Return the key of a random stream for this seed, round, model and purpose."""
         model = (f"model {self.index}",) if self.index else ()
         return (self.federation.spec.seed, self.round, *model, *who_and_why)
 
     def as_received(self, client: Client) -> Server:
-        """With the client's private layers in the global model's place."""
+        """Return the server as this client sees it, with the client's own private layers."""
         private = self.federation.private
         return private.restored(self, client.memory) if private else self
 
     def job(self, samples: Samples, *who_and_why: int | str) -> Job:
-        """Plain training of the global model on these samples."""
+        """Return a job that trains the global model on these samples, as FedAvg would."""
         spec, key = self.federation.spec, self.key(*who_and_why)
         train, loss = spec.train.in_round(self.round), MeanLoss(spec.task.losses)
         return Job(samples, self.weights, self.statistics, train, key, (loss,))
 
     def own_job(self, samples: Samples, epochs: int, purpose: str) -> Job:
-        """The server's own training, with the clients' optimiser and every sample."""
+        """Return a job for the server itself, which trains whole epochs and drops no sample."""
         return self.job(samples, purpose).trained_with(epochs=epochs, steps=None, drop_last=False)
 
     def target_job(self, epochs: int) -> Job:
@@ -118,7 +123,7 @@ class Server:
         return self.own_job(self.federation.target, epochs, "target")
 
     def target_logits(self, updates: Sequence[Update]) -> Tensor:
-        """The clients' models on the held-out domain: (models, images, classes)."""
+        """Return the clients' logits on the held-out domain, as (models, images, classes)."""
         assert self.federation.target
         queries = [update.query(self, self.federation.target) for update in updates]
         return torch.stack(self.federation.trainer.predict(queries))
@@ -131,7 +136,7 @@ class Server:
 
 
 class Held(NamedTuple):
-    """A client, and the server as it sees it: with the model that the client holds."""
+    """A client, and a copy of the server whose model is the one that this client holds."""
 
     client: Client
     server: Server
@@ -149,7 +154,7 @@ class Update:
 
     client: int
     delta: Tensor
-    weight: float  # its say in a weighted average
+    weight: float  # how much it counts in a weighted average
     statistics: Tensor
     side: Vectors = field(default_factory=dict)  # summed over the accepted clients
     memory: Vectors = field(default_factory=dict)
@@ -166,7 +171,7 @@ class Update:
         return replace(self, memory_if_accepted={**self.memory_if_accepted, **vectors})
 
     def query(self, server: Server, samples: Samples) -> Query:
-        """The model that the server received."""
+        """Return a query of this client's model, as the server received it, on these samples."""
         return Query(server.weights + self.delta, self.statistics, samples)
 
 
@@ -187,7 +192,7 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """All that a run has learnt: with the spec, enough to go on exactly."""
+    """Everything that a run has learnt. With the spec, it is enough to resume exactly."""
 
     server: Server
     memories: Mapping[int, Memory] = field(default_factory=dict)
@@ -211,6 +216,8 @@ class State:
 
 @dataclass
 class Round:
+    """The record of one round: the state after it, and what was sent, dropped and accepted."""
+
     state: State
     downloads: dict[int, int]  # bytes, for each client of the cohort
     uploads: Counter[int] = field(default_factory=Counter)
@@ -232,7 +239,7 @@ class Round:
 
     @property
     def attacker_share(self) -> float:
-        """Percent of the aggregate that the rule took from attackers."""
+        """The percentage of the aggregate that the rule took from attackers."""
         return 100 * self.attacker_weight / (self.weight or 1)
 
 
@@ -244,5 +251,6 @@ _GROUP_BYTES = 32 * 2**20
 
 
 def in_groups(items: Sequence[T], state: State) -> Iterator[Sequence[T]]:
+    """Split clients into groups whose models are few enough to be in memory together."""
     size = max(1, _GROUP_BYTES // (state.server.weights.nbytes * len(state.models)))
     return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,4 +1,4 @@
-"""Each client's own model on the client's own samples."""
+"""Scores each client's own model on that client's own samples."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from fedcore.util.lazy import torch
 if TYPE_CHECKING:
     from torch import Tensor
 
-Exams = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
-BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}  # exam: metric
+Splits = Mapping[str, Sequence[Samples]]  # for each name, every client's samples
+BAITS = {"bait": "attack-success-rate", "other-bait": "non-target-success-rate"}  # split: metric
 
 
 def prepared_for_scoring(state: State, ids: list[int]) -> State:
-    """The state after the parts that change a client's memory when it is scored have done so."""
+    """Return the state after the parts' `before_scoring` has changed these clients' memories."""
     federation = state.server.federation
     for part in federation.spec.method.parts:
         if type(part).before_scoring is Part.before_scoring:
@@ -41,13 +41,13 @@ def prepared_for_scoring(state: State, ids: list[int]) -> State:
     return state
 
 
-def examined(
-    state: State, ids: list[int], exams: Exams, calibrate: bool = False
+def score_clients(
+    state: State, ids: list[int], splits: Splits, calibrate: bool = False
 ) -> dict[str, Array]:
-    """`<exam>-<metric>` for each of these clients; NaN for one without such samples."""
-    found: dict[str, dict[int, Prediction]] = {name: {} for name in exams}
+    """Return the clients' scores under `<split>-<metric>`, with NaN where a split is empty."""
+    found: dict[str, dict[int, Prediction]] = {name: {} for name in splits}
     for group in in_groups(ids, state):
-        for name, outputs in _outputs(state, group, exams, calibrate).items():
+        for name, outputs in _outputs(state, group, splits, calibrate).items():
             found[name] |= outputs
     spec, scores = state.server.federation.spec, {}
     for name, outputs in found.items():
@@ -55,14 +55,14 @@ def examined(
         if places := [place for place, id in enumerate(ids) if id in outputs]:
             by_client = [outputs[ids[place]] for place in places]
             joined = Prediction(*map(torch.cat, zip(*by_client, strict=True)))
-            table[:, places] = _scores(spec, joined, [exams[name][ids[p]].labels for p in places])
+            table[:, places] = _scores(spec, joined, [splits[name][ids[p]].labels for p in places])
         for metric, row in zip(spec.all_metrics, table, strict=True):
             scores[f"{name}-{metric.name}"] = row
     return scores
 
 
 def _outputs(
-    state: State, ids: Sequence[int], exams: Exams, calibrate: bool
+    state: State, ids: Sequence[int], splits: Splits, calibrate: bool
 ) -> dict[str, dict[int, Prediction]]:
     federation = state.server.federation
     method = federation.spec.method
@@ -72,11 +72,11 @@ def _outputs(
     elif any(part.estimates_statistics for part in method.parts):
         held = [list(map(_calibrated_if_new, copies)) for copies in held]
     shares = method.ensemble.mix(held) if method.ensemble else np.ones((1, len(ids)))
-    votes: dict[str, dict[int, list[tuple[float, Tensor]]]] = {name: {} for name in exams}
+    votes: dict[str, dict[int, list[tuple[float, Tensor]]]] = {name: {} for name in splits}
     for copies, own in zip(held, shares, strict=True):
         used = np.flatnonzero(own)
         personal = method.personalise([copies[k] for k in used])
-        for name, samples in exams.items():
+        for name, samples in splits.items():
             asked = [
                 (s, h) for s, h in zip(own[used], personal, strict=True) if samples[h.client.id]
             ]
@@ -117,7 +117,7 @@ def _scores(spec: Spec, prediction: Prediction, by_client: list[Array]) -> list[
 
 
 def baits_of(federation: Federation) -> dict[str, list[Samples]]:
-    """Triggered test samples, labelled as the backdoor wants: all, and those of other classes."""
+    """Return the triggered test samples with the attacker's label: all, and other classes'."""
     spec, baits = federation.spec, {name: list[Samples]() for name in BAITS}
     for test in federation.tests:
         if not (whole := spec.attack.bait(test, spec)):

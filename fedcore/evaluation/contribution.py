@@ -52,13 +52,16 @@ def contributions(before: Server, played: Round) -> Contributions:
 
 
 def match(values: Sequence[float], weights: Sequence[float]) -> float | None:
-    """The cosine; None if either is absent or zero."""
+    """Return the cosine of the two vectors, or None if either is absent or zero."""
     lengths = math.hypot(*values) * math.hypot(*weights)
     return float(np.dot(values, weights)) / lengths if lengths else None
 
 
 def _leave_one_out(before: Server, played: Round, shares: list[float]) -> list[float]:
-    """Between averages of the client models: a server's own step would swamp the difference."""
+    """Return the accuracy that the average of the clients' models loses without each client.
+
+    The server's own step is left out, as it would swamp the difference.
+    """
     average, everyone = _averager(before, played), np.arange(len(shares))
     weights = (shares * (everyone != absent) for absent in (-1, *everyone))
     whole, *without = shared_test.accuracies(before.federation, map(average, weights))
@@ -66,14 +69,14 @@ def _leave_one_out(before: Server, played: Round, shares: list[float]) -> list[f
 
 
 def _worth(before: Server, played: Round) -> Worth:
-    """A coalition's accuracy: that of its models' average by size."""
+    """Return a function that gives each coalition the accuracy of its average model by size."""
     federation, average = before.federation, _averager(before, played)
     sizes = np.array([len(federation.clients[update.client]) for update in played.updates])
     return lambda coalitions: shared_test.accuracies(federation, map(average, sizes * coalitions))
 
 
 def _averager(before: Server, played: Round) -> Callable[[Array], tuple[Tensor, Tensor]]:
-    """From weights to the average of the models received; the previous model if all are 0."""
+    """Return a function that averages the clients' models, or keeps the old one for zeros."""
     deltas = torch.stack([update.delta for update in played.updates])
     statistics = torch.stack([update.statistics for update in played.updates])
 

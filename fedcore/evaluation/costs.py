@@ -12,10 +12,10 @@ _NAMES = ("flops", "training-flops", "upload-bytes", "download-bytes")
 
 
 class Costs:
-    """Tables have a row for each name, and a column for each client and last for the server."""
+    """Its tables have a row for each cost, a column for each client, and one for the server."""
 
     def __init__(self, federation: Federation, memory: dict[str, Array]) -> None:
-        """The totals are kept in a judge's memory, so that they resume with it."""
+        """The totals go into an evaluator's `memory`, so that they resume with it."""
         self.watch, self._meter = MemoryWatch(), federation.trainer.start_metering()
         self._clients, self._memory = len(federation.everyone), memory
         memory["costs"] = self._round = np.zeros((len(_NAMES), self._clients + 1))
@@ -30,7 +30,7 @@ class Costs:
         self._round[0] += self._meter.read(self._clients)
 
     def discard(self) -> None:
-        """The passes since the last count."""
+        """Forget the passes since the last count."""
         self._meter.read(self._clients)
 
     def end_round(self) -> Metrics:

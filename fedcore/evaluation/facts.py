@@ -1,7 +1,8 @@
-"""Facts of a task: how large its clients are, how their labels differ, and what 0 scores."""
+"""Facts about a run's data: the clients' sizes, how their labels differ, and what 0 scores."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +28,7 @@ def task_facts(federation: Federation) -> dict[str, float]:
 
 
 def zero_losses(federation: Federation) -> dict[str, float]:
-    """The test loss of always predicting 0, for the honest participants and the unseen clients."""
+    """Return the test loss of always predicting 0, for honest participants and unseen clients."""
     participants, tests = len(federation.clients), federation.tests
     groups = {
         "zero-loss": [tests[k] for k in range(participants) if k not in federation.attackers],
@@ -42,15 +43,15 @@ def zero_losses(federation: Federation) -> dict[str, float]:
 
 
 def label_counts(by_client: list[Array]) -> Array:
-    """(clients, labels). Each distinct rating counts as a label."""
+    """Return a (clients, labels) array of counts. Each distinct rating counts as a label."""
     known = np.unique(np.concatenate(by_client))
     places = (np.searchsorted(known, labels) for labels in by_client)
     return np.array([np.bincount(each, minlength=len(known)) for each in places])
 
 
 def jensen_shannon(counts: Array) -> Array:
-    """The distance, in natural logarithms, of each pair among evenly spaced clients."""
-    kept = counts[:: -(-len(counts) // MOST_COMPARED)]
+    """Return the distance, in natural logarithms, of each pair among evenly spaced clients."""
+    kept = counts[:: math.ceil(len(counts) / MOST_COMPARED)]
     shares = kept / kept.sum(1, keepdims=True)
 
     def entropy(rows: Array) -> Array:

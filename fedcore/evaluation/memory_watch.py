@@ -31,7 +31,7 @@ class MemoryWatch:
             thread.join()
 
     def read(self) -> dict[str, float]:
-        """Since the previous reading."""
+        """Return the mean and the peak since the previous reading."""
         self._sample()
         samples, self._samples = self._samples, []
         return {"mean-memory-mb": fmean(samples), "peak-memory-mb": max(samples)}

@@ -191,5 +191,5 @@ PER_CLIENT = {
 
 
 def stored_as(metric: str) -> str:
-    """The name under which a single run has it."""
+    """Return the name under which a single run's result has this metric."""
     return "accuracy" if metric in (*BY_DOMAIN, *LEAVE_ONE_OUT) else metric

@@ -8,11 +8,17 @@ import numpy as np
 
 from fedcore.core.evaluator import Evaluations, Evaluator, Metrics, PerClient
 from fedcore.core.state import Federation, Round, State
-from fedcore.evaluation.client_scores import BAITS, Exams, baits_of, examined, prepared_for_scoring
+from fedcore.evaluation.client_scores import (
+    BAITS,
+    Splits,
+    baits_of,
+    prepared_for_scoring,
+    score_clients,
+)
 from fedcore.evaluation.client_statistics import over_clients, weighted
 from fedcore.evaluation.costs import Costs
 from fedcore.evaluation.facts import task_facts
-from fedcore.evaluation.stopping import Standing
+from fedcore.evaluation.stopping import EarlyStopping
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 
@@ -20,7 +26,7 @@ _LOGGED = ("validation-loss", "test-loss", "test-accuracy", "stopped")
 
 
 class PerClientEvaluator(Evaluator):
-    """Attackers are neither scored nor listened to."""
+    """Scores every honest and unseen client. Attackers have no say in when the run stops."""
 
     def __init__(self, federation: Federation, order: list[int]) -> None:
         super().__init__(federation)
@@ -28,60 +34,64 @@ class PerClientEvaluator(Evaluator):
         self._order, self._patience = order, spec.train.patience
         self._unseen = ids >= spec.participants
         self._honest = ~self._unseen & ~np.isin(ids, federation.attackers)
-        self._exams = {"validation": federation.validation, "test": federation.tests}
+        self._splits = {"validation": federation.validation, "test": federation.tests}
         self._baits = baits_of(federation)
-        exams = self._exams | self._baits
-        self._sizes = {name: np.array(list(map(len, each))) for name, each in exams.items()}
+        splits = self._splits | self._baits
+        self._sizes = {name: np.array(list(map(len, each))) for name, each in splits.items()}
         for name in ("validation", "test"):
             if not self._sizes[name][self._honest].any():
                 raise UserError(
                     f"partition: no participant has a {name} sample; give the clients more"
                 )
-        self._apart = bool(spec.method.baseline) and not federation.pooled  # each stops by itself
+        self._stop_alone = (
+            bool(spec.method.baseline) and not federation.pooled
+        )  # each stops by itself
         self._calibrates = spec.model.normalisation == "batch" and bool(federation.private)
         self._choice = spec.method.round_choice
         self._costs = Costs(federation, self.memory)
-        self.memory["standing"] = np.array(Standing.fresh(len(ids) if self._apart else 1))
+        self.memory["standing"] = np.array(EarlyStopping.fresh(len(ids) if self._stop_alone else 1))
 
     @property
-    def _standing(self) -> Standing:
-        return Standing(*self.memory["standing"])
+    def _stopping(self) -> EarlyStopping:
+        return EarlyStopping(*self.memory["standing"])
 
     @property
-    def satisfied(self) -> bool:
-        stopped = self._standing.stopped(self._patience)
-        return bool((stopped[self._sizes["validation"] > 0] if self._apart else stopped).all())
+    def should_stop(self) -> bool:
+        stopped = self._stopping.stopped(self._patience)
+        return bool((stopped[self._sizes["validation"] > 0] if self._stop_alone else stopped).all())
 
     @property
     def retired(self) -> Collection[int]:
-        return np.flatnonzero(self._standing.stopped(self._patience)).tolist()
+        return np.flatnonzero(self._stopping.stopped(self._patience)).tolist()
 
     def watching(self) -> AbstractContextManager[object]:
         return self._costs.watch.running()
 
-    def review(self, before: State, played: Round) -> Metrics | None:
+    def score_round(self, before: State, played: Round) -> Metrics | None:
         state, train, row = played.state, self.federation.spec.train, Metrics()
         self._costs.after_training(played)
         if state.server.round % (train.eval_every or 1) == 0 or state.server.round == train.rounds:
-            played.state = state = prepared_for_scoring(state, np.flatnonzero(self._asked).tolist())
-            scores = self._examined(state, self._exams)
+            played.state = state = prepared_for_scoring(
+                state, np.flatnonzero(self._to_score).tolist()
+            )
+            scores = self._scores_on(state, self._splits)
             self._costs.after_scoring()
             broken = np.isinf(scores["validation-loss"]) & self._honest
             # A client by itself falls back on its best round, if it has had one.
-            if (broken & np.isinf(self._standing.lowest) if self._apart else broken).any():
+            if (broken & np.isinf(self._stopping.lowest) if self._stop_alone else broken).any():
                 return None
-            scores |= self._calibrated(state) | self._examined(state, self._baits)
+            scores |= self._calibrated(state) | self._scores_on(state, self._baits)
             self._costs.discard()  # these are no cost of the method
             self._record(scores, state.server.round)
             row = self._summary(self._kept("latest"))
         return row | self._costs.end_round()
 
-    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
-        standing, best = self._standing, self._kept("best")
+    def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+        stopping, best = self._stopping, self._kept("best")
         rounds = {
-            "best-round": standing.best_round,
-            "convergence-round": standing.last_round,
-            "stopped-early": standing.stopped(self._patience),
+            "best-round": stopping.best_round,
+            "convergence-round": stopping.last_round,
+            "stopped-early": stopping.stopped(self._patience),
         }
         metrics = (
             self._summary(best)
@@ -95,52 +105,55 @@ class PerClientEvaluator(Evaluator):
             | {f"{name}-size": self._sizes[name] for name in ("validation", "test")}
             | {"unseen": self._unseen, "attacker": ~self._unseen & ~self._honest}
             | self._costs.by_client()
-            | (rounds if self._apart else {})
+            | (rounds if self._stop_alone else {})
         )
-        seats = np.argsort(self._order)
+        partition_order = np.argsort(self._order)
         per_client: PerClient = {
-            name: [v if math.isfinite(v) else None for v in values[seats].astype(float).tolist()]
+            name: [
+                v if math.isfinite(v) else None
+                for v in values[partition_order].astype(float).tolist()
+            ]
             for name, values in columns.items()
             if np.isfinite(values).any() and not name.startswith(("validation-macro", *BAITS))
         }
         return {name: float(value) for name, value in metrics.items()}, per_client
 
     @property
-    def _asked(self) -> Array:
-        """Which clients are scored."""
+    def _to_score(self) -> Array:
+        """A mask of the clients that are scored."""
         asked = self._honest | self._unseen
         asked[list(self.retired)] = False
         return asked
 
-    def _examined(self, state: State, exams: Exams) -> dict[str, Array]:
-        if not exams:
+    def _scores_on(self, state: State, splits: Splits) -> dict[str, Array]:
+        if not splits:
             return {}
-        asked = self._asked
-        found = examined(state, np.flatnonzero(asked).tolist(), exams)
+        asked = self._to_score
+        found = score_clients(state, np.flatnonzero(asked).tolist(), splits)
         return {name: _placed(values, asked) for name, values in found.items()}
 
     def _calibrated(self, state: State) -> dict[str, Array]:
-        """Unseen clients again, with BatchNorm's statistics taken from their training samples."""
+        """Score unseen clients again, with BatchNorm's statistics from their training samples."""
         if not (self._calibrates and self._unseen.any()):
             return {}
-        ids, exams = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
-        accuracies = examined(state, ids, exams, calibrate=True).get("test-accuracy")
+        ids, splits = np.flatnonzero(self._unseen).tolist(), {"test": self.federation.tests}
+        accuracies = score_clients(state, ids, splits, calibrate=True).get("test-accuracy")
         if accuracies is None:
             return {}
         return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
 
     def _record(self, scores: dict[str, Array], round: int) -> None:
         losses = scores["validation-loss"]
-        if not self._apart:
+        if not self._stop_alone:
             losses = np.array([self._stopping_loss(losses)])
-        standing = self._standing.after(losses, round, self._patience)
-        self.memory["standing"] = np.array(standing)
-        for shelf, now in (("best", standing.best_round), ("latest", standing.last_round)):
+        stopping = self._stopping.after(losses, round, self._patience)
+        self.memory["standing"] = np.array(stopping)
+        for which, now in (("best", stopping.best_round), ("latest", stopping.last_round)):
             for name, values in scores.items():
-                old = self.memory.get(f"{shelf}/{name}", values)
-                self.memory[f"{shelf}/{name}"] = np.where(now == round, values, old)
+                old = self.memory.get(f"{which}/{name}", values)
+                self.memory[f"{which}/{name}"] = np.where(now == round, values, old)
         if self._choice:
-            stopped = np.broadcast_to(standing.stopped(self._patience), self._honest.shape)
+            stopped = np.broadcast_to(stopping.stopped(self._patience), self._honest.shape)
             logged = {"test-accuracy": np.full(len(stopped), np.nan), **scores, "stopped": stopped}
             row = np.array([logged[name] for name in _LOGGED])[:, None]
             earlier = self.memory.get("evaluations", row[:, :0])
@@ -154,7 +167,7 @@ class PerClientEvaluator(Evaluator):
         return self._mean(losses, "validation", self._honest)
 
     def _chosen(self) -> Metrics:
-        """The metrics that a part reports from rounds of its own choice."""
+        """Return the metrics that a part reports from rounds of its own choice."""
         if not self._choice:
             return {}
 
@@ -165,12 +178,12 @@ class PerClientEvaluator(Evaluator):
 
         return self._choice.reported(of(self._honest), of(self._unseen), self.federation.spec)
 
-    def _kept(self, shelf: str) -> dict[str, Array]:
+    def _kept(self, which: str) -> dict[str, Array]:
         named = ((key.partition("/"), values) for key, values in self.memory.items())
-        return {name: values for (first, _, name), values in named if first == shelf}
+        return {name: values for (first, _, name), values in named if first == which}
 
-    def _mean(self, values: Array, exam: str, among: Array) -> float:
-        return weighted(values[among], self._sizes[exam][among])
+    def _mean(self, values: Array, split: str, among: Array) -> float:
+        return weighted(values[among], self._sizes[split][among])
 
     def _summary(self, scores: dict[str, Array]) -> Metrics:
         honest, unseen, metrics = self._honest, self._unseen, Metrics()
@@ -189,8 +202,8 @@ class PerClientEvaluator(Evaluator):
             metrics[f"validation-{kind}"] = self._mean(validated, "validation", honest)
         if (calibrated := scores.get("calibrated-accuracy")) is not None:
             metrics["calibrated-unseen-accuracy"] = self._mean(calibrated, "test", unseen)
-        for exam in self._baits:
-            metrics[BAITS[exam]] = self._mean(scores[f"{exam}-accuracy"], exam, honest)
+        for split in self._baits:
+            metrics[BAITS[split]] = self._mean(scores[f"{split}-accuracy"], split, honest)
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 

@@ -37,7 +37,7 @@ class SharedTestEvaluator(Evaluator):
         spec = self.federation.spec
         return state.server.round + 1 == spec.train.rounds and contribution.wanted(spec)
 
-    def review(self, before: State, played: Round) -> Metrics | None:
+    def score_round(self, before: State, played: Round) -> Metrics | None:
         server, train = played.state.server, self.federation.spec.train
         # The reported rounds are always scored, so `eval_every` changes only the curves.
         if server.round % (train.eval_every or 1) and not _is_reported(server):
@@ -47,7 +47,7 @@ class SharedTestEvaluator(Evaluator):
             self._contributions = contribution.contributions(before.server, played)
         return metrics
 
-    def conclude(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
+    def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
         return summarise(history) | self._contributions.metrics, self._contributions.per_client
 
 
@@ -78,7 +78,7 @@ def _is_reported(server: Server) -> bool:
 
 
 def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, float]:
-    """The paper counts images of the target class too, which gives a clean model a floor."""
+    """Return both success rates. The paper's counts the target class's own images too."""
     hits = predicted == target
     return {
         "attack-success-rate": _percent(hits),
@@ -87,7 +87,7 @@ def backdoor_success(predicted: Array, labels: Array, target: int) -> dict[str, 
 
 
 def accuracies(federation: Federation, models: Iterable[tuple[Tensor, Tensor]]) -> list[float]:
-    """The test accuracy of each pair of weights and statistics."""
+    """Return the test accuracy of each model, given as its weights and statistics."""
     queries = (Query(weights, statistics, federation.test) for weights, statistics in models)
     outputs = (federation.trainer.predict(few) for few in _few_at_a_time(queries, federation))
     return [
@@ -96,7 +96,7 @@ def accuracies(federation: Federation, models: Iterable[tuple[Tensor, Tensor]]) 
 
 
 def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
-    """Every domain counts the same, whatever the size of its test set."""
+    """Return the metrics over domains. Each counts the same, whatever its test set's size."""
     mean = fmean(accuracies.values())
     return {f"accuracy/{domain}": value for domain, value in accuracies.items()} | {
         "accuracy": mean,
@@ -106,7 +106,7 @@ def across_domains(accuracies: dict[str, float]) -> dict[str, float]:
 
 
 def summarise(history: list[dict[str, float]]) -> dict[str, float]:
-    """Each metric's mean over the last rounds. No round is ever picked by its test score."""
+    """Return each metric's mean over the last rounds. No round is picked by its test score."""
     rows = history[-LAST_ROUNDS:]
     names = [name for name in rows[-1] if all(name in row for row in rows)]
     return {name: fmean(row[name] for row in rows) for name in names if name not in _NOT_AVERAGED}
@@ -116,10 +116,9 @@ def _accuracy(predicted: Array, federation: Federation) -> dict[str, float]:
     right = predicted == federation.test.labels
     if domains := federation.test_domains:
         return across_domains({name: _percent(right[places]) for name, places in domains.items()})
-    names = (
-        ["accuracy", "out-client-accuracy"] if federation.spec.partition.target else ["accuracy"]
-    )
-    return dict.fromkeys(names, _percent(right))
+    if federation.spec.partition.target:
+        return dict.fromkeys(["accuracy", "out-client-accuracy"], _percent(right))
+    return {"accuracy": _percent(right)}
 
 
 def _classes(logits: Tensor) -> Array:
@@ -127,7 +126,7 @@ def _classes(logits: Tensor) -> Array:
 
 
 def _voted(server: Server, samples: Samples) -> Array | None:
-    """The classes that the rule's voters choose. It costs many passes, so only reported rounds."""
+    """Return the classes that the rule's voters choose. Only reported rounds pay for this."""
     federation, tally = server.federation, None
     if not _is_reported(server):
         return None
@@ -143,7 +142,8 @@ def _voted(server: Server, samples: Samples) -> Array | None:
 def _few_at_a_time(queries: Iterable[Query], federation: Federation) -> Iterable[list[Query]]:
     count = min(32, 1 + _MODEL_BYTES // federation.trainer.initial_weights.nbytes)
     rest = iter(queries)
-    return iter(lambda: list(islice(rest, count)), [])
+    while few := list(islice(rest, count)):
+        yield few
 
 
 def _percent(flags: Array) -> float:

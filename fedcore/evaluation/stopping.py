@@ -7,7 +7,9 @@ import numpy as np
 from fedcore.util.arrays import Array
 
 
-class Standing(NamedTuple):
+class EarlyStopping(NamedTuple):
+    """The state of early stopping. Each array has an entry for each series."""
+
     lowest: Array
     worse: Array  # evaluations in a row above the lowest; a tie starts the count again
     best_round: Array
@@ -21,9 +23,10 @@ class Standing(NamedTuple):
         return self.worse >= (patience or np.inf)
 
     def after(self, losses: Array, round: int, patience: int | None) -> Self:
-        """A series whose loss is NaN has nothing to go by: its latest round is its best.
+        """Return the state after one more evaluation.
 
-        One whose loss is infinite stops at once.
+        A series whose loss is NaN has no validation samples, so its latest round is its best. One
+        whose loss is infinite stops at once.
         """
         going = ~self.stopped(patience)
         better = going & ~(losses >= self.lowest)

@@ -4,8 +4,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +24,12 @@ from fedcore.util.errors import UserError
 MOST_ROUNDS = 100
 _USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none"}
 _CLOCKS = ("seconds", "mean-memory-mb", "peak-memory-mb")
+_ANSWERS = {True: "yes", False: "NO", None: "skipped"}
 
 
 class Finding(NamedTuple):
     question: str
-    answer: Literal["yes", "NO", "skipped"]
+    answer: str  # yes, NO or skipped
     detail: str = ""
 
 
@@ -36,6 +38,7 @@ class _StopError(Exception):
 
 
 def examine(component: type[Component], store: Store) -> Iterator[Finding]:
+    """Try a component in short runs, and yield the answer to each question about it."""
     try:
         trial = Trial(component, Runner(store, "cpu", 1))
     except UserError as error:
@@ -60,21 +63,22 @@ def examine(component: type[Component], store: Store) -> Iterator[Finding]:
             file = Path(component.origin.file if component.origin else component.name)
             passed = False
             detail = str(error) if isinstance(error, UserError) else described(error, file)
-        yield Finding(question, "skipped" if passed is None else "yes" if passed else "NO", detail)
+        yield Finding(question, _ANSWERS[passed], detail)
 
 
 class Trial:
+    """Each question returns whether it passed, or None if it does not apply, and a detail."""
+
     def __init__(self, component: type[Component], runner: Runner) -> None:
         self._component, self._runner, self._kind = component, runner, component.kind
         self._given, self._spec = setting_for(component, runner.store.data_dir)
-        self._first: Result | None = None
 
     def run(self, spec: Spec) -> Result:
         return self._runner.run(spec, None)
 
+    @cached_property
     def _reference(self) -> Result:
-        self._first = self._first or self.run(self._spec)
-        return self._first
+        return self.run(self._spec)
 
     def changed(self, **changes: Any) -> Spec:
         return resolve(overlay(self._given, changes))
@@ -103,17 +107,13 @@ class Trial:
             return True, f"{metric} {rows[-1][metric]:.1f} after {len(rows)} rounds"
         if status == "diverged":
             return False, f"it diverged in round {len(rows)}"
-        return (
-            False,
-            f"{metric} {rows[-1][metric]:.1f} after {len(rows)} rounds, short of {goal:.1f}",
-        )
+        last = rows[-1][metric]
+        return False, f"{metric} {last:.1f} after {len(rows)} rounds, short of {goal:.1f}"
 
     def repeats(self) -> tuple[bool | None, str]:
-        same = _outcome(self._reference()) == _outcome(self.run(self._spec))
-        return (
-            same,
-            "" if same else "draw random numbers from `stream`, and keep no state of its own",
-        )
+        if _outcome(self._reference) == _outcome(self.run(self._spec)):
+            return True, ""
+        return False, "draw random numbers from `stream`, and keep no state of its own"
 
     def resumes(self) -> tuple[bool | None, str]:
         def stop(row: dict[str, float]) -> None:
@@ -124,13 +124,10 @@ class Trial:
                 self._runner.run(self._spec, Path(folder), stop)
             # Another run in between changes any state that the checkpoint does not hold.
             self.run(replace(self._spec, seed=1))
-            same = _outcome(self._runner.run(self._spec, Path(folder))) == _outcome(
-                self._reference()
-            )
-        return (
-            same,
-            "" if same else "keep all state in the server's, a client's or a verdict's memory",
-        )
+            resumed = self._runner.run(self._spec, Path(folder))
+        if _outcome(resumed) == _outcome(self._reference):
+            return True, ""
+        return False, "keep all state in the server's, a client's or a verdict's memory"
 
     def survives(self) -> tuple[bool | None, str]:
         spec, train = self._spec, {"drop_last": False, "steps": None, "epochs": 1, "lr": 0.01}
@@ -145,7 +142,8 @@ class Trial:
         else:
             return None, "its data cannot be dealt into such clients"
         result = self.run(self.changed(partition=partition, train=train))
-        dropped = sum(row["dropped"] for row in result.history) * (self._kind != "attack")
+        # An attack may well send updates that are not finite.
+        dropped = self._kind != "attack" and any(row["dropped"] for row in result.history)
         if result.status != "completed" or dropped:
             return False, "its updates or its model are not finite there"
         return True, f"the smallest holds {min(result.client_sizes)}"

@@ -41,7 +41,7 @@ _ON_REAL_DATA = [
 
 
 def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict[str, Any], Spec]:
-    """The first setting that gives the component a meaning: as written, and resolved."""
+    """Return the first small spec in which the component can run, as written and resolved."""
     kind, refusals = component.kind, []
     if kind == "task":
         raise UserError("a task runs only with a dataset that names it; check that dataset")

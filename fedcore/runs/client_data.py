@@ -1,4 +1,4 @@
-"""Who holds which samples: the clients, the server and the scorer."""
+"""Deals a dataset's samples out to the clients, the server and the evaluator."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,9 @@ class ClientData(NamedTuple):
 
 
 def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientData:
-    def resident(split: Split, augment: bool) -> Samples:
+    """Read and partition the spec's data, and put the samples in use on the device."""
+
+    def on_device(split: Split, augment: bool) -> Samples:
         inputs = encoder(split.inputs) if encoder else split.inputs
         return Samples.all_of(_source(inputs, spec, store, augment, device), split.labels)
 
@@ -52,7 +54,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
     spec = replace(spec, dataset=spec.dataset.knowing(data.facts), partition=partition)
     spec.caveats  # noqa: B018 - fewer clients may make the run impossible
     check_run_size(spec)
-    order, target = _seating(spec), assignment.target
+    order, target = _client_order(spec), assignment.target
     held, validation, tests = (
         [lists[k] for k in order] if lists else []
         for lists in (assignment.clients, assignment.validation, assignment.test)
@@ -71,13 +73,15 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         spare = (
             np.arange(len(others[0].train.labels))
             if others
-            else _spare(spec, data.train, held[: spec.participants], validation, bool(tests))
+            else _proxy_candidates(
+                spec, data.train, held[: spec.participants], validation, bool(tests)
+            )
         )
         rule.require_spare(len(spare))
         if others:
             rows = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
             pixels = conformed(others[0].train.inputs[rows], spec.dataset.shape)
-            proxy = resident(Split(pixels, others[0].train.labels[rows]), spec.train.augment)
+            proxy = on_device(Split(pixels, others[0].train.labels[rows]), spec.train.augment)
         else:
             own = [spare[: rule.samples]]
             held = [rows[~np.isin(rows, own[0])] for rows in held]
@@ -92,7 +96,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         )
         homes = [(used, whole) if pools else (n, _subgraph(data, n, device)) for n in nodes]
     else:
-        whole = resident(_rows_of(data, used), spec.train.augment)
+        whole = on_device(_rows_of(data, used), spec.train.augment)
         homes = [(used, whole)] * len(held)
 
     def central(rows: Array) -> Samples:
@@ -126,7 +130,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         pooled=central(np.concatenate(held)) if pools else None,
         target=_unlabelled(central(target[0])) if target and spec.method.reads_target else None,
         proxy=central(own[0]) if own else proxy,
-        test=central(used[:0]) if tests else resident(test, augment=False),
+        test=central(used[:0]) if tests else on_device(test, augment=False),
         test_domains={} if tests else test_domains,
         encoder=encoder,
         fingerprint=joint_fingerprint(copies),
@@ -135,8 +139,8 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
     )
 
 
-def _seating(spec: Spec) -> list[int]:
-    """The partition's number for each client: the participants, and then the unseen."""
+def _client_order(spec: Spec) -> list[int]:
+    """Return the partition's number for each client: the participants, and then the unseen."""
     clients = spec.partition.clients
     if getattr(spec.partition, "published", False):
         unseen = published.unseen_clients(clients, clients - spec.participants, spec.seed)
@@ -162,7 +166,7 @@ def _subgraph(data: Prepared, nodes: Array, device: torch.device) -> Samples:
 
 
 def _rows_of(data: Prepared, rows: Array) -> Split:
-    """Distinct rows, in ascending order."""
+    """Return these rows, which are distinct and ascending, of the two splits joined."""
     count = len(data.train.labels)
     first, second = rows[rows < count], rows[rows >= count] - count
     inputs = data.train.inputs if len(first) == count else data.train.inputs[first]
@@ -172,16 +176,16 @@ def _rows_of(data: Prepared, rows: Array) -> Split:
 
 
 def _test_rows_of_domain(data: Prepared, rows: Array) -> Array:
-    """The test rows of the domain that these training rows are from."""
+    """Return the test rows of the domain that these training rows are from."""
     assert data.train.domains is not None
     same = data.test.domains == data.train.domains[rows[0]]
     return len(data.train.labels) + np.flatnonzero(same)
 
 
-def _spare(
+def _proxy_candidates(
     spec: Spec, train: Split, clients: list[Array], validation: list[Array], has_own_tests: bool
 ) -> Array:
-    """Rows for a proxy set, shuffled: first those that nobody holds, last the clients' own."""
+    """Return shuffled rows for a proxy set: first those that nobody holds, last the clients'."""
     random, held = stream(spec.partition_seed, "proxy"), np.concatenate(clients)
     # No client's first sample is taken, so none is left empty.
     taken = np.concatenate([rows[1:] for rows in clients])
@@ -195,7 +199,7 @@ def _spare(
 
 
 def _sampled(lists: Sequence[Array], total: int, seed: int) -> list[Array]:
-    """An equal share of `total` from each list of rows, and at least one."""
+    """Return an equal share of `total` rows from each list, and at least one."""
     random = stream(seed, "sampled for scoring")
     return [np.sort(random.permutation(rows)[: math.ceil(total / len(lists))]) for rows in lists]
 
@@ -214,7 +218,7 @@ def _unlabelled(samples: Samples) -> Samples:
 
 
 def _test_of(spec: Spec, data: Prepared) -> tuple[Split, dict[str, Array]]:
-    """The samples to score, and the positions of each domain that is scored apart."""
+    """Return the samples to score, and the positions of each domain that is scored apart."""
     dataset, target = spec.dataset, spec.partition.target
     if not isinstance(dataset, Domains):
         return data.test, {}

@@ -70,7 +70,7 @@ def execute(
             state, diverged = _play_rounds(state, evaluator, history, checkpoints, on_round)
         about |= provenance.describe_computation(chosen, numerics)
         about["warnings"] += numerics.warnings() + start.trainer.fallbacks.warnings()
-        scores = None if diverged else evaluator.conclude(history)
+        scores = None if diverged else evaluator.final_scores(history)
         result = _result(spec, start, state, history, scores, about)
         if checkpoints:
             checkpoints.finish(state, result)
@@ -89,7 +89,7 @@ def _play_rounds(
     while not is_over:
         began = time.perf_counter()
         played = play_round(state, evaluator.wants_updates(state), evaluator.retired)
-        scores = None if played.diverged else evaluator.review(state, played)
+        scores = None if played.diverged else evaluator.score_round(state, played)
         state, diverged = played.state, scores is None
 
         row = {"round": state.server.round, "seconds": time.perf_counter() - began}
@@ -104,7 +104,7 @@ def _play_rounds(
         history.append(row)
 
         is_last = state.server.round == federation.spec.train.rounds
-        is_over = diverged or evaluator.satisfied or is_last
+        is_over = diverged or evaluator.should_stop or is_last
         if checkpoints and not is_over:
             checkpoints.save_if_due(state, history, evaluator.memory)
         federation.vault.sweep()

@@ -21,7 +21,7 @@ from fedcore.util.errors import UserError, located
 
 
 def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, dict[str, Any]]:
-    """The model in evaluation mode, and how to make its inputs and read its outputs."""
+    """Return the model in evaluation mode, and a description of its inputs and outputs."""
     if not ((folder / FILE_NAME).exists() and (folder / checkpoint.FILE_NAME).exists()):
         raise UserError(f"{folder}: holds no finished run with its checkpoint; name one that does")
     result = Result.load(folder)

@@ -40,7 +40,7 @@ def refuse_older_run(folder: Path, spec: Spec, stored_name: str) -> None:
 
 
 def with_stored_network(spec: Spec, stored_name: str) -> Spec:
-    """A spec that builds the network which the stored weights were trained in."""
+    """Return a spec that builds the network in which the stored weights were trained."""
     plain = {
         each.current.name
         for each in _changed_since(spec, stored_name)
@@ -53,7 +53,7 @@ def with_stored_network(spec: Spec, stored_name: str) -> Spec:
 
 
 def _changed_since(spec: Spec, stored_name: str) -> list[_Version]:
-    """The earlier versions under which the spec has this name; none if there are no such."""
+    """Return the earlier versions under which the spec has this name, if there are any."""
     for versions in itertools.product(*map(_versions, spec.components)):
         older = [each for each in versions if each.number < each.current.version]
         if older and _with_components(spec, versions).name == stored_name:

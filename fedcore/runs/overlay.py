@@ -12,11 +12,7 @@ _COMPONENTS = (
     *("dataset", "partition", "model", "method"),
     *("aggregator", "attack", "privacy", "devices"),
 )
-
-
 _SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
-
-
 _SECTIONS = ("train", "measure", "tune")  # mappings of options that name no component
 
 
@@ -32,9 +28,8 @@ def overlay(*layers: Mapping[str, Any]) -> Fragment:
 
 def _overlay_value(key: str, old: Any, new: Any) -> Any:
     if key == "plugins" and old:
-        return [
-            entry for each in (old, new) for entry in (each if isinstance(each, list) else [each])
-        ]
+        lists = [each if isinstance(each, list) else [each] for each in (old, new)]
+        return lists[0] + lists[1]
     if key not in (*_COMPONENTS, *_SECTIONS):
         return new
     below, above = ({"name": v} if isinstance(v, str) else v for v in (old, new))

@@ -28,7 +28,7 @@ _PACKAGES: dict[tuple[Path, str], tuple[Snapshot, list[type[Component]]]] = {}
 
 
 def load(given: Any) -> list[type[Component]]:
-    """From a spec's `plugins`: Python files, or the names of importable modules."""
+    """Import a spec's `plugins`, which are files or modules, and return their components."""
     entries = [given] if isinstance(given, str | Path) else given or []
     if not (isinstance(entries, list | tuple) and all(isinstance(e, str | Path) for e in entries)):
         raise UserError(f"plugins: expected a list such as [my_rule.py], got {given!r}")
@@ -109,7 +109,7 @@ def _run_module(name: str, files: dict[Path, bytes], content: str) -> list[type[
 
 
 def _with_imports(path: Path) -> dict[Path, bytes]:
-    """The file, and those beside it that it imports, however indirectly."""
+    """Return the bytes of the file and of those beside it that it imports, even indirectly."""
     path = path.resolve()
     files, waiting = {}, [path]
     while waiting:
@@ -147,7 +147,7 @@ def _reporting(entry: str) -> Iterator[None]:
 
 
 def described(error: Exception, file: Path) -> str:
-    """An exception in one line, at the last line of this file that led to it."""
+    """Describe an exception in one line, which names the last line of this file that led to it."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}: line {error.lineno}: {error.msg}"
     frames = traceback.extract_tb(error.__traceback__)

@@ -1,4 +1,4 @@
-"""How long a run would take here, from a moment of its real work."""
+"""Estimates how long a run would take on this machine, by timing a little of its real work."""
 
 import time
 from dataclasses import replace
@@ -10,7 +10,7 @@ import torch
 from fedcore.core.spec import Spec
 from fedcore.core.state import State
 from fedcore.data.store import Store
-from fedcore.evaluation.client_scores import examined
+from fedcore.evaluation.client_scores import score_clients
 from fedcore.runs.setup import set_up
 from fedcore.simulation.rounds import play_round
 from fedcore.training.device import choose_device
@@ -20,7 +20,7 @@ _SCORED = 500  # samples
 
 
 def seconds_of(spec: Spec, store: Store, device_name: str, threads: int, trainer: str) -> float:
-    """For all its rounds, so an upper bound if it may stop early."""
+    """Return the time of all rounds, which is an upper bound if the run may stop early."""
     torch.set_num_threads(threads)
     device = choose_device("cpu" if device_name == "cpu" else "auto")
     start = set_up(spec, store, device, threads, trainer)
@@ -35,7 +35,7 @@ def seconds_of(spec: Spec, store: Store, device_name: str, threads: int, trainer
 
 
 def _round(state: State, steps: float, batches: bool) -> float:
-    """Of a few clients and steps, then of as many more as fit in a moment."""
+    """Estimate one round's seconds from a few clients and steps."""
     federation = state.server.federation
     spec = federation.spec
     cohort = 1 if federation.pooled else spec.cohort_size
@@ -44,10 +44,9 @@ def _round(state: State, steps: float, batches: bool) -> float:
         train = spec.train if taken is None else replace(spec.train, steps=taken)
         short = replace(federation, spec=replace(spec, train=train))
         models = [replace(m, server=replace(m.server, federation=short)) for m in state.models]
+        left_out = range(clients, spec.participants) if clients < cohort else ()
         began = time.perf_counter()
-        play_round(
-            State.joined(models), retired=range(clients, spec.participants * (clients < cohort))
-        )
+        play_round(State.joined(models), retired=left_out)
         return time.perf_counter() - began
 
     clients = cohort if batches else 1
@@ -56,22 +55,21 @@ def _round(state: State, steps: float, batches: bool) -> float:
     if one * steps * cohort / clients < 2 * _MOMENT:
         return timed(cohort, None)
     taken = int(min(steps, max(3, _MOMENT / one)))
-    each = (
-        max(0, timed(clients, taken) - one) / (taken - 1)
-        if taken > 1 and one < 5 * _MOMENT
-        else one
-    )
+    each = one  # the seconds of every further step
+    if taken > 1 and one < 5 * _MOMENT:
+        each = max(0, timed(clients, taken) - one) / (taken - 1)
     return (one + each * (steps - 1)) * cohort / clients
 
 
 def _scoring(state: State, batches: bool) -> float:
+    """Estimate one evaluation's seconds from a few of its samples."""
     federation, began = state.server.federation, time.perf_counter()
     if not federation.tests:
         rows = np.arange(min(len(federation.test), _SCORED if batches else 16))
         federation.trainer.predict([state.server.query(federation.test.subset(rows))])
         return (time.perf_counter() - began) * len(federation.test) / len(rows)
-    exams = {"validation": federation.validation, "test": federation.tests}
-    sizes = np.cumsum([len(v) + len(t) for v, t in zip(*exams.values(), strict=True)])
+    splits = {"validation": federation.validation, "test": federation.tests}
+    sizes = np.cumsum([len(v) + len(t) for v, t in zip(*splits.values(), strict=True)])
     count = int(np.searchsorted(sizes, min(sizes[-1], _SCORED / 4))) + 1
-    examined(state, list(range(count)), exams)
+    score_clients(state, list(range(count)), splits)
     return float((time.perf_counter() - began) * sizes[-1] / sizes[count - 1])

@@ -18,7 +18,7 @@ from fedcore.training.numerics import Numerics
 
 
 def weights_digest(state: State) -> str:
-    """Of the shared models; of the clients' own if nothing is shared."""
+    """Return a digest of the shared models, and of the clients' own if nothing is shared."""
     content = hashlib.sha256()
     vectors = (v for model in state.models for v in (model.server.weights, model.server.statistics))
     if not model_bytes(state.server):
@@ -52,7 +52,7 @@ def describe(start: Start, threads: int) -> dict[str, Any]:
 
 
 def describe_computation(device: torch.device, numerics: Numerics) -> dict[str, Any]:
-    """What is known only once the run has ended."""
+    """Return the facts that are known only once the run has ended."""
     peak = torch.cuda.max_memory_allocated(device) / 2**20 if device.type == "cuda" else None
     return {
         "deterministic": numerics.deterministic,
@@ -76,7 +76,7 @@ def processor() -> str:
 
 
 def commit_of(root: Path) -> str | None:
-    """The checkout's commit, with `-dirty` after edits; None for an installed copy."""
+    """Return the checkout's commit, with `-dirty` after edits, or None for an installed copy."""
     if not (root / ".git").exists():
         return None
 
@@ -90,4 +90,6 @@ def commit_of(root: Path) -> str | None:
         edits = git("status", "--porcelain", "--untracked-files=no", "--", ":!reports/measured")
     except OSError:
         return None
-    return commit + "-dirty" * bool(edits) if commit else None
+    if not commit:
+        return None
+    return f"{commit}-dirty" if edits else commit

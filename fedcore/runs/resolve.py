@@ -48,8 +48,8 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     """Apply the defaults (component, protocol, its dataset and method settings), then validate."""
     for key in given:
         if key not in KEYS:
-            mend = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
-            raise UserError(f"{key}: unknown key; {mend}")
+            advice = "move it under `train`" if key in Train.option_names() else suggest(key, KEYS)
+            raise UserError(f"{key}: unknown key; {advice}")
     loaded = load_plugins(given.get("plugins"))
     protocol = Protocol.parse(str(given.get("protocol") or dataset_of(given).protocol))
     merged, options = protocol.completed(given, dataset_of(given))

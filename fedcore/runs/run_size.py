@@ -90,7 +90,7 @@ def _check_model(spec: Spec) -> None:
 
 
 def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
-    """Each option that sets the length of some training, and the samples that it leads to."""
+    """Yield each option that sets the length of some training, with its samples a round."""
     per_epoch = held_samples(spec) * spec.cohort_size // spec.participants
     per_step = average_batch(spec) * spec.cohort_size
     if spec.train.steps:
@@ -107,7 +107,7 @@ def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
 
 
 def held_samples(spec: Spec) -> int:
-    """About how many of the training split's samples the clients hold."""
+    """Estimate how many of the training split's samples the clients hold."""
     partition, samples = spec.partition, spec.dataset.sizes[0]
     if isinstance(partition, ByDomain):
         return math.ceil(samples * partition.ratio)
@@ -117,12 +117,12 @@ def held_samples(spec: Spec) -> int:
 
 
 def average_batch(spec: Spec) -> int:
-    """The batch of an average client, which cannot be larger than its data."""
+    """Return the batch size of an average client, which cannot be larger than its data."""
     return min(spec.train.batch_size, math.ceil(held_samples(spec) / spec.partition.clients))
 
 
 def _built_in_options(component: Component) -> dict[str, int]:
-    """Its integer options that fedcore itself declares, and so knows the meaning of."""
+    """Return the integer options that fedcore itself declares, and so knows the meaning of."""
     values = {name: getattr(component, name) for name in component.option_names()}
     return {
         name: value
@@ -132,7 +132,7 @@ def _built_in_options(component: Component) -> dict[str, int]:
 
 
 def _keys_of(component: Component) -> list[str]:
-    """The keys of its options that hold integers, for a message."""
+    """Return the keys of the options that hold integers, for a message."""
     return [
         f"{component.kind}.{name}"
         for name in component.option_names()

@@ -1,4 +1,4 @@
-"""How runs are carried out: the choices that are no part of a spec."""
+"""How runs are carried out: choices such as the device, which are no part of a spec."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Runner:
     def run(
         self, spec: Spec, out: Path | None, on_round: OnRound = _ignore, search: Path | None = None
     ) -> Result:
-        """A spec with `tune` is searched for first, in `search` or else under `out`."""
+        """Return the run's result. A spec with `tune` is first searched, in `search` or `out`."""
         with ExitStack() as stack:
             if spec.tune:
                 home = out or Path(stack.enter_context(tempfile.TemporaryDirectory()))

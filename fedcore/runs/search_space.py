@@ -27,20 +27,21 @@ Settings = dict[str, Any]  # by dotted key, such as `train.lr` or `ditto.lam`
 def with_space(
     tune: Tune, usual: Mapping[str, list[Any]], spec: Spec, given: Mapping[str, Any]
 ) -> Tune:
-    """With the keys that this spec has. The protocol's also leave out what the user has set."""
+    """Return the search with only those settings that this spec has.
+
+    The protocol's `usual` space also loses the settings that the user has `given`.
+    """
     if tune.space is not None:
         own = {key: values for key, values in tune.space.items() if _places(spec.to_dict(), key)}
         return replace(tune, space=own)
-    items = given.get("method")
-    fixed = {
-        option
-        for each in (items if isinstance(items, list) else [items])
-        if isinstance(each, Mapping)
-        for option in each
-    }
-    fixed |= {"server_lr"} if "optimizer" in fixed else set()  # the usual values are SGD's
+    method = given.get("method")
+    parts = method if isinstance(method, list) else [method]
+    fixed = {option for part in parts if isinstance(part, Mapping) for option in part}
+    if "optimizer" in fixed:
+        fixed.add("server_lr")  # the usual values are SGD's
     train = set(given.get("train") or ())
-    train |= {"epochs"} if "steps" in train else set()
+    if "steps" in train:
+        train.add("epochs")
     taken = {"train": train} | {part.name: fixed for part in spec.method.parts}
     named = ((key, *key.split(".")) for key in usual)
     space = {k: usual[k] for k, of, option in named if of in taken and option not in taken[of]}
@@ -48,7 +49,7 @@ def with_space(
 
 
 def candidates(tune: Tune) -> list[Settings]:
-    """Distinct points of the grid, in a seeded order."""
+    """Return distinct points of the grid, in a seeded order."""
     space = dict(sorted((tune.space or {}).items()))
     size = math.prod(map(len, space.values()))
     if size > 2**60:
@@ -64,7 +65,7 @@ def candidates(tune: Tune) -> list[Settings]:
 
 
 def with_settings(spec: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    """A resolved spec, as plain data, with these values and without its search."""
+    """Return a copy of a spec's plain data with these settings, and without its search."""
     changed = copy.deepcopy({key: value for key, value in spec.items() if key != "tune"})
     for key, value in settings.items():
         for options in _places(changed, key):
@@ -73,7 +74,7 @@ def with_settings(spec: Mapping[str, Any], settings: Settings) -> dict[str, Any]
 
 
 def _places(spec: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
-    """The mapping that holds this option; none if it is for another cell of a study."""
+    """Return the mappings that hold this option: one, or none if it is for another method."""
     owner, _, option = key.partition(".")
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
     if part := Part.find(owner):
@@ -82,7 +83,7 @@ def _places(spec: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
         places = parts if owner == "method" else [spec[owner]]
         known = [name for each in base.registered().values() for name in each.option_names()]
     else:
-        places, known = [spec["train"]], list(spec["train"]) * (owner == "train")
+        places, known = [spec["train"]], list(spec["train"]) if owner == "train" else []
     places = [each for each in places if option in each]
     if option not in known or len(places) > 1:
         raise UserError(

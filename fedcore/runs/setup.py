@@ -1,4 +1,4 @@
-"""From a spec to the state before its first round."""
+"""Builds the state before a run's first round."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from fedcore.util.randomness import torch_seeded
 
 
 class Start(NamedTuple):
+    """The first state, and what the result should say about how it was made."""
+
     state: State
     trainer: Trainer
     order: list[int]  # the partition's number for each client
@@ -40,6 +42,7 @@ def set_up(
     path: str = "auto",
     storage: Storage | None = None,
 ) -> Start:
+    """Load the data and build the network. `path` names the back end."""
     held = distribute_data(spec, store, device)
     spec, ensemble = held.spec, spec.method.ensemble
     clients, attackers = held.clients[: spec.participants], spec.attack.attackers(spec.participants)
@@ -89,8 +92,9 @@ def set_up(
 
 
 def _network(spec: Spec, store: Store, index: int) -> Classifier:
-    """Built on the CPU, so that every device and method starts from the same weights."""
-    with torch_seeded((spec.seed, "initialise", *[index] * bool(index)), torch.device("cpu")):
+    """Build a model on the CPU, so that every device and method starts from the same weights."""
+    key = (spec.seed, "initialise", index) if index else (spec.seed, "initialise")
+    with torch_seeded(key, torch.device("cpu")):
         network = spec.model.network(spec.dataset, store)
         network = network if isinstance(network, Classifier) else Wrapped(network)
         for part in spec.method.parts:

@@ -34,11 +34,11 @@ class _PrunedError(Exception):
 
 
 def tuned(spec: Spec, folder: Path, train: Train) -> Spec:
-    """The spec with the winner's settings. It keeps its name, which covers the search."""
+    """Return the spec with the winner's settings. It keeps its name, which covers the search."""
     record = _read(folder / FILE_NAME, spec.search)
     if "winner" not in record:
         with claimed(folder):
-            record = _searched(spec.search, folder, train)
+            record = _search(spec.search, folder, train)
     winner, count = record["winner"], len(record["trials"])
     note = (
         f"All {count} trials of the search diverged, so these are the default settings."
@@ -48,7 +48,7 @@ def tuned(spec: Spec, folder: Path, train: Train) -> Spec:
     return replace(resolve(with_settings(spec.to_dict(), winner or {})), alias=spec.name, note=note)
 
 
-def _searched(spec: Spec, folder: Path, train: Train) -> dict[str, Any]:
+def _search(spec: Spec, folder: Path, train: Train) -> dict[str, Any]:
     assert spec.tune
     record = _read(folder / FILE_NAME, spec)
     study = _study(spec)
@@ -60,17 +60,17 @@ def _searched(spec: Spec, folder: Path, train: Train) -> dict[str, Any]:
         if number == len(record["trials"]):
             record["trials"].append({"settings": settings, "reports": []})
         place = folder / f"trial-{number}"
-        _try(study, spec, settings, record["trials"][number], place, train, save)
+        _run_trial(study, spec, settings, record["trials"][number], place, train, save)
         save()
         shutil.rmtree(place, ignore_errors=True)
     complete = (each for each in record["trials"] if each["state"] == "completed")
     best = max(complete, key=lambda each: each["score"], default=None)
-    record["winner"] = best and best["settings"]
+    record["winner"] = best["settings"] if best else None
     save()
     return record
 
 
-def _try(
+def _run_trial(
     study: Any,
     spec: Spec,
     settings: Settings,
@@ -79,12 +79,13 @@ def _try(
     train: Train,
     save: Callable[[], None],
 ) -> None:
+    """Run one trial, or replay its stored reports, and note its outcome in `entry`."""
     from optuna.trial import TrialState
 
     trial, reports = study.ask(), entry["reports"]
-    metric, sign = (
-        ("validation-accuracy", 1) if "accuracy" in spec.task.metrics else ("validation-loss", -1)
-    )
+    metric, sign = "validation-loss", -1  # the study maximises
+    if "accuracy" in spec.task.metrics:
+        metric, sign = "validation-accuracy", 1
 
     def report(step: int, score: float) -> None:
         trial.report(score, step)
@@ -103,17 +104,15 @@ def _try(
             report(step, score)
         if "state" not in entry:
             result = train(resolve(with_settings(spec.to_dict(), settings)), place, on_round)
-            entry |= {
-                "state": result.status,
-                "score": result.metrics and sign * result.metrics[metric],
-            }
+            entry["state"] = result.status
+            if result.status == "completed":
+                entry["score"] = sign * result.metrics[metric]
     if entry["state"] == "completed":
         study.tell(trial, entry["score"])
     else:
         entry["score"] = None
-        study.tell(
-            trial, state=TrialState.PRUNED if entry["state"] == "pruned" else TrialState.FAIL
-        )
+        state = TrialState.PRUNED if entry["state"] == "pruned" else TrialState.FAIL
+        study.tell(trial, state=state)
 
 
 def _study(spec: Spec) -> Any:

@@ -1,7 +1,8 @@
 """A run's folder: its lock and its checkpoint, which holds tensors and plain data only.
 
-The checkpoint says where each client's vectors are, so it never writes one twice. Format 1 held
-the vectors themselves, and had neither `siblings` nor `judge`.
+The checkpoint says where each client's vectors are, so it never writes one twice. Format 1 held the
+vectors themselves, and had neither the key `siblings` (further shared models) nor `judge` (the
+evaluator's memory).
 """
 
 import io
@@ -77,7 +78,7 @@ class Checkpoints:
         self._stored = self._read()
 
     def finished(self) -> Result | None:
-        """The result, if the run is over. A lost `result.json` is written again."""
+        """Return the result if the run is over. A lost `result.json` is written again."""
         if (self._folder / result.FILE_NAME).exists():
             try:
                 found = Result.load(self._folder)
@@ -94,32 +95,36 @@ class Checkpoints:
         return found
 
     def resume(self, start: State) -> tuple[State, History, dict[str, Array]]:
-        """The state, the history and the evaluator's memory."""
+        """Return the stored state, history and evaluator's memory, or else those of the start."""
         stored, self._stored = self._stored, {}
         if not stored:
             return start, [], {}
-        device, vault = start.server.weights.device, start.server.federation.vault
+        device, store = start.server.weights.device, start.server.federation.vault
         saved, models = [stored, *stored.get("siblings", ())], []
         for fresh, own in zip(start.models, saved, strict=True):
             model, memory = _on(device, own["model"]), _on(device, own["server"])
             server = replace(fresh.server, round=stored["round"], memory=memory, **model)  # type: ignore[arg-type]
-            models.append(State(server, vault.restored(own["clients"])))
-        vault.pin(own["clients"] for own in saved)
-        judged = {name: tensor.numpy() for name, tensor in stored.get("judge", {}).items()}
-        return State.joined(models), stored["history"], judged
+            models.append(State(server, store.restored(own["clients"])))
+        store.pin(own["clients"] for own in saved)
+        evaluator_memory = {
+            name: tensor.numpy() for name, tensor in stored.get("judge", {}).items()
+        }
+        return State.joined(models), stored["history"], evaluator_memory
 
-    def save_if_due(self, state: State, history: History, judged: Mapping[str, Array]) -> None:
-        began, vault = time.monotonic(), state.server.federation.vault
+    def save_if_due(
+        self, state: State, history: History, evaluator_memory: Mapping[str, Array]
+    ) -> None:
+        began, store = time.monotonic(), state.server.federation.vault
         if began < self._due:
             return
         models: list[dict[str, Any]] = [
             _model(each)
-            | {"server": _stored(each.server.memory), "clients": vault.stored(each.memories)}
+            | {"server": _stored(each.server.memory), "clients": store.stored(each.memories)}
             for each in state.models
         ]
-        judge = {name: torch.tensor(array) for name, array in judged.items()}
+        judge = {name: torch.tensor(array) for name, array in evaluator_memory.items()}
         self._write(state, models, history=history, judge=judge)
-        vault.pin(each["clients"] for each in models)
+        store.pin(each["clients"] for each in models)
         now = time.monotonic()
         self._due = now + max(MIN_INTERVAL, (now - began) / MAX_COST)
 
@@ -166,6 +171,7 @@ class Checkpoints:
 
 
 def final_models(folder: Path) -> list[Vectors]:
+    """Return the weights and statistics of each shared model of a finished run."""
     try:
         stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
         models = [each["model"] for each in (stored, *stored.get("siblings", ()))]

@@ -16,11 +16,12 @@ class Cohort(NamedTuple):
     state: State  # with its clock moved on
 
 
-def call_cohort(state: State, retired: Collection[int]) -> Cohort:
+def choose_cohort(state: State, retired: Collection[int]) -> Cohort:
+    """Return this round's clients. The `retired` ones and those still busy are not asked."""
     server, federation = state.server, state.server.federation
     profiles, ensemble = federation.profiles, federation.spec.method.ensemble
     away = {*retired, *(profiles.busy(server) if profiles else ())}
-    ids = [client for client in draw_cohort(server, away) if _has_a_say(client, server)]
+    ids = [client for client in draw_cohort(server, away) if _takes_part(client, server)]
     if ensemble:
         groups = [
             ensemble.assign([[model.held(id) for id in group] for model in state.models])
@@ -45,6 +46,7 @@ def call_cohort(state: State, retired: Collection[int]) -> Cohort:
 
 
 def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
+    """Return the ids of a uniform sample of the participants that are not `away`."""
     spec = server.federation.spec
     if server.federation.pooled:
         return [0]  # it stands in for whoever holds all the data
@@ -53,7 +55,7 @@ def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
 
 
 def model_bytes(server: Server) -> int:
-    """Of a model on its way, without its private layers."""
+    """Return the size of a model as it is sent, which is without its private layers."""
     private, values = server.federation.private, len(server.weights) + len(server.statistics)
     kept = len(private.weights) + len(private.statistics) if private else 0
     return 0 if server.federation.pooled else (values - kept) * server.weights.element_size()
@@ -66,7 +68,7 @@ def upload_bytes(updates: list[Update], server: Server) -> dict[int, int]:
 
 
 def download_bytes(state: State) -> int:
-    """What each client of the cohort gets."""
+    """Return the size of what each client of the cohort receives."""
     parts = state.server.federation.spec.method.parts
     names = {name for part in parts for name in part.broadcasts}
     return sum(
@@ -76,8 +78,12 @@ def download_bytes(state: State) -> int:
     )
 
 
-def _has_a_say(client: int, server: Server) -> bool:
-    """To a rule that ignores sizes, idle clients' zero updates would look like a consensus."""
+def _takes_part(client: int, server: Server) -> bool:
+    """Return whether the rule should see this client's update.
+
+    A client with too few samples for a step sends zeros. To a rule that ignores the clients' sizes,
+    several of these would look like a consensus.
+    """
     federation, rule = server.federation, server.federation.spec.aggregator
     if (rule.weighs and not rule.nnm) or server.job(federation.clients[client]).steps:
         return True

@@ -7,13 +7,13 @@ import torch
 
 from fedcore.core.state import Client, Round, State
 from fedcore.simulation.aggregation import Aggregation
-from fedcore.simulation.cohort import call_cohort, download_bytes, upload_bytes
+from fedcore.simulation.cohort import choose_cohort, download_bytes, upload_bytes
 from fedcore.simulation.updates import attacked, local_updates, without_non_finite
 from fedcore.training.gpu_memory import GpuMemoryError
 
 
 def _play_round(state: State, keep_updates: bool, retired: Collection[int]) -> Round:
-    cohort = call_cohort(state, retired)
+    cohort = choose_cohort(state, retired)
     played = Round(cohort.state, dict.fromkeys(cohort.ids, download_bytes(cohort.state)))
     # Most methods have one shared model. Each of several plays the round as the only one would.
     models = [

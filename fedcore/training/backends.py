@@ -22,7 +22,7 @@ def flatten(tensors: Iterable[Tensor], device: torch.device) -> Tensor:
 
 
 def unflatten(matrix: Tensor, like: Iterable[Tensor]) -> list[Tensor]:
-    """Views of a (models, size) matrix, each shaped (models, *shape)."""
+    """Return views of a (models, size) matrix, one of shape (models, *shape) for each tensor."""
     shapes = [tensor.shape for tensor in like]
     pieces = matrix.split([shape.numel() for shape in shapes], dim=1) if shapes else ()
     return [piece.view(-1, *shape) for piece, shape in zip(pieces, shapes, strict=True)]
@@ -36,7 +36,7 @@ class Models(NamedTuple):
 
 
 class PlainBackend:
-    """One model at a time, through the network's own PyTorch modules."""
+    """Runs one model at a time, through the network's own PyTorch modules."""
 
     name, batches = "plain", False
     conv_growth = 25  # values that convolution blocks hold in training, for each input value
@@ -58,21 +58,21 @@ class PlainBackend:
         return True
 
     def values(self, inputs: int) -> int:
-        """About how many values training holds for one row of this many inputs."""
+        """Estimate how many values training holds for one row of this many inputs."""
         layers = list(self.network.modules())
         convolves = any(isinstance(layer, nn.Conv2d) for layer in layers)
         widths = sum(layer.out_features for layer in layers if isinstance(layer, nn.Linear))
         return inputs * (1 + self.conv_growth * convolves) + 3 * widths
 
     def bind(self, weights: Tensor, statistics: Tensor) -> Models:
-        """The models in these rows, without copying: a change to the rows changes them."""
+        """Return the models in these rows as views, so that changing a row changes its model."""
         return Models(
             unflatten(weights, self.parameters.values()),
             unflatten(statistics, self.statistics.values()),
         )
 
     def forward(self, models: Models, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor]:
-        """Features and logits. `inputs` holds equally many rows for each model, in order."""
+        """Return features and logits. `inputs` has equally many rows for each model, in order."""
         for layer in self.network.modules():
             # One sample has no batch variance, so it uses the running statistics.
             lone = len(inputs) == 1 and isinstance(layer, nn.modules.batchnorm._BatchNorm)
@@ -83,7 +83,7 @@ class PlainBackend:
 
 
 class CohortBackend(PlainBackend):
-    """Many models in each operation: batched matrix products and grouped convolutions."""
+    """Runs many models in each operation, by batched products and grouped convolutions."""
 
     name, batches = "cohort", True
 
@@ -141,7 +141,7 @@ class CohortBackend(PlainBackend):
 
 
 class FusedBackend(CohortBackend):
-    """The cohort path with compiled CPU operators."""
+    """The cohort back end with our compiled operators for the CPU."""
 
     name, conv_growth = "fused", 4
 

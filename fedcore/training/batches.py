@@ -1,5 +1,6 @@
-"""Which samples each step of a job sees. Drawn on the host, so it is the same on every path."""
+"""Which samples each step of a job sees. It is drawn on the CPU, so it is the same everywhere."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from fedcore.util.randomness import stream
 
 @dataclass(frozen=True)
 class Batches:
-    """Tensors are (step, job, slot). A short batch leaves its last slots to padding."""
+    """The batches of several jobs. Each tensor is (step, job, slot), and short ones are padded."""
 
     positions: Tensor
     rows: Tensor
@@ -24,7 +25,7 @@ class Batches:
 
     @classmethod
     def of(cls, jobs: Sequence[Job], device: torch.device) -> "Batches":
-        """Jobs share their source and settings, and come in order of decreasing step count."""
+        """Draw them. The jobs share their source and settings, and the longest comes first."""
         train, source = jobs[0].train, jobs[0].samples.source
         slots = min(train.batch_size, max(len(job.samples) for job in jobs))
         table = np.zeros((3, jobs[0].steps, len(jobs), slots), np.int64)
@@ -35,7 +36,7 @@ class Batches:
             if not (steps := job.steps):
                 continue
             random, batches = stream(*job.key), job.batches
-            epochs = range(-(-steps // batches))
+            epochs = range(math.ceil(steps / batches))
             order = np.full((len(epochs), batches * slots), -1)
             for epoch in epochs:
                 order[epoch, :count] = random.permutation(count)[: batches * slots]

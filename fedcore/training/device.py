@@ -14,7 +14,7 @@ _SLURM_GPU_VARIABLES = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The device for `auto`, `cpu`, `cuda` or `cuda:N`. A GPU is returned only if it works."""
+    """Return the device for `auto`, `cpu`, `cuda` or `cuda:N`. A GPU is tried first."""
     if name in (None, "auto"):
         return _best_device()
     try:
@@ -31,7 +31,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def why_no_cuda(index: int = 0) -> str | None:
-    """None if this GPU can run a kernel. Otherwise the cause and, if there is one, the remedy."""
+    """Return why this GPU cannot run a kernel, with any remedy, or None if it can."""
     # torch reports an old driver as a warning, which would come on top of our own message.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -49,7 +49,7 @@ def why_no_cuda(index: int = 0) -> str | None:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether this is a GPU that computes in bfloat16. Those before Ampere only emulate it."""
+    """Return whether this is a GPU that computes in bfloat16. Older ones only emulate it."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
@@ -84,7 +84,7 @@ def _diagnose(index: int, failure: str) -> str:
 
 
 def _oldest_architecture() -> float:
-    """The lowest compute capability that this torch has kernels for, such as 7.5 for `sm_75`."""
+    """Return the lowest compute capability that torch has kernels for, such as 7.5."""
     numbers = [int(name.split("_")[1].rstrip("af")) for name in torch.cuda.get_arch_list()]
     return min(numbers, default=0) / 10
 

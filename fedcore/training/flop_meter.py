@@ -19,7 +19,7 @@ _WEIGHTED_SUMS = torch.ops.aten._embedding_bag_forward_only
 
 
 class _Counting(TorchDispatchMode):
-    """torch's formulas for products and convolutions, with only a sparse matrix's entries."""
+    """Counts with torch's own formulas. Of a sparse matrix, only the stored entries count."""
 
     total = 0
 
@@ -42,16 +42,16 @@ class _Counting(TorchDispatchMode):
 
 
 class FlopMeter:
-    """One pass of each shape is measured, and the others are multiples of it."""
+    """Measures one pass of each shape, and counts the others as multiples of it."""
 
-    def __init__(self, path: PlainBackend, weights: Tensor, statistics: Tensor) -> None:
-        self._path, self._model = PlainBackend(path.network), (weights, statistics)
+    def __init__(self, backend: PlainBackend, weights: Tensor, statistics: Tensor) -> None:
+        self._backend, self._model = PlainBackend(backend.network), (weights, statistics)
         self._passes: list[tuple[Hashable, Sequence[int], Sequence[int]]] = []
         self._examples: dict[Any, Any] = {}
         self._costs: dict[Any, float] = {}
 
     def note(self, inputs: Any, clients: Sequence[int], rows: Sequence[int], trains: bool) -> None:
-        """Any thread may call it. A pass over a graph costs the same for any rows."""
+        """Record a pass, from any thread. One over a graph costs the same for any rows."""
         if isinstance(inputs, Tensor):
             key: Hashable = (inputs.shape[1:], trains)
         else:
@@ -62,7 +62,7 @@ class FlopMeter:
 
     @contextmanager
     def unless_it_fails(self) -> Iterator[None]:
-        """Passes that will be made again are not counted. For one thread, as a GPU has."""
+        """Forget the passes made inside if memory runs out, as they will be made again."""
         before = len(self._passes)
         try:
             yield
@@ -71,7 +71,7 @@ class FlopMeter:
             raise
 
     def read(self, clients: int) -> Array:
-        """What each client, and last the server, has spent since the previous reading."""
+        """Return what each client, and last the server, has spent since the previous reading."""
         noted: dict[Any, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for key, owners, rows in self._passes:
             noted[key][0].extend(owners)
@@ -85,11 +85,11 @@ class FlopMeter:
 
     def _measured(self, inputs: Any, trains: bool) -> float:
         weights, statistics = self._model
-        leaves = self._path.bind(weights[None], statistics[None])
+        leaves = self._backend.bind(weights[None], statistics[None])
         parameters = [tensor.detach().requires_grad_(trains) for tensor in leaves.parameters]
         with _Counting() as counted:
             models = leaves._replace(parameters=parameters)
-            _, logits = self._path.forward(models, inputs, training=False)
+            _, logits = self._backend.forward(models, inputs, training=False)
             if trains:
                 torch.autograd.grad(logits.sum(), parameters, allow_unused=True)
         return counted.total

@@ -37,7 +37,7 @@ _BUILDS = (
 
 
 def find_gpu(index: int = 0) -> Gpu | None:
-    """The GPU that this process calls `cuda:index`, or None if nvidia-smi lists none."""
+    """Return the GPU that this process calls `cuda:index`, or None if nvidia-smi lists none."""
     rows = _query("index,uuid,name,driver_version,compute_cap")
     rows = rows or [[*row, ""] for row in _query("index,uuid,name,driver_version")]
     if not rows:
@@ -50,7 +50,7 @@ def find_gpu(index: int = 0) -> Gpu | None:
 
 
 def mismatch(gpu: Gpu, cuda: str | None, oldest_capability: float) -> str | None:
-    """Why a torch built for this CUDA version cannot use the GPU, and what to install instead."""
+    """Return why a torch for this CUDA version cannot use the GPU, and what to install."""
     if cuda is None:
         cause = f"this torch was built without CUDA, so it cannot use the {gpu.name}"
     elif gpu.capability and gpu.capability < oldest_capability:

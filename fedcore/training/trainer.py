@@ -84,10 +84,11 @@ class Trainer:
         chunks = []
         for alike in grouped(_with_companions(jobs), _kind_of_job):
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
-            room = self._room(rows, alike[0].samples.source)
+            room = self._models_that_fit(rows, alike[0].samples.source)
             chunks += self.workers.chunks(alike, lambda job: job.steps, room)
         fits = {
-            fit.job: fit for fit in self.workers.each(partial(self._shrinking, self._train), chunks)
+            fit.job: fit
+            for fit in self.workers.each(partial(self._halving_if_needed, self._train), chunks)
         }
         return [_gathered(job, fits) for job in jobs]
 
@@ -96,9 +97,9 @@ class Trainer:
     ) -> list[Tensor]:
         pieces, chunks = [_pieces(query) for query in queries], []
         for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
-            room = self._room(max(map(len, alike)), alike[0].query.samples.source)
+            room = self._models_that_fit(max(map(len, alike)), alike[0].query.samples.source)
             chunks += self.workers.chunks(alike, len, room)
-        answer = partial(self._shrinking, partial(self._answer_in_parts, output=output))
+        answer = partial(self._halving_if_needed, partial(self._answer_in_parts, output=output))
         outputs = self.workers.each(answer, chunks)
         answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
         return [torch.cat([answers[piece] for piece in own]) for own in pieces]
@@ -132,21 +133,21 @@ class Trainer:
         return statistics
 
     @property
-    def _most(self) -> int:
+    def _most_models(self) -> int:
         return self.fallbacks.most_models or sys.maxsize
 
-    def _room(self, rows: int, source: Source) -> int:
-        """How many models may run together on this many rows each."""
+    def _models_that_fit(self, rows: int, source: Source) -> int:
+        """Return how many models may run together on this many rows each."""
         if not self.backend.batches:
             return 1
         values = _COPIES_OF_WEIGHTS * len(self.initial_weights) + rows * self.backend.values(
             source.size
         )
-        return max(1, min(self._most, MEMORY_BUDGET[self.device.type] // (4 * values)))
+        return max(1, min(self._most_models, MEMORY_BUDGET[self.device.type] // (4 * values)))
 
-    def _shrinking(self, work: Callable[[list[T]], list[R]], chunk: list[T]) -> list[R]:
-        """Out of memory, chunks are halved for the rest of the run. Work changes no input."""
-        if len(chunk) <= self._most:
+    def _halving_if_needed(self, work: Callable[[list[T]], list[R]], chunk: list[T]) -> list[R]:
+        """Do the work. If memory runs out, halve the chunks for the rest of the run."""
+        if len(chunk) <= self._most_models:
             try:
                 with self.attempt():
                     return work(chunk)
@@ -159,7 +160,7 @@ class Trainer:
             self.fallbacks.most_models = len(chunk) // 2
             torch.cuda.empty_cache()
         parts = (chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :])
-        return [result for part in parts for result in self._shrinking(work, part)]
+        return [result for part in parts for result in self._halving_if_needed(work, part)]
 
     def _train(self, jobs: list[Job]) -> list[Fit]:
         if self.backend.batches:  # these networks draw no random numbers
@@ -190,7 +191,7 @@ class Trainer:
 
     @torch.no_grad()
     def _answer(self, pieces: list[_Piece], output: str) -> list[Tensor]:
-        """The pieces come longest first. Shorter ones are padded with their last sample."""
+        """Run the pieces, which come longest first. A short one repeats its last sample."""
         samples, slots = pieces[0].query.samples, np.arange(len(pieces[0]))
         positions = [np.minimum(slots + p.positions.start, p.positions[-1]) for p in pieces]
         rows = [p.query.samples.rows[at] for p, at in zip(pieces, positions, strict=True)]

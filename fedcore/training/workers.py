@@ -1,4 +1,4 @@
-"""Deals work out in chunks that fit a memory budget, and runs them on a CPU's threads."""
+"""Splits work into chunks that fit a memory budget, and runs them on the CPU's threads."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ class Workers:
 
     @contextmanager
     def started(self) -> Iterator[None]:
-        """Outside this, the caller's thread runs the same chunks one after another."""
+        """Start the threads. Without them, the caller's thread runs the same chunks in turn."""
         # Freeing one large block teaches glibc to keep such memory, which a round would
         # otherwise hand back to the system and fault in again.
         torch.empty(31 * 2**20, dtype=torch.uint8)
@@ -39,7 +39,7 @@ class Workers:
             torch.set_num_threads(threads)
 
     def chunks(self, items: list[T], cost: Callable[[T], int], room: int) -> list[list[T]]:
-        """Lists of at most `room` items, costliest first, that load the threads about equally."""
+        """Return lists of at most `room` items, costliest first, that load the threads evenly."""
         lanes: list[list[T]] = [[] for _ in range(self._count)]
         loads, costs = [0] * self._count, list(map(cost, items))
         for index in sorted(range(len(items)), key=costs.__getitem__, reverse=True):

@@ -15,7 +15,7 @@ from fedcore.core.part import Part
 from fedcore.data.store import Store
 from fedcore.evaluation.client_statistics import over_clients
 from fedcore.evaluation.facts import jensen_shannon
-from fedcore.evaluation.stopping import Standing
+from fedcore.evaluation.stopping import EarlyStopping
 from fedcore.runs import setup
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
@@ -166,7 +166,7 @@ def test_jensen_shannon_distances():
     ],
 )
 def test_stopping_with_patience_3(losses, best, last):
-    standing = Standing.fresh(1)
+    standing = EarlyStopping.fresh(1)
     for round, loss in enumerate(losses, 1):
         standing = standing.after(np.array([loss]), round, 3)
     assert (standing.best_round[0], standing.stopped(3)[0]) == (best, last is not None)

@@ -15,15 +15,15 @@ from fedcore.plugin import Atr, Evaluator
 
 class ToTarget(Evaluator):
     @property
-    def satisfied(self):
+    def should_stop(self):
         return self.accuracy >= 70
 
-    def review(self, before, played):
+    def score_round(self, before, played):
         query = played.state.server.query(self.federation.test)
         self.accuracy = self.federation.trainer.score([query])[0].accuracy
         return {"accuracy": self.accuracy}
 
-    def conclude(self, history):
+    def final_scores(self, history):
         return {"convergence-round": len(history), "accuracy": self.accuracy}, {}
 
 class Race(Atr):

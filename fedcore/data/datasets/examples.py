@@ -42,7 +42,7 @@ class Facts(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def examined(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
+def score_clients(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
     inputs, modality = _inputs(examples)
     names, labels = _classes(np.asarray(examples.labels))
     for field in ("labels", "clients", "test", "domains"):

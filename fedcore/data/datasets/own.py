@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator
 
 from fedcore.core.dataset import Dataset, Modality, Split
-from fedcore.data.datasets.examples import Examples, Facts, examined
+from fedcore.data.datasets.examples import Examples, Facts, score_clients
 from fedcore.data.features import Encoder
 from fedcore.data.folders import files_under
 from fedcore.util.arrays import Array
@@ -52,10 +52,10 @@ class OwnData(Dataset):
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         return self.files()
 
-    def examined(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
+    def score_clients(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
         examples = self.load_from(files)
         with located(files[0] if files else self.name):
-            return examined(examples)
+            return score_clients(examples)
 
     @functools.cached_property
     def facts(self) -> Facts:
@@ -75,7 +75,7 @@ class OwnData(Dataset):
                 f"dataset: there is no {missing}; check the path and the working folder"
             )
         if not self.files():
-            return self.examined([])[1]
+            return self.score_clients([])[1]
         files = [f for p in self.files() for f in (files_under(p) if p.is_dir() else [str(p)])]
         stats = ((Path(file).resolve(), Path(file).stat()) for file in files)
         stamps = [(str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
@@ -83,7 +83,7 @@ class OwnData(Dataset):
         try:
             return Facts(*json.loads(kept.read_bytes()))
         except (OSError, ValueError, TypeError):
-            facts = self.examined(self.files())[1]
+            facts = self.score_clients(self.files())[1]
         try:
             write_text(kept, to_json(facts))
         except OSError:
