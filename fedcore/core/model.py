@@ -1,4 +1,4 @@
-"""What every model declares."""
+"""The base class of models. A model holds options, and builds a PyTorch network from them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,9 @@ Shape = tuple[int, ...]
 class ModelFiles(Protocol):
     """What a model may ask of the store of downloads."""
 
-    def pretrained(self, repository: str) -> Path: ...
+    def pretrained(self, name: str) -> Path: ...
+
+    def describe_pretrained(self, name: str) -> dict[str, Any]: ...
 
 
 class Footprint(NamedTuple):
@@ -55,15 +57,15 @@ class Model(Component):
 
     @property
     def pretrained(self) -> str | None:
-        """The Hugging Face repository that it starts from."""
+        """The Hugging Face weights that it starts from: `repository` or `repository@revision`."""
         return None
 
     def network(self, dataset: Dataset, store: ModelFiles) -> nn.Module:
         return self.build(dataset.shape, dataset.classes)
 
     def provenance(self, store: ModelFiles) -> dict[str, Any]:
-        """What the result should record about this model, beyond its options."""
-        return {}
+        """Return entries for the result's provenance, such as the pretrained weights' revision."""
+        return {"pretrained": store.describe_pretrained(self.pretrained)} if self.pretrained else {}
 
     def encoded(self, inputs: Array, store: ModelFiles) -> Array:
         """Prepared inputs in the form that the network takes, for all but images and graphs."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fedcore.core.data_files import Files
-from fedcore.util.errors import UserError, needing_extra
+from fedcore.util.errors import UserError
 
 # A node without a route to the internet often drops packets, and only the timeout tells.
 CONNECT_SECONDS = 5
@@ -29,14 +29,10 @@ _CAUSES = {  # by the name of the exception, as the two HTTP libraries in use sh
 }
 
 
-def algorithm(checksum: str) -> str:
-    return "md5" if len(checksum) == 32 else "sha256"
-
-
-def checksum_of(path: Path, like: str) -> str:
-    """The file's checksum, by the algorithm that gave the checksum `like`."""
+def checksum_of(path: Path, like: str = "") -> str:
+    """Return the file's SHA-256, or its MD5 if `like`, the checksum to compare with, is one."""
+    hasher = hashlib.new("md5" if len(like) == 32 else "sha256", usedforsecurity=False)
     with path.open("rb") as file:
-        hasher = hashlib.new(algorithm(like), usedforsecurity=False)
         return hashlib.file_digest(file, lambda: hasher).hexdigest()
 
 
@@ -75,7 +71,7 @@ def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[
                 _fetch(_url(address, name), folder / name, wanted[name])
                 del wanted[name]
         except (OSError, ValueError) as error:
-            failures.append(f"{urlsplit(address).hostname or address}: {_cause(error)}")
+            failures.append(f"{urlsplit(address).hostname or address}: {cause_of(error)}")
             if mirrors and dataset.mirror_name:
                 with suppress(OSError, ValueError):
                     _fetch(address + dataset.mirror_name, folder / dataset.mirror_name, None)
@@ -131,30 +127,7 @@ def _how_to_get(dataset: Files, names: list[str], folder: Path) -> str:
     return f"Get {files} and put {pronoun} in {folder.absolute()}"
 
 
-def download_model(repository: str, folder: Path) -> Path:
-    """Its configuration, vocabulary and safetensors; never pickled weights, which can run code."""
-    if not (done := folder / ".complete").exists():
-        with needing_extra("text"):
-            from huggingface_hub import snapshot_download, utils
-        if not sys.stderr.isatty():
-            utils.disable_progress_bars()
-        folder.mkdir(parents=True, exist_ok=True)  # so that it is there to put files in
-        try:
-            wanted = ["*.json", "*.txt", "*.model", "*.safetensors"]
-            snapshot_download(repository, local_dir=folder, allow_patterns=wanted)
-            if not any(folder.glob("*.safetensors")):
-                raise OSError(0, "it has no safetensors weights")
-        except Exception as error:  # the hub's client raises those of its HTTP library too
-            raise UserError(
-                f"model: could not download {repository} ({_cause(error)}). Get its configuration, "
-                f"vocabulary and safetensors files from its page on Hugging Face, "
-                f"and put them in {folder.absolute()}"
-            ) from None
-        done.touch()
-    return folder
-
-
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Why a download failed, in a few words."""
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"

@@ -15,7 +15,7 @@ import numpy as np
 
 from fedcore.core.dataset import Dataset, Prepared
 from fedcore.core.partition import Assignment
-from fedcore.data import sources
+from fedcore.data import pretrained, sources
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.folders import stamp_of
 from fedcore.data.prepared import Stored, decoded, joined
@@ -121,11 +121,14 @@ class Store:
         clients, *others = (lists[a:b] for a, b in pairwise([0, *arrays["kinds"], None]))
         return Assignment(clients, about["repair"], *others)
 
-    def pretrained(self, repository: str) -> Path:
-        """The folder of a Hugging Face model: the user's own, or a download."""
-        if self.data_dir and (self.data_dir / repository / "config.json").is_file():
-            return self.data_dir / repository
-        return sources.download_model(repository, self.cache / "models" / repository)
+    def pretrained(self, name: str) -> Path:
+        """Return the folder of `repository[@revision]`: the user's own copy, or a download."""
+        if self.data_dir and (self.data_dir / name / "config.json").is_file():
+            return self.data_dir / name
+        return pretrained.download(name, self.cache / "models" / name)
+
+    def describe_pretrained(self, name: str) -> dict[str, Any]:
+        return pretrained.describe(name, self.pretrained(name))
 
     def lacking(self, spec: Spec) -> list[str]:
         """What a run would first have to download."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fedcore.core.model import Footprint, Model, ModelFiles, Shape
 from fedcore.util.errors import UserError, suggest
-from fedcore.util.options import Count, Repository
+from fedcore.util.options import Count, Repository, Revision
 
 if TYPE_CHECKING:
     from torch import nn
@@ -67,6 +67,7 @@ class HuggingFace(Model):
 
     repository: Repository
     tokens: Annotated[Count, Field(ge=3)] = 128  # a text is cut here
+    revision: Revision | None = None  # a commit, a tag or a branch
 
     @property
     def full_title(self) -> str:
@@ -74,7 +75,7 @@ class HuggingFace(Model):
 
     @property
     def pretrained(self) -> str:
-        return self.repository
+        return f"{self.repository}@{self.revision}" if self.revision else self.repository
 
     def network(self, dataset: Dataset, store: ModelFiles) -> Classifier:
         from fedcore.models.text import TextClassifier

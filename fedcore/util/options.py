@@ -34,6 +34,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 # YAML reads a column called 2024 as a number.
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
 Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")]  # on Hugging Face
+Revision = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
 
 
 @dataclasses.dataclass(frozen=True)

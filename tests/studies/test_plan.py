@@ -91,6 +91,13 @@ def test_pretrained_weights_are_fetched_before_the_job(tmp_path):
     assert any("bert_uncased" in str(path) for path in inputs.training(list(plan.runs)))
 
 
+def test_a_given_revision_is_fetched_apart_from_the_default_one(tmp_path):
+    base = {"dataset": "cola", "model": {"name": "bert-tiny", "revision": "v1"}}
+    plan = planned(tmp_path, {"a": study(base=base)})
+    inputs = Inputs(Schedule(plan, Call()), tmp_path, print)
+    assert any(str(path).endswith("A-2@v1.path") for path in inputs.training(list(plan.runs)))
+
+
 def test_studies_share_runs_and_each_run_is_in_one_job(tmp_path):
     plan = planned(tmp_path, {"a": study(), "b": study(["fedprox", "scaffold"])})
     assert len(plan.runs) == 3
