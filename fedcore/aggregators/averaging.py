@@ -1,4 +1,4 @@
-"""Rules that weight whole updates."""
+"""Rules that return a weighted average of whole updates."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Mean(Aggregator):
-    """sum_k p_k * update_k. No defence."""
+    """Returns sum(p_k * update_k), which is no defence."""
 
     name, title = "mean", "Mean"
     streams = weighs = True
@@ -27,7 +27,11 @@ class Mean(Aggregator):
 
 @dataclass(frozen=True)
 class Rfa(Aggregator):
-    """The geometric median, by smoothed Weiszfeld steps from the mean (Pillutla et al., 2022)."""
+    """Approximates the weighted geometric median (Pillutla et al., 2022).
+
+    It starts from the mean. Each Weiszfeld iteration averages again, with the weights
+    p_k / max(smoothing, distance of update k from the last average).
+    """
 
     name, title = "rfa", "RFA"
     weighs = True
@@ -45,7 +49,11 @@ class Rfa(Aggregator):
 
 @dataclass(frozen=True)
 class FoolsGold(Aggregator):
-    """Lowers the weight of clients whose summed updates point alike (Fung et al., RAID 2020)."""
+    """Lowers the weight of clients that keep sending similar updates (Fung et al., RAID 2020).
+
+    A client's history is the sum of its updates. With a = 1 - its largest cosine with another
+    history, scaled so that the largest a is 1, its weight is logit(a) + 0.5, clamped to [0, 1].
+    """
 
     name, title = "foolsgold", "FoolsGold"
 
@@ -59,12 +67,14 @@ class FoolsGold(Aggregator):
         return replace(verdict, memory=histories)
 
     def credit(self, products: Tensor) -> Tensor:
+        """Return each client's weight, given the (n, n) inner products of the histories."""
         lengths = products.diagonal().sqrt()
         cosines = (products / lengths.outer(lengths)).nan_to_num_(0, 0, 0).fill_diagonal_(0)
         closest = cosines.amax(1) + self.epsilon
+        # Pardoning: a client that only resembles a group of colluders is suspected less than they.
         pardoned = cosines * (closest[:, None] / closest).clamp(max=1)
         credit = (1 - pardoned.amax(1)).clamp(0, 1)
-        if credit.max() < 1e-12:  # all alike, but for rounding
+        if credit.max() < 1e-12:  # all histories point the same way, up to rounding
             return torch.zeros_like(credit)
         credit /= credit.max()
         credit[credit == 1] = 0.99

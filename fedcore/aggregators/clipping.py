@@ -1,7 +1,8 @@
-"""Rules that bound a norm."""
+"""Rules that clip the norm of the updates or of the model."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -19,16 +20,16 @@ if TYPE_CHECKING:
     from fedcore.core.state import Server
 
 
-def shrinkage(lengths: Tensor, bound: float) -> Tensor:
-    """The factors that bring vectors of these lengths within the bound."""
+def clipping_factors(lengths: Tensor, bound: float) -> Tensor:
+    """Return min(1, bound / length) for each length."""
     return bound / lengths.clamp(min=bound)
 
 
 @dataclass(frozen=True)
 class CentredClipping(Aggregator):
-    """v + mean of (update - v) clipped to tau, from the last aggregate v.
+    """Clips the updates around the last round's aggregate v (Karimireddy et al., ICML 2021).
 
-    Karimireddy et al., ICML 2021.
+    Each iteration adds to v the mean of update_k - v, each clipped to the norm tau.
     """
 
     name, title = "centred-clipping", "Centred clipping"
@@ -40,14 +41,18 @@ class CentredClipping(Aggregator):
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         centre = context.memory.get(self.name, torch.zeros_like(updates[0]))
         for _ in range(self.iterations):
-            pulls = shrinkage(distances_to(updates, centre), self.tau) / len(updates)
+            pulls = clipping_factors(distances_to(updates, centre), self.tau) / len(updates)
             centre = (pulls.to(updates) @ updates).add_(centre, alpha=1 - float(pulls.sum()))
         return Verdict(centre, pulls / pulls.sum(), memory={self.name: centre})
 
 
 @dataclass(frozen=True)
 class Crfl(Mean):
-    """Clips the global model and adds noise; noisy copies vote (Xie et al., ICML 2021)."""
+    """Averages, then clips the global model and adds noise to it (Xie et al., ICML 2021).
+
+    The model is clipped to the norm rho. Except in the last round, each weight then gets noise from
+    N(0, sigma^2). Predictions are the majority vote of `votes` copies with such noise.
+    """
 
     name, title = "crfl", "CRFL"
 
@@ -57,13 +62,15 @@ class Crfl(Mean):
     ramp: tuple[Positive, NonNegative] | None = None  # rho at first, and its growth a round
 
     def settle(self, weights: Tensor, round: int, rounds: int, key: Key) -> Tensor:
-        bounds = [self.rho, self.ramp and self.ramp[0] + self.ramp[1] * round]
-        if bound := min(filter(None, bounds), default=None):
-            weights = weights * shrinkage(norms(weights[None]), bound).to(weights)
+        bound = self.rho
+        if self.ramp:
+            start, growth = self.ramp
+            bound = min(bound or math.inf, start + growth * round)
+        if bound:
+            weights = weights * clipping_factors(norms(weights[None]), bound).to(weights)
         return weights if round + 1 == rounds else weights + self.sigma * normal_like(weights, key)
 
     def voters(self, server: Server) -> Iterator[Tensor]:
         for vote in range(self.votes if self.sigma else 0):
-            yield server.weights + self.sigma * normal_like(
-                server.weights, server.key("vote", vote)
-            )
+            noise = normal_like(server.weights, server.key("vote", vote))
+            yield server.weights + self.sigma * noise

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TrimmedMean(CountingAggregator):
-    """The mean without the f largest and the f smallest values (Yin et al., ICML 2018)."""
+    """Averages each coordinate without its f largest and f smallest values.
+
+    See Yin et al., ICML 2018.
+    """
 
     name, title = "trimmed-mean", "Trimmed mean"
     aliases = ("trim-median",)
@@ -26,22 +29,29 @@ class TrimmedMean(CountingAggregator):
         return (n - 1) // 2
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        return _trimmed(updates, self.tolerated(updates, context))
+        return _trimmed_mean(updates, self.tolerated(updates, context))
 
 
 @dataclass(frozen=True)
 class Median(Aggregator):
-    """The middle value, or the mean of the middle two (Yin et al., ICML 2018)."""
+    """Takes each coordinate's middle value, or the mean of the middle two.
+
+    See Yin et al., ICML 2018.
+    """
 
     name, title = "median", "Median"
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        return _trimmed(updates, (len(updates) - 1) // 2)
+        return _trimmed_mean(updates, (len(updates) - 1) // 2)
 
 
 @dataclass(frozen=True)
 class Rlr(Aggregator):
-    """The weighted mean, negated where |sum of signs| < threshold (Ozdayi et al., AAAI 2021)."""
+    """Robust learning rate: reverses the coordinates on which the clients disagree.
+
+    The result is server_lr times the weighted mean, negated in each coordinate where
+    |sum of the updates' signs| < threshold (Ozdayi et al., AAAI 2021).
+    """
 
     name, title = "rlr", "RLR"
     weighs = True
@@ -65,6 +75,7 @@ class Rlr(Aggregator):
 
 
 def sorted_columns(block: Tensor) -> Tensor:
+    """Return a copy of the matrix with each column in ascending order."""
     if block.is_cuda:
         return block.sort(dim=0).values
     ordered = block.T.contiguous().clone()
@@ -72,7 +83,11 @@ def sorted_columns(block: Tensor) -> Tensor:
     return ordered.T
 
 
-def _trimmed(updates: Tensor, trim: int) -> Verdict:
+def _trimmed_mean(updates: Tensor, trim: int) -> Verdict:
+    """Average each column without `trim` values at either end.
+
+    A client's share in the verdict is its share of the values that were kept.
+    """
     pieces, shares = [], updates.new_zeros(len(updates), dtype=torch.float64)
     for block in column_blocks(updates):
         kept = sorted_columns(block)[trim : len(updates) - trim]

@@ -1,4 +1,4 @@
-"""Rules that judge updates on clean data held by the server."""
+"""Rules that judge updates on a proxy set: a few clean samples that the server holds."""
 
 from __future__ import annotations
 
@@ -26,15 +26,17 @@ if TYPE_CHECKING:
     from fedcore.core.state import Server
 
 
-def _spelled_out(name: str) -> str:
+def _canonical_name(name: str) -> str:
     found = Dataset.find(name)
     return found.name if found else name
 
 
 @dataclass(frozen=True)
 class ProxyAggregator(Aggregator):
+    """A rule whose server holds `samples` clean samples."""
+
     # Another dataset to draw from, in place of samples taken away from the clients.
-    proxy: Annotated[str, AfterValidator(_spelled_out)] | None = None
+    proxy: Annotated[str, AfterValidator(_canonical_name)] | None = None
     samples: Count = 100
 
     def proxy_dataset(self) -> Dataset | None:
@@ -71,7 +73,7 @@ class ProxyAggregator(Aggregator):
                 "lower it"
             )
 
-    def held(self, context: Context) -> tuple[Server, Samples]:
+    def server_and_proxy(self, context: Context) -> tuple[Server, Samples]:
         if context.server is None or context.server.federation.proxy is None:
             raise UserError(f"aggregator: {self.name} needs server data; use it in a run")
         return context.server, context.server.federation.proxy
@@ -79,7 +81,11 @@ class ProxyAggregator(Aggregator):
 
 @dataclass(frozen=True)
 class FlTrust(ProxyAggregator):
-    """Weights updates by cosine with the server's own, at its length (Cao et al., NDSS 2021)."""
+    """Trusts an update as far as it agrees with the server's own (Cao et al., NDSS 2021).
+
+    The server trains on the proxy set, which gives the root update. Each client's update is scaled
+    to the root's norm, and they are averaged with the weights max(0, cos(update, root)).
+    """
 
     name, title = "fltrust", "FLTrust"
     version = 2
@@ -96,19 +102,19 @@ class FlTrust(ProxyAggregator):
         return super().identity()
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        server, proxy = self.held(context)
+        server, proxy = self.server_and_proxy(context)
         (fit,) = server.federation.trainer.fit([self.root_job(server, proxy, context.clients)])
-        return self.guided(updates, fit.delta.to(updates.device))
+        return self.trust_weighted(updates, fit.delta.to(updates.device))
 
     def root_job(self, server: Server, proxy: Samples, clients: Sequence[int]) -> Job:
-        """The server's training: `epochs`, or else these clients' median steps, rounded up."""
+        """Return the server's job: `epochs` epochs, or the clients' median steps, rounded up."""
         job = server.own_job(proxy, self.epochs or 1, "root")
         if self.epochs:
             return job
         steps = [server.job(server.federation.clients[client]).steps for client in clients]
         return job.trained_with(steps=max(1, math.ceil(median(steps))))
 
-    def guided(self, updates: Tensor, root: Tensor) -> Verdict:
+    def trust_weighted(self, updates: Tensor, root: Tensor) -> Verdict:
         lengths, length = norms(updates), norms(root[None])
         trust = (products_with(updates, root) / (lengths * length)).nan_to_num_(0, 0, 0).relu_()
         shares = (trust / trust.sum()).nan_to_num_(0)
@@ -117,9 +123,10 @@ class FlTrust(ProxyAggregator):
 
 @dataclass(frozen=True)
 class Sageflow(ProxyAggregator):
-    """Drops models that are unsure of the proxy set, and weights the rest by size / loss^delta.
+    """Filters the clients' models by entropy and weights them by loss (Park et al., NeurIPS 2021).
 
-    Park et al., NeurIPS 2021.
+    A model is dropped if the mean entropy of its predictions on the proxy set exceeds `entropy`.
+    The others are averaged with the weights p_k / loss_k^delta, by their mean loss on that set.
     """
 
     name, title = "sageflow", "Sageflow"
@@ -129,7 +136,7 @@ class Sageflow(ProxyAggregator):
     delta: NonNegative = 5.0
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        server, proxy = self.held(context)
+        server, proxy = self.server_and_proxy(context)
         models = zip(updates, context.statistics, strict=True)
         queries = [
             Query(server.weights + update.to(server.weights.device), statistics, proxy)
@@ -143,6 +150,7 @@ class Sageflow(ProxyAggregator):
         return Verdict.weighted(updates, credit)
 
     def credit(self, weights: Tensor, losses: Tensor, entropies: Tensor, classes: int) -> Tensor:
-        sure = entropies <= (self.entropy or 2.2 * math.log10(classes))  # False for NaN too
+        """Return each client's share of the average. All are 0 if every model is dropped."""
+        confident = entropies <= (self.entropy or 2.2 * math.log10(classes))  # False for NaN too
         scores = weights.log() - self.delta * losses.clamp(min=1e-12).log()
-        return scores.where(sure, -torch.inf).softmax(0).nan_to_num_(0)
+        return scores.where(confident, -torch.inf).softmax(0).nan_to_num_(0)

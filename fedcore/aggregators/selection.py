@@ -17,19 +17,22 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def lowest(scores: Tensor, count: int) -> Tensor:
-    """Weights of 1 for the `count` lowest scores and 0 for the others."""
+def mask_of_lowest(scores: Tensor, count: int) -> Tensor:
+    """Return 1 for each of the `count` lowest scores, and 0 for the others."""
     return scores.new_zeros(len(scores)).index_fill_(0, scores.argsort(stable=True)[:count], 1)
 
 
 @dataclass(frozen=True)
 class Krum(CountingAggregator):
-    """The update with the lowest Krum score (Blanchard et al., NeurIPS 2017)."""
+    """Picks the update with the lowest Krum score (Blanchard et al., NeurIPS 2017).
+
+    The score is the sum of the squared distances to the n - f - 2 nearest other updates.
+    """
 
     name, title = "krum", "Krum"
     selects_by_distance = True
 
-    def kept(self) -> int:
+    def updates_kept(self) -> int:
         return 1
 
     def most_attackers(self, n: int) -> int:
@@ -42,18 +45,18 @@ class Krum(CountingAggregator):
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         scores = krum_scores(squared_distances(updates), self.tolerated(updates, context))
-        return Verdict.weighted(updates, lowest(scores, self.kept()))
+        return Verdict.weighted(updates, mask_of_lowest(scores, self.updates_kept()))
 
 
 @dataclass(frozen=True)
 class MultiKrum(Krum):
-    """The mean of the m updates with the lowest Krum scores (Blanchard et al., NeurIPS 2017)."""
+    """Averages the m updates with the lowest Krum scores (Blanchard et al., NeurIPS 2017)."""
 
     name, title = "multi-krum", "Multi-Krum"
 
     m: Count = 5
 
-    def kept(self) -> int:
+    def updates_kept(self) -> int:
         return self.m
 
     def check_cohort(self, n: int, f: int) -> list[str]:
@@ -65,9 +68,10 @@ class MultiKrum(Krum):
 
 @dataclass(frozen=True)
 class Bulyan(CountingAggregator):
-    """Krum n - 2f times, then the mean of the n - 4f values nearest each coordinate's median.
+    """Selects updates with Krum, then trims each coordinate (El Mhamdi et al., ICML 2018).
 
-    El Mhamdi et al., ICML 2018.
+    Krum picks n - 2f updates, one at a time. In each coordinate, the result is the mean of the
+    n - 4f of their values that lie nearest to their median.
     """
 
     name, title = "bulyan", "Bulyan"
@@ -77,7 +81,8 @@ class Bulyan(CountingAggregator):
         return (n - 3) // 4
 
     def check_cohort(self, n: int, f: int) -> list[str]:
-        f, most = f if self.f is None else self.f, self.most_attackers(n)
+        f = f if self.f is None else self.f
+        most = self.most_attackers(n)
         if most < 0:
             return super().check_cohort(n, f)
         note = f"Bulyan needs n ≥ 4f + 3, so at n = {n} it assumes f = {most} where there are {f}."
@@ -94,6 +99,7 @@ class Bulyan(CountingAggregator):
             gaps = (values - middle).abs_()
             limit = sorted_columns(gaps)[count - 1]
             inside, tied = gaps < limit, gaps == limit
+            # Ties at the limit fill the places that are left, in the clients' order.
             inside |= tied & (tied.cumsum(0) <= count - inside.sum(0))
             pieces.append(((values * inside).sum(0) / count).to(updates))
             shares[chosen] += inside.sum(1)
@@ -101,23 +107,29 @@ class Bulyan(CountingAggregator):
 
 
 def repeated_krum(distances: Tensor, f: int, count: int) -> list[int]:
-    """Krum's winners in turn, each removed before the next is chosen."""
+    """Return the indices of `count` Krum winners, each removed before the next is chosen.
+
+    `distances` holds the (n, n) squared distances between the updates.
+    """
     ordered, order = distances.cpu().clone().fill_diagonal_(torch.inf).sort(dim=1)
-    left, winners = torch.ones(len(distances), dtype=torch.bool), list[int]()
+    left = torch.ones(len(distances), dtype=torch.bool)
+    winners: list[int] = []
     for remaining in range(len(distances), len(distances) - count, -1):
         present = left[order]
         nearest = present & (present.cumsum(1) <= max(1, remaining - f - 2))
         candidates = left.nonzero()[:, 0]
-        winners.append(int(candidates[ordered.where(nearest, 0).sum(1)[candidates].argmin()]))
+        scores = ordered.where(nearest, 0).sum(1)
+        winners.append(int(candidates[scores[candidates].argmin()]))
         left[winners[-1]] = False
     return winners
 
 
 @dataclass(frozen=True)
 class Dnc(CountingAggregator):
-    """Drops the c * f updates that lie farthest along the main direction of sampled coordinates.
+    """Divide and conquer: drops spectral outliers (Shejwalkar and Houmansadr, NDSS 2021).
 
-    Shejwalkar and Houmansadr, NDSS 2021.
+    Each iteration samples some coordinates, centres them, and marks the c * f updates that lie
+    farthest along the top singular vector. The updates that were never marked are averaged.
     """
 
     name, title = "dnc", "DnC"
@@ -130,7 +142,8 @@ class Dnc(CountingAggregator):
         return max(f for f in range(n + 1) if share_of(self.c, f) < n)
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
-        (n, d), random = updates.shape, stream(*context.key)
+        n, d = updates.shape
+        random = stream(*context.key)
         kept = updates.new_ones(n, dtype=torch.float64)
         for _ in range(self.iterations):
             columns = random.choice(d, min(d, self.coordinates), replace=False)
@@ -138,5 +151,5 @@ class Dnc(CountingAggregator):
             sample -= sample.mean(0)
             direction = torch.linalg.svd(sample, full_matrices=False).Vh[0]
             dropped = share_of(self.c, self.tolerated(updates, context))
-            kept *= lowest((sample * direction).sum(1).square(), n - dropped)
+            kept *= mask_of_lowest((sample * direction).sum(1).square(), n - dropped)
         return Verdict.weighted(updates, kept)

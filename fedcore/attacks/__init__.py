@@ -1,6 +1,6 @@
-"""Layer 3: the attacks.
+"""Layer 3: the attacks on the training data and on the updates.
 
-Importing a module registers the components in it.
+Importing a module registers the components in it. A round has n clients, of whom f attack.
 """
 
 from fedcore.attacks import backdoors, data_poisoning, fang, model_poisoning  # noqa: F401

@@ -25,11 +25,14 @@ SEGMENTS = ((0, 0), (0, 4), (2, 0), (2, 4))
 
 
 @dataclass(frozen=True)
-class Targeted(Attack):
+class TargetedAttack(Attack):
+    """An attack that poisons each sample with some `probability` and labels it `target`."""
+
     target: Natural = 2
     probability: Share = 0.5
 
     def chosen(self, samples: Samples, client: int, spec: Spec) -> Array:
+        """Return a mask of the samples that this attacker poisons."""
         return stream(spec.seed, client, "poison").random(len(samples)) < self.probability
 
     def relabelled(self, samples: Samples, chosen: Array) -> Samples:
@@ -43,13 +46,17 @@ class Targeted(Attack):
 
 
 @dataclass(frozen=True)
-class Backdoor(Targeted):
-    """Sets twelve pixels to 1 after augmentation and normalisation (Gu et al., 2017)."""
+class Backdoor(TargetedAttack):
+    """Stamps a trigger on some images and labels them `target` (Gu et al., 2017).
+
+    The trigger sets twelve pixels to 1, after augmentation and normalisation.
+    """
 
     name, title = "backdoor", "Backdoor"
     aliases = ("trigger-backdoor",)
 
     def segments(self, attacker: int, attackers: int) -> tuple[tuple[int, int], ...]:
+        """Return the parts of the trigger that attacker number `attacker`, from 0, stamps."""
         return SEGMENTS
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:
@@ -64,7 +71,11 @@ class Backdoor(Targeted):
 
 @dataclass(frozen=True)
 class Dba(Backdoor):
-    """Each attacker stamps only its share of the trigger (Xie et al., ICLR 2020)."""
+    """Distributed backdoor: each attacker stamps only a part of the trigger.
+
+    The trigger's four segments are dealt out in turn, and repeat if there are more than four
+    attackers. Test images get the whole trigger (Xie et al., ICLR 2020).
+    """
 
     name, title = "dba", "DBA"
 
@@ -73,8 +84,11 @@ class Dba(Backdoor):
 
 
 @dataclass(frozen=True)
-class SemanticBackdoor(Targeted):
-    """Relabels one class, with faint noise: ATR-Bench's form of Bagdasaryan et al., 2020."""
+class SemanticBackdoor(TargetedAttack):
+    """Labels some images of the class `source` as `target`, and adds faint noise to them.
+
+    The noise is drawn once from N(0, std^2). This is ATR-Bench's form of Bagdasaryan et al., 2020.
+    """
 
     name, title = "semantic-backdoor", "Semantic backdoor"
 
@@ -100,13 +114,15 @@ class SemanticBackdoor(Targeted):
         shape, device = (1 + chosen.sum(), *spec.input_shape), samples.source.device
         noise = self.std * stream(spec.seed, *key).standard_normal(shape, np.float32)
         noise[0] = 0  # for the samples that were not chosen
-        table, places = (torch.from_numpy(a).to(device) for a in (noise, chosen.cumsum() * chosen))
+        table = torch.from_numpy(noise).to(device)
+        places = torch.from_numpy(np.where(chosen, chosen.cumsum(), 0)).to(device)  # rows of table
         return replace(samples, edit=lambda inputs, positions: inputs + table[places[positions]])
 
 
 def _stamped(
     samples: Samples, chosen: Array, segments: tuple[tuple[int, int], ...], spec: Spec
 ) -> Samples:
+    """Return the samples with these segments stamped on the chosen ones as they are read."""
     pixels = np.zeros(spec.input_shape, bool)
     for row, column in segments:
         pixels[0, row, column : column + 3] = True

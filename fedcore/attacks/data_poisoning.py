@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LabelFlipping(Attack):
+    """Moves each label, with some `probability`, by an offset modulo the number of classes."""
+
     probability: Share = 0.5
 
     def offsets(self, random: np.random.Generator, count: int, classes: int) -> Array:
+        """Return an offset for each of `count` samples."""
         raise NotImplementedError
 
     def check(self, spec: Spec) -> list[str]:
@@ -34,12 +37,13 @@ class LabelFlipping(Attack):
         random, classes = stream(spec.seed, client, "poison"), spec.dataset.classes
         flipped = random.random(len(samples)) < self.probability
         offsets = self.offsets(random, len(samples), classes)
-        return replace(samples, labels=(samples.labels + flipped * offsets) % classes)
+        wrong = (samples.labels + offsets) % classes
+        return replace(samples, labels=np.where(flipped, wrong, samples.labels))
 
 
 @dataclass(frozen=True)
 class PairFlipping(LabelFlipping):
-    """Each label, with some probability, becomes the next class (Han et al., NeurIPS 2018)."""
+    """A flipped label y becomes y + 1, the next class (Han et al., NeurIPS 2018)."""
 
     name, title = "pair-flipping", "Pair flipping"
     aliases = ("pair-flip",)
@@ -50,7 +54,7 @@ class PairFlipping(LabelFlipping):
 
 @dataclass(frozen=True)
 class SymmetryFlipping(LabelFlipping):
-    """Each label, with some probability, becomes any other (van Rooyen et al., NeurIPS 2015)."""
+    """A flipped label becomes any other, with equal chances (van Rooyen et al., NeurIPS 2015)."""
 
     name, title = "symmetry-flipping", "Symmetry flipping"
     aliases = ("sym-flip",)

@@ -1,4 +1,4 @@
-"""The attack that is tailored to the defence (Fang et al., USENIX Security 2020)."""
+"""The Fang attack, which is tailored to the defence."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fang(Attack):
-    """Pushes each coordinate against the benign mean, as far as the targeted rule lets it."""
+    """Pushes each coordinate against the sign of the honest mean, as far as the rule allows.
+
+    See Fang et al., USENIX Security 2020.
+    """
 
     name, title = "fang", "Fang"
 
@@ -36,17 +39,22 @@ class Fang(Attack):
 
     @untrained
     def tamper(self, sight: Sight) -> Tensor:
-        return self._past_krum(sight) if self.target == "krum" else self._past_trimming(sight)
+        if self.target == "krum":
+            return self._against_krum(sight)
+        return self._against_trimming(sight)
 
-    def _past_trimming(self, sight: Sight) -> Tensor:
+    def _against_trimming(self, sight: Sight) -> Tensor:
+        """Draw each value from just outside the honest range, up to a factor b from its edge."""
         rising = sight.mean() > 0
         edge = sight.benign.amin(0).where(rising, sight.benign.amax(0))
         beyond = torch.where(rising == (edge > 0), edge / self.b, edge * self.b)
         draws = stream(*sight.key).random(sight.own.shape, dtype="float32")
         return torch.lerp(edge, beyond, torch.from_numpy(draws).to(edge))
 
-    def _past_krum(self, sight: Sight) -> Tensor:
-        signs, (honest, d), f = sight.mean().sign(), sight.benign.shape, len(sight.own)
+    def _against_krum(self, sight: Sight) -> Tensor:
+        """Return -step * sign(honest mean), halving the step until Krum would pick it."""
+        honest, d = sight.benign.shape
+        signs, f = sight.mean().sign(), len(sight.own)
         pairwise, lengths = squared_distances(sight.benign).cpu(), norms(sight.benign).cpu()
         along, size = products_with(sight.benign, signs).cpu(), int(signs.count_nonzero())
         # The paper's Theorem 1 bounds the step.
@@ -54,6 +62,7 @@ class Fang(Attack):
         step = (nearest + float(lengths.max())) / math.sqrt(d)
         distances = torch.block_diag(pairwise, pairwise.new_zeros(f, f))
         while step >= 1e-5:
+            # The squared distance from each honest update to -step * signs, multiplied out.
             apart = lengths.square() + 2 * step * along + step**2 * size
             distances[honest:, :honest], distances[:honest, honest:] = apart, apart[:, None]
             if krum_scores(distances, f).argmin() >= honest:

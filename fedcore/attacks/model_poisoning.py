@@ -1,8 +1,10 @@
-"""Attackers who replace their updates. mu and sigma are the benign mean and deviation."""
+"""Attackers who replace their updates.
+
+mu and sigma are the mean and the standard deviation of the honest updates, in each coordinate.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Literal
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RandomNoise(Attack):
-    """Each coordinate is drawn from N(0, std^2), afresh for each attacker and round."""
+    """Sends noise from N(0, std^2), drawn afresh for each attacker and round."""
 
     name, title = "random-noise", "Random noise"
 
@@ -34,7 +36,7 @@ class RandomNoise(Attack):
 
 @dataclass(frozen=True)
 class SendNan(Attack):
-    """A broken client: every coordinate is NaN."""
+    """Sends NaN in every coordinate, as a broken client might."""
 
     name, title = "nan", "NaN"
 
@@ -45,7 +47,7 @@ class SendNan(Attack):
 
 @dataclass(frozen=True)
 class SignFlipping(Attack):
-    """Each attacker's own update, times -scale (Li et al., AAAI 2019)."""
+    """Sends -scale times the update that the attacker trained (Li et al., AAAI 2019)."""
 
     name, title = "sign-flipping", "Sign flipping"
 
@@ -57,7 +59,7 @@ class SignFlipping(Attack):
 
 @dataclass(frozen=True)
 class Ipm(Attack):
-    """-epsilon * mu: inner-product manipulation (Xie et al., UAI 2019)."""
+    """Inner-product manipulation: sends -epsilon * mu (Xie et al., UAI 2019)."""
 
     name, title = "ipm", "IPM"
 
@@ -70,13 +72,17 @@ class Ipm(Attack):
 
 @dataclass(frozen=True)
 class Lie(Attack):
-    """mu + z * sigma: "a little is enough" (Baruch et al., NeurIPS 2019)."""
+    """Sends mu + z * sigma, the attack "a little is enough" (Baruch et al., NeurIPS 2019).
+
+    The attackers need s = n // 2 + 1 - f honest clients for a majority. Unless z is given, it is
+    the standard normal quantile of 1 - s / (n - f).
+    """
 
     name, title = "lie", "LIE"
 
     z: Real | None = None  # by the paper's formula unless given
 
-    def deviations(self, n: int, f: int) -> float:
+    def z_for(self, n: int, f: int) -> float:
         if self.z is not None:
             return self.z
         supporters = max(1, n // 2 + 1 - f)  # honest clients needed for a majority
@@ -84,23 +90,32 @@ class Lie(Attack):
 
     @untrained
     def tamper(self, sight: Sight) -> Tensor:
-        return sight.mean() + self.deviations(sight.cohort, len(sight.own)) * sight.std()
+        return sight.mean() + self.z_for(sight.cohort, len(sight.own)) * sight.std()
 
     def check(self, spec: Spec) -> list[str]:
         n, f = spec.cohort_size, share_of(self.ratio, spec.cohort_size)
-        note = f"LIE's z is 0 at n = {n}, f = {f}, so the attackers send the honest mean."
-        return super().check(spec) + [note] * (self.deviations(n, f) == 0)
+        notes = super().check(spec)
+        if self.z_for(n, f) == 0:
+            note = f"LIE's z is 0 at n = {n}, f = {f}, so the attackers send the honest mean."
+            notes.append(note)
+        return notes
 
 
 @dataclass(frozen=True)
-class Camouflaged(Attack):
-    """mu - gamma * direction, with the largest gamma that passes for a benign update."""
+class DistanceBounded(Attack):
+    """Sends mu - gamma * direction, with the largest gamma that stays within a distance bound.
+
+    A bisection finds gamma, between 0 and 20.
+    """
 
     # The authors subtract sigma from gradients, which adds it to updates: that is `plus-std`.
     direction: Literal["std", "plus-std", "sign", "unit"] = "std"
 
-    def passes(self, pairwise: Tensor) -> Callable[[Tensor], Tensor]:
-        """The test on an update's squared distances to the benign ones, given theirs."""
+    def within_bound(self, distances: Tensor, pairwise: Tensor) -> Tensor:
+        """Return whether the crafted update is near enough to the honest ones.
+
+        `distances` holds its squared distances to them, and `pairwise` those between them.
+        """
         raise NotImplementedError
 
     @untrained
@@ -114,17 +129,15 @@ class Camouflaged(Attack):
             direction = mean.sign()
         else:
             direction = torch.nn.functional.normalize(mean, dim=0)
-        passes = self.passes(squared_distances(sight.benign).cpu())
+        pairwise = squared_distances(sight.benign).cpu()
         # Each squared distance is a quadratic in gamma, so the search never touches the updates.
         constant = distances_to(sight.benign, mean).square().cpu()
-        linear = (
-            2
-            * (products_with(sight.benign, direction) - products_with(mean[None], direction)).cpu()
-        )
+        along = products_with(sight.benign, direction) - products_with(mean[None], direction)
+        linear = 2 * along.cpu()
         quadratic = float(direction.double().square().sum())
         best, gamma, step = 0.0, 10.0, 5.0
         while step > 1e-5:
-            if passes(constant + linear * gamma + quadratic * gamma**2):
+            if self.within_bound(constant + linear * gamma + quadratic * gamma**2, pairwise):
                 best, gamma = gamma, gamma + step
             else:
                 gamma -= step
@@ -133,31 +146,31 @@ class Camouflaged(Attack):
 
 
 @dataclass(frozen=True)
-class MinSum(Camouflaged):
-    """Its summed squared distance to the benign updates stays within a benign update's own.
+class MinSum(DistanceBounded):
+    """Sends mu - gamma * direction, bounded by a sum (Shejwalkar and Houmansadr, NDSS 2021).
 
-    Shejwalkar and Houmansadr, NDSS 2021. Their text takes the largest sum, their code the smallest.
+    The sum of its squared distances to the honest updates may not exceed the same sum for an honest
+    update. The authors' text takes the largest such sum as the bound, and their code the smallest.
     """
 
     name, title = "min-sum", "Min-Sum"
 
     bound: Literal["smallest", "largest"] = "smallest"
 
-    def passes(self, pairwise: Tensor) -> Callable[[Tensor], Tensor]:
+    def within_bound(self, distances: Tensor, pairwise: Tensor) -> Tensor:
         sums = pairwise.sum(1)
         limit = sums.min() if self.bound == "smallest" else sums.max()
-        return lambda distances: distances.sum() <= limit
+        return distances.sum() <= limit
 
 
 @dataclass(frozen=True)
-class MinMax(Camouflaged):
-    """No benign update is farther from it than the two farthest are from each other.
+class MinMax(DistanceBounded):
+    """Sends mu - gamma * direction, bounded by a maximum (Shejwalkar and Houmansadr, NDSS 2021).
 
-    Shejwalkar and Houmansadr, NDSS 2021.
+    Its distance to any honest update may not exceed the largest distance between two of them.
     """
 
     name, title = "min-max", "Min-Max"
 
-    def passes(self, pairwise: Tensor) -> Callable[[Tensor], Tensor]:
-        limit = pairwise.max()
-        return lambda distances: distances.max() <= limit
+    def within_bound(self, distances: Tensor, pairwise: Tensor) -> Tensor:
+        return distances.max() <= pairwise.max()

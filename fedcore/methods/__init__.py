@@ -1,6 +1,7 @@
-"""Layer 3: the parts of methods.
+"""Layer 3: the parts that federated methods are made of.
 
-Importing a module registers the components in it.
+Importing a module registers the components in it. In the formulas, w is the global model, w_k is
+client k's model, delta_k = w_k - w is its update, and p_k is its share of the samples.
 """
 
 from fedcore.methods import (  # noqa: F401

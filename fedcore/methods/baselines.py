@@ -1,4 +1,7 @@
-"""The two ends between which federation lies. Neither sends anything, and no client is unseen."""
+"""Two baselines without federation: training on all the data, and training alone.
+
+Neither sends anything, and neither holds clients out as unseen.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GlobalTrain(Baseline):
-    """One model on all clients' training samples; on a graph, with no edge cut."""
+    """Trains one model on all clients' training samples; on a graph, no edge is cut."""
 
     name, title = "global-train", "Global-Train"
     pools = True

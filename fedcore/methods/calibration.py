@@ -17,7 +17,10 @@ def _class_counts(client: Client, server: Server) -> Array:
 
 @dataclass(frozen=True)
 class FedRs(Part):
-    """Multiplies the logits of absent classes by alpha (Li and Zhan, KDD 2021)."""
+    """Restricted softmax: damps the logits of the classes that a client lacks.
+
+    In training, those logits are multiplied by alpha (Li and Zhan, KDD 2021).
+    """
 
     name, title = "fedrs", "FedRS"
     needs_classes = True
@@ -31,7 +34,11 @@ class FedRs(Part):
 
 @dataclass(frozen=True)
 class FedLc(Part):
-    """Subtracts tau * count^(-1/4) from each class's logit (Zhang et al., ICML 2022)."""
+    """Logit calibration: demands a larger margin for a client's rare classes.
+
+    In training, tau * count^(-1/4) is subtracted from each class's logit, where count is the
+    client's number of samples of that class (Zhang et al., ICML 2022).
+    """
 
     name, title = "fedlc", "FedLC"
     needs_classes = True
@@ -39,6 +46,6 @@ class FedLc(Part):
     tau: NonNegative = 0.5
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        counts = np.maximum(_class_counts(client, server), 1e-5)
+        counts = np.maximum(_class_counts(client, server), 1e-5)  # keeps every margin finite
         margins = job.weights.new_tensor(self.tau * counts**-0.25)
         return job.with_logits(lambda logits: logits - margins)

@@ -1,8 +1,7 @@
-"""COPA (Wu and Gong, ICCV 2021), approximately: one extractor, and a head for each source."""
+"""An approximation of COPA, which has one feature extractor and a head for each client."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ import numpy as np
 from fedcore.core.job import Job, Pass
 from fedcore.core.losses import Batch
 from fedcore.core.part import Part, Stage
-from fedcore.core.state import Client, Server, Step, Update
+from fedcore.core.state import Client, Server, Step
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.lazy import torch
 from fedcore.util.options import Count
@@ -21,12 +20,16 @@ if TYPE_CHECKING:
 
     from fedcore.core.network import Classifier
     from fedcore.core.spec import Spec
-    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)
 class CopaDg(Part):
-    """A client trains the extractor through its own head and the others, which it freezes."""
+    """COPA for domain generalisation (Wu and Gong, ICCV 2021).
+
+    A client's loss is the sum of the cross-entropies of all heads. Only the extractor and its own
+    head train. With `train.augment`, the other heads see a RandAugment view of the batch. The
+    server averages the extractors and takes each head from its owner. The heads' mean predicts.
+    """
 
     name, title = "copa-dg", "COPA-DG"
     needs_classes = True
@@ -60,24 +63,23 @@ class CopaDg(Part):
         others = [head for head in range(heads) if head != own]
 
         def loss(batch: Batch) -> Tensor:
+            # The features of this network are its heads' logits: (samples, heads, classes).
             second = batch.passes["augmented"].features if batch.passes else batch.features
             logits = (batch.features[:, own], *(second[:, head] for head in others))
-            return torch.stack(
-                [torch.nn.functional.cross_entropy(z, batch.labels) for z in logits]
-            ).sum()
+            losses = [torch.nn.functional.cross_entropy(z, batch.labels) for z in logits]
+            return torch.stack(losses).sum()
 
-        owners = _owners(server)
+        owners = _head_owners(server)
         job = replace(job, losses=(loss,), frozen=(owners >= 0) & (owners != own))
         if not (job.train.augment and others):
             return job
         from fedcore.data.photos import rand_augment
 
-        return replace(
-            job, passes={"augmented": Pass(edit=rand_augment(server.federation.spec.dataset))}
-        )
+        augment = rand_augment(server.federation.spec.dataset)
+        return replace(job, passes={"augmented": Pass(edit=augment)})
 
     def merge(self, step: Step, server: Server) -> Step:
-        owners = _owners(server)
+        owners = _head_owners(server)
         delta = step.delta.where(owners < 0, 0)
         for update in step.updates:  # heads are collected, not averaged
             delta = update.delta.where(owners == update.client, delta)
@@ -86,7 +88,11 @@ class CopaDg(Part):
 
 @dataclass(frozen=True)
 class CopaDa(CopaDg):
-    """Also fine-tunes on the target's images on which a strict majority of the clients agree."""
+    """COPA for domain adaptation (Wu and Gong, ICCV 2021).
+
+    After COPA-DG's round, the server fine-tunes the new model on those images of the target domain
+    that more than half of the clients' models put in one class, with that class as the label.
+    """
 
     name, title = "copa-da", "COPA-DA"
     reads_target = True
@@ -94,13 +100,17 @@ class CopaDa(CopaDg):
     epochs: Count = 1
 
     def merge(self, step: Step, server: Server) -> Step:
-        step, (agreed, labels) = super().merge(step, server), majority(server, step.updates)
+        step = super().merge(step, server)
+        logits = server.target_logits(step.updates)
+        votes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0)
+        top_votes, classes = votes.cpu().max(1)
+        agreed = np.flatnonzero(2 * top_votes > len(step.updates))
         if not len(agreed):
             return step
         job = server.target_job(self.epochs)
         job = replace(
             job,
-            samples=replace(job.samples.subset(agreed), labels=labels),
+            samples=replace(job.samples.subset(agreed), labels=classes.numpy()[agreed]),
             weights=server.weights + step.delta,
             statistics=step.statistics,
         )
@@ -108,16 +118,11 @@ class CopaDa(CopaDg):
         return replace(step, delta=fit.weights - server.weights, statistics=fit.statistics)
 
 
-def majority(server: Server, updates: Sequence[Update]) -> tuple[Array, Array]:
-    """The target's images that over half of the models put in one class, and those classes."""
-    logits = server.target_logits(updates)
-    votes, classes = torch.nn.functional.one_hot(logits.argmax(2), logits.shape[2]).sum(0).max(1)
-    agreed = np.flatnonzero(2 * votes.cpu().numpy() > len(updates))
-    return agreed, classes.cpu().numpy()[agreed]
+def _head_owners(server: Server) -> Tensor:
+    """Return, for each weight, the client whose head holds it, or -1 for the extractor.
 
-
-def _owners(server: Server) -> Tensor:
-    """For each weight, the client whose head it is in; -1 in the extractor. Heads come last."""
+    The heads come last in the flat vector.
+    """
     *_, heads = server.federation.trainer.network.body.children()
     sizes = [
         sum(each.numel() for each in head.parameters() if each.requires_grad)

@@ -1,3 +1,5 @@
+"""Ditto, which trains a personal model beside the shared one."""
+
 from dataclasses import dataclass
 
 from fedcore.core.job import Fit, Job
@@ -8,9 +10,10 @@ from fedcore.util.options import Count, NonNegative, Positive
 
 @dataclass(frozen=True)
 class Ditto(Part):
-    """A personal model v, trained with (lam / 2) * ||v - w||^2 (Li et al., ICML 2021).
+    """Each client also trains a personal model v, and is scored with it (Li et al., ICML 2021).
 
-    A client that has never trained is scored with w.
+    The loss of v gains (lam / 2) * ||v - w||^2, where w is the global model that the client
+    received. The shared model trains as usual. A client that has never trained is scored with w.
     """
 
     name, title = "ditto", "Ditto"
@@ -38,6 +41,7 @@ class Ditto(Part):
 
 
 def _personal(held: Held) -> Held:
+    """Put the client's personal model in the global model's place, if it has one yet."""
     memory = held.client.memory
     if "personal weights" not in memory:
         return held

@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class HypCluster(Ensemble):
-    """A client trains, and is scored with, the model of lowest validation loss.
+    """Clusters the clients by the shared model that suits them best (Mansour et al., 2020).
 
-    Mansour et al., 2020. An unseen client chooses in the same way.
+    A client trains, and is scored with, the model that has the lowest loss on its validation
+    samples. An unseen client chooses in the same way.
     """
 
     name, title = "hypcluster", "HypCluster"
@@ -38,8 +39,10 @@ class HypCluster(Ensemble):
         return self.clusters
 
     def assign(self, held: list[list[Held]]) -> list[list[Client]]:
-        picks = zip(held, self.mix(held), strict=True)
-        return [[copies[k].client for k in np.flatnonzero(picked)] for copies, picked in picks]
+        clusters = []
+        for copies, picked in zip(held, self.mix(held), strict=True):
+            clusters.append([copies[k].client for k in np.flatnonzero(picked)])
+        return clusters
 
     def mix(self, held: list[list[Held]]) -> Array:
         federation = held[0][0].server.federation
@@ -52,9 +55,11 @@ class HypCluster(Ensemble):
 
 @dataclass(frozen=True)
 class FedEm(Ensemble):
-    """Shared components, mixed by each client's own weights (Marfoq et al., NeurIPS 2021).
+    """Each client mixes the shared models by weights of its own (Marfoq et al., NeurIPS 2021).
 
-    A client that has never trained takes its weights from one E-step on its training samples.
+    The E-step gives model m a responsibility q_mi, proportional to pi_m * exp(-loss_mi), for each
+    sample i. The model trains on the mean of q_mi * loss_mi, and the client's mixture weight pi_m
+    becomes the mean of q_mi. A client that has never trained gets its pi from one E-step.
     """
 
     name, title = "fedem", "FedEM"
@@ -66,14 +71,14 @@ class FedEm(Ensemble):
         return self.components
 
     def assign(self, held: list[list[Held]]) -> list[list[Client]]:
-        def told(client: Client, shares: Tensor) -> Client:
-            return replace(client, memory=ChainMap({"responsibility": shares}, client.memory))  # type: ignore[arg-type]
-
-        found = _e_step(list(zip(*held, strict=True)))
-        return [
-            [told(each.client, q[model]) for each, q in zip(copies, found, strict=True)]
-            for model, copies in enumerate(held)
-        ]
+        trainers: list[list[Client]] = [[] for _ in held]
+        clients = list(zip(*held, strict=True))
+        for copies, per_model in zip(clients, _e_step(clients), strict=True):
+            for model, (client, _) in enumerate(copies):
+                # A ChainMap adds the entry without loading a memory that lies on disk.
+                memory = ChainMap({"responsibility": per_model[model]}, client.memory)  # type: ignore[arg-type]
+                trainers[model].append(replace(client, memory=memory))
+        return trainers
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         shares, task = client.memory["responsibility"], server.federation.spec.task
@@ -88,14 +93,18 @@ class FedEm(Ensemble):
 
     def mix(self, held: list[list[Held]]) -> Array:
         clients = list(zip(*held, strict=True))
-        shares = torch.stack(list(map(_shares, clients)))
-        if new := [k for k, own in enumerate(clients) if not _has_trained(own)]:
+        shares = torch.stack(list(map(_mixture_weights, clients)))
+        new = [k for k, copies in enumerate(clients) if not _has_trained(copies)]
+        if new:
             shares[new] = torch.stack([q.mean(1) for q in _e_step([clients[k] for k in new])])
         return shares.T.cpu().numpy()
 
 
 def responsibilities(shares: Tensor, losses: Tensor) -> Tensor:
-    """(components, samples), from each component's loss on each sample."""
+    """Return each model's posterior probability for each sample.
+
+    `shares` has a mixture weight for each model. `losses` and the result are (models, samples).
+    """
     return (shares.log()[:, None] - losses).softmax(0)
 
 
@@ -103,13 +112,15 @@ def _has_trained(copies: tuple[Held, ...]) -> bool:
     return any("share" in each.client.memory for each in copies)
 
 
-def _shares(copies: tuple[Held, ...]) -> Tensor:
+def _mixture_weights(copies: tuple[Held, ...]) -> Tensor:
+    """Return one client's weight for each model. They are uniform until it has trained."""
     uniform = copies[0].server.weights.new_tensor(1 / len(copies))
     shares = torch.stack([each.client.memory.get("share", uniform) for each in copies])
     return shares / shares.sum()
 
 
 def _e_step(clients: list[tuple[Held, ...]]) -> list[Tensor]:
+    """Return each client's (models, samples) responsibilities on its training samples."""
     queries = [server.query(client.samples) for copies in clients for client, server in copies]
     federation = clients[0][0].server.federation
     logits = torch.cat(federation.trainer.predict(queries))
@@ -117,6 +128,6 @@ def _e_step(clients: list[tuple[Held, ...]]) -> list[Tensor]:
     sizes = [len(copies) * len(copies[0].client.samples) for copies in clients]
     losses = federation.spec.task.losses(logits, labels.to(logits.device)).split(sizes)
     return [
-        responsibilities(_shares(copies), own.view(len(copies), -1))
+        responsibilities(_mixture_weights(copies), own.view(len(copies), -1))
         for copies, own in zip(clients, losses, strict=True)
     ]

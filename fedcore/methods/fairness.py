@@ -1,4 +1,4 @@
-"""Methods that give more say to the clients whom the global model serves badly."""
+"""Methods that give more weight to the clients whom the global model serves badly."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def received_loss(client: Client, server: Server) -> float:
-    """F_k: the global model's loss on the client's training samples."""
+def global_model_loss(client: Client, server: Server) -> float:
+    """Return F_k, the global model's mean loss on the client's training samples."""
     return server.federation.trainer.score([server.query(client.samples)])[0].loss
 
 
 def onto_simplex(point: Tensor, total: Tensor) -> Tensor:
-    """The nearest non-negative vector with this sum."""
+    """Return the non-negative vector that sums to `total` and lies nearest to `point`."""
     ordered = point.sort(descending=True).values
     # On the CPU, because older versions of torch have no deterministic CUDA kernel for it.
     sums = ordered.cpu().cumsum(0).to(point.device)
@@ -30,8 +30,8 @@ def onto_simplex(point: Tensor, total: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Mixing(Reweighting):
-    """Averages by a `mixture` of the clients that the server adjusts, uniform at first."""
+class MixtureWeighting(Reweighting):
+    """Averages the updates by a `mixture` that the server adjusts, and that starts uniform."""
 
     gathers = True
 
@@ -44,19 +44,23 @@ class Mixing(Reweighting):
 
 
 @dataclass(frozen=True)
-class Afl(Mixing):
-    """Ascends towards the worst mixture of the clients' losses (Mohri et al., ICML 2019)."""
+class Afl(MixtureWeighting):
+    """Agnostic federated learning: minimises the worst mixture of the clients' losses.
+
+    The server averages by the mixture lambda. It then projects lambda + gamma * F onto the simplex,
+    where F_k is the global model's loss on client k (Mohri et al., ICML 2019).
+    """
 
     name, title = "afl", "AFL"
 
     gamma: NonNegative = 0.01
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        loss = update.delta.new_tensor(received_loss(client, server))
+        loss = update.delta.new_tensor(global_model_loss(client, server))
         return super().report(update, fit, client, server).sending({"loss": loss})
 
     def merge(self, step: Step, server: Server) -> Step:
-        # The cohort trades weight among itself; absent clients keep theirs.
+        # Weight moves only between this round's clients; the others keep theirs.
         ids, mixture = [update.client for update in step.updates], server.memory["mixture"].clone()
         losses = torch.stack([update.side["loss"] for update in step.updates])
         mixture[ids] = onto_simplex(mixture[ids] + self.gamma * losses, mixture[ids].sum())
@@ -64,8 +68,13 @@ class Afl(Mixing):
 
 
 @dataclass(frozen=True)
-class FedGa(Mixing):
-    """Raises the weight of clients that lose most by the averaging (Zhang et al., CVPR 2023)."""
+class FedGa(MixtureWeighting):
+    """Generalisation adjustment: favours the clients that lose most by the averaging.
+
+    gap_k is the validation loss of the new global model less that of client k's own. In round t of
+    T, with K clients, its weight grows by step * (1 - t / T) / K * gap_k / max |gap|. The weights
+    are then clamped to [0, 1] and scaled to sum to 1 (Zhang et al., CVPR 2023).
+    """
 
     name, title = "fedga", "FedGA"
     stage = Stage.REVIEW
@@ -93,7 +102,12 @@ class FedGa(Mixing):
 
 @dataclass(frozen=True)
 class Qffl(Reweighting):
-    """q-FedAvg: weights by loss^q, and steps by estimated curvature (Li et al., ICLR 2020)."""
+    """q-FedAvg: weights each client by a power of its loss (Li et al., ICLR 2020).
+
+    With F_k the global model's loss on client k, and lr the local learning rate, the step is
+
+        sum(F_k^q * delta_k) / sum(F_k^q + q * F_k^(q - 1) * ||delta_k||^2 / lr).
+    """
 
     name, title = "qffl", "qFFL"
     assumes_sgd = "it takes 1 / lr for the curvature of the loss"
@@ -101,9 +115,9 @@ class Qffl(Reweighting):
     q: NonNegative = 1.0
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        loss = torch.tensor(received_loss(client, server) + 1e-10, dtype=torch.float64)
-        weight, length = loss**self.q, update.delta.double().square().sum()
-        curvature = weight * (1 + self.q * length / (fit.job.train.lr * loss))  # H_k / L
+        loss = torch.tensor(global_model_loss(client, server) + 1e-10, dtype=torch.float64)
+        weight, squared_norm = loss**self.q, update.delta.double().square().sum()
+        curvature = weight * (1 + self.q * squared_norm / (fit.job.train.lr * loss))  # H_k / L
         terms = torch.stack([weight.to(curvature), curvature])
         return replace(update, weight=float(weight)).sending({"curvature": terms})
 

@@ -1,3 +1,5 @@
+"""FedBN, which keeps normalisation layers private."""
+
 from __future__ import annotations
 
 from collections.abc import Iterable
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FedBn(Part):
-    """Normalisation layers stay with the client (Li et al., ICLR 2021).
+    """Each client keeps its own normalisation layers and never sends them (Li et al., ICLR 2021).
 
     A client that has never trained has them as they were before the first round. With `estimate`,
     it measures BatchNorm's running statistics on its training split before it is scored.

@@ -1,3 +1,5 @@
+"""FedDC, which corrects for the drift of each client's model from the global one."""
+
 from dataclasses import dataclass, replace
 
 from fedcore.core.job import Fit, Job
@@ -9,9 +11,11 @@ from fedcore.util.options import NonNegative
 
 @dataclass(frozen=True)
 class FedDc(Part):
-    """Tracks each client's drift d_k and averages w_k + d_k (Gao et al., CVPR 2022).
+    """Tracks each client's drift d_k, and averages w_k + d_k (Gao et al., CVPR 2022).
 
-    The local loss gains (alpha / 2) * ||w + d_k - w_global||^2 and control variates as in SCAFFOLD.
+    The drift is the sum of the client's updates so far. With s_k its size over the mean size, its
+    loss gains alpha / (2 * s_k) * ||w_k + d_k - w||^2, and its gradient gains c / s_k - c_k. The
+    control variates c and c_k are as in SCAFFOLD, but c is their mean by size.
     """
 
     name, title = "feddc", "FedDC"
@@ -30,10 +34,11 @@ class FedDc(Part):
         return job.shifted_by(server.memory["control"] / size - client.memory.get("control", 0))
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        size, drift = _relative_size(client, server), client.memory.get("drift", 0) + fit.delta
+        drift = client.memory.get("drift", 0) + fit.delta
         update = replace(update, delta=update.delta + drift, weight=1)
         if not fit.steps:
             return update
+        size = _relative_size(client, server)
         change = fit.mean_gradient() - server.memory["control"] / size
         kept = {"drift": drift, "control": client.memory.get("control", 0) + change}
         return update.sending({"control": size * change}).keeping_if_accepted(kept)
@@ -44,5 +49,5 @@ class FedDc(Part):
 
 
 def _relative_size(client: Client, server: Server) -> float:
-    """K * p_k."""
+    """Return the client's number of samples over the mean number."""
     return len(client.samples) / server.federation.mean_size

@@ -1,3 +1,5 @@
+"""FedDyn, which regularises each client so that its optimum agrees with the global one."""
+
 from dataclasses import dataclass, replace
 
 from fedcore.core.job import Fit, Job
@@ -8,7 +10,12 @@ from fedcore.util.options import Positive
 
 @dataclass(frozen=True)
 class FedDyn(Part):
-    """Adds (alpha / 2) * ||w - w_global||^2 - <g_k, w> to the loss (Acar et al., ICLR 2021)."""
+    """Dynamic regularisation (Acar et al., ICLR 2021).
+
+    The local loss gains (alpha / 2) * ||w_k - w||^2 - <g_k, w_k>, and after training g_k falls by
+    alpha * delta_k. The new global model is mean(w_k) - g / alpha, where g is the mean of g_k over
+    all clients, sampled or not.
+    """
 
     name, title = "feddyn", "FedDyn"
     stage, claims = Stage.CORRECTION, (WEIGHTS, LOCAL_STEP)
@@ -24,7 +31,7 @@ class FedDyn(Part):
         return replace(update, weight=1).keeping_if_accepted({"gradient": gradient})
 
     def merge(self, step: Step, server: Server) -> Step:
-        present = step.clients / len(server.federation.clients)
-        gradient = server.memory.get("gradient", 0) - self.alpha * present * step.delta
+        participation = step.clients / len(server.federation.clients)
+        gradient = server.memory.get("gradient", 0) - self.alpha * participation * step.delta
         moved = replace(step, delta=step.delta - gradient / self.alpha)
         return moved.remembering({"gradient": gradient})

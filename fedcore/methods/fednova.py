@@ -1,3 +1,5 @@
+"""FedNova, which corrects for clients that take unequal numbers of local steps."""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +10,11 @@ from fedcore.core.state import NO_SAY, Client, Server, Step, Update
 
 
 def gradient_mass(job: Job) -> float:
-    """a_k: how many plain steps' worth of a constant gradient the local optimiser takes."""
+    """Return a_k, the job's effective number of steps.
+
+    It is how far the job would move under a constant gradient, in units of one plain SGD step.
+    Momentum raises it, and a proximal term lowers it.
+    """
     velocity = mass = 0.0
     for _ in range(job.steps):
         velocity = job.train.momentum * velocity + 1 - job.train.lr * job.pull * mass
@@ -18,9 +24,11 @@ def gradient_mass(job: Job) -> float:
 
 @dataclass(frozen=True)
 class FedNova(Part):
-    """Steps by (sum p_k a_k) * sum p_k update_k / a_k (Wang et al., NeurIPS 2020).
+    """Divides each update by its effective number of steps a_k (Wang et al., NeurIPS 2020).
 
-    Updates travel times a typical a_k, so that attacks and defences meet them at their usual size.
+    The server's step is sum(p_k * a_k) * sum(p_k * delta_k / a_k). Clients multiply what they send
+    by a typical a_k and the server divides by it again, so that attacks and defences see updates of
+    the usual size.
     """
 
     name, title = "fednova", "FedNova"

@@ -1,3 +1,5 @@
+"""FedNTD, which keeps clients from forgetting what the global model knows of other classes."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -16,7 +18,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FedNtd(Part):
-    """Distils the global model's view of the wrong classes (Lee et al., NeurIPS 2022)."""
+    """Not-true distillation (Lee et al., NeurIPS 2022).
+
+    The local loss gains beta * tau^2 * KL(global || local). Both distributions are softmaxes at
+    temperature tau over all classes but the sample's own.
+    """
 
     name, title = "fedntd", "FedNTD"
     needs_classes = True
@@ -29,7 +35,7 @@ class FedNtd(Part):
 
     def distil(self, batch: Batch) -> Tensor:
         places = torch.arange(batch.logits.shape[1] - 1, device=batch.labels.device)
-        wrong = places + (places >= batch.labels[:, None])
+        wrong = places + (places >= batch.labels[:, None])  # every class index but the label
         student, teacher = (
             (logits.gather(1, wrong) / self.tau).log_softmax(1)
             for logits in (batch.logits, batch.passes["global"].logits)

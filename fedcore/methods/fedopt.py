@@ -1,3 +1,5 @@
+"""FedOpt, which gives the server an optimiser: FedAvgM, FedAdam and FedYogi."""
+
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +10,15 @@ from fedcore.util.options import Positive, ProperShare
 
 @dataclass(frozen=True)
 class FedOpt(Part):
-    """The server hands the aggregate to an optimiser of its own (Reddi et al., ICLR 2021)."""
+    """The server treats the aggregate update d as a negative gradient (Reddi et al., ICLR 2021).
+
+    SGD sets m = momentum * m + d and steps by server_lr * m. Adam and Yogi step by
+    server_lr * m / (sqrt(v) + tau), with no bias correction, where
+
+        both: m = beta1 * m + (1 - beta1) * d
+        Adam: v += (1 - beta2) * (d^2 - v)
+        Yogi: v += (1 - beta2) * d^2 * sign(d^2 - v)
+    """
 
     name, title = "fedopt", "FedOpt"
     stage = Stage.SERVER
@@ -21,13 +31,14 @@ class FedOpt(Part):
     tau: Positive = 1e-3
 
     def merge(self, step: Step, server: Server) -> Step:
-        first, second = (server.memory.get(name, 0) for name in ("first moment", "second moment"))
+        first = server.memory.get("first moment", 0)
         if self.optimizer == "sgd":
-            velocity = self.momentum * first + step.delta
-            moved = replace(step, delta=(self.server_lr or 0.5) * velocity)
-            return moved.remembering({"first moment": velocity})
-        mean, square = self.beta1 * first + (1 - self.beta1) * step.delta, step.delta.square()
-        towards = square - second if self.optimizer == "adam" else square * (square - second).sign()
-        spread = second + (1 - self.beta2) * towards
-        moved = replace(step, delta=(self.server_lr or 0.01) * mean / (spread.sqrt() + self.tau))
-        return moved.remembering({"first moment": mean, "second moment": spread})
+            first = self.momentum * first + step.delta
+            moved = replace(step, delta=(self.server_lr or 0.5) * first)
+            return moved.remembering({"first moment": first})
+        first = self.beta1 * first + (1 - self.beta1) * step.delta
+        second, square = server.memory.get("second moment", 0), step.delta.square()
+        change = square - second if self.optimizer == "adam" else square * (square - second).sign()
+        second = second + (1 - self.beta2) * change
+        moved = replace(step, delta=(self.server_lr or 0.01) * first / (second.sqrt() + self.tau))
+        return moved.remembering({"first moment": first, "second moment": second})

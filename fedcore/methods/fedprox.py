@@ -1,3 +1,5 @@
+"""FedProx, which keeps each client's model near the global one."""
+
 from dataclasses import dataclass
 
 from fedcore.core.job import Job
@@ -8,7 +10,7 @@ from fedcore.util.options import NonNegative
 
 @dataclass(frozen=True)
 class FedProx(Part):
-    """Adds (mu / 2) * ||w - w_global||^2 to the local loss (Li et al., MLSys 2020)."""
+    """Adds the proximal term (mu / 2) * ||w_k - w||^2 to the local loss (Li et al., MLSys 2020)."""
 
     name, title = "fedprox", "FedProx"
 

@@ -1,3 +1,5 @@
+"""Personalisation by fine-tuning."""
+
 from dataclasses import dataclass
 
 from fedcore.core.job import Job
@@ -8,7 +10,11 @@ from fedcore.util.options import Natural, Positive
 
 @dataclass(frozen=True)
 class FineTuning(Part):
-    """Before it is scored, every client takes a few SGD steps on a copy of its model."""
+    """Before it is scored, every client takes a few SGD steps on a copy of its model.
+
+    These are plain steps of size `lr` whatever `train.optimizer` is, and training never sees the
+    copy. This is the fine-tuning of pFL-Bench (Chen et al., NeurIPS 2022).
+    """
 
     name, title = "ft", "FT"
     aliases = ("fine-tuning",)
@@ -31,5 +37,7 @@ class FineTuning(Part):
 
 
 def tuned(held: list[Held], jobs: list[Job]) -> list[Held]:
+    """Train one job for each client, and return the clients holding the trained models."""
     fits = held[0].server.federation.trainer.fit(jobs)
-    return [h.with_model(fit.weights, fit.statistics) for h, fit in zip(held, fits, strict=True)]
+    pairs = zip(held, fits, strict=True)
+    return [each.with_model(fit.weights, fit.statistics) for each, fit in pairs]

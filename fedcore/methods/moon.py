@@ -1,3 +1,5 @@
+"""MOON, which adds a contrastive loss between the features of three models."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -16,7 +18,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Moon(Part):
-    """Draws features to the global model's and from the client's last (Li et al., CVPR 2021)."""
+    """Pulls features towards the global model's, and away from the client's previous model's.
+
+    With g and p the cosines of the features with those two, the local loss gains
+
+        -mu * log(exp(g / tau) / (exp(g / tau) + exp(p / tau))).
+
+    A client that has no previous model trains without the term (Li et al., CVPR 2021).
+    """
 
     name, title = "moon", "MOON"
     shapes_features = True
@@ -32,10 +41,8 @@ class Moon(Part):
         return job.with_loss(self.contrast, passes)
 
     def contrast(self, batch: Batch) -> Tensor:
-        towards, away = (
-            torch.cosine_similarity(batch.features, batch.passes[name].features)
-            for name in ("global", "previous")
-        )
+        towards = torch.cosine_similarity(batch.features, batch.passes["global"].features)
+        away = torch.cosine_similarity(batch.features, batch.passes["previous"].features)
         return self.mu * torch.nn.functional.softplus((away - towards) / self.tau).mean()
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:

@@ -1,3 +1,5 @@
+"""pFedMe, which personalises through the Moreau envelope of each client's loss."""
+
 from dataclasses import dataclass, replace
 
 from fedcore.core.job import Job, Tether
@@ -9,9 +11,11 @@ from fedcore.util.options import Count, NonNegative, Positive
 
 @dataclass(frozen=True)
 class PFedMe(Part):
-    """On each batch, theta minimises the loss + (lam / 2) * ||theta - w||^2, and w moves to it.
+    """Trains a personal model theta, which the shared model follows (Dinh et al., NeurIPS 2020).
 
-    Dinh et al., NeurIPS 2020. Every client is scored with a theta derived from the global model.
+    On each batch, theta takes `inner_steps` steps on the loss + (lam / 2) * ||theta - w_k||^2, and
+    then w_k moves by lr * lam * (theta - w_k). The server multiplies the aggregate by beta. Every
+    client is scored with a theta that it derives from the global model on one batch.
     """
 
     name, title = "pfedme", "pFedMe"
@@ -34,5 +38,6 @@ class PFedMe(Part):
         return tuned(held, [self._tethered(job, follows=1) for job in jobs])
 
     def _tethered(self, job: Job, follows: float) -> Job:
+        """Return the job that trains theta. After each batch, w_k moves `follows` of the way."""
         job = job.trained_with(lr=self.personal_lr or job.train.lr)
         return replace(job, tether=Tether(self.inner_steps, self.lam, follows))

@@ -1,4 +1,7 @@
-"""Methods that share each class's mean features. They average the weights too."""
+"""Methods that share prototypes, which are the mean features of each class.
+
+They average the weights too, so that a global model exists.
+"""
 
 from __future__ import annotations
 
@@ -21,26 +24,21 @@ if TYPE_CHECKING:
     from fedcore.core.spec import Spec
 
 
-def class_means(query: Query, server: Server) -> tuple[Tensor, Tensor]:
-    """A model's mean features for each class, zero for an absent one, and the class counts."""
-    (features,) = server.federation.trainer.predict([query], "features")
-    labels, classes = torch.from_numpy(query.samples.labels), server.federation.spec.dataset.classes
-    members = torch.nn.functional.one_hot(labels, classes).T.to(features)
-    counts = members.sum(1, keepdim=True)
-    return members @ features / counts.clamp(min=1), counts
-
-
-def distance_to(prototypes: Tensor, known: Tensor, batch: Batch) -> Tensor:
-    """The mean squared error to each sample's prototype; zero where there is none yet."""
+def prototype_mse(prototypes: Tensor, known: Tensor, batch: Batch) -> Tensor:
+    """Return the mean squared error to each sample's prototype, counting 0 if it has none."""
     return ((batch.features - prototypes[batch.labels]).square() * known[batch.labels]).mean()
 
 
 def cosines(features: Tensor, prototypes: Tensor) -> Tensor:
+    """Return the cosine of each row of `features` with each row of `prototypes`."""
     return torch.nn.functional.normalize(features) @ torch.nn.functional.normalize(prototypes).T
 
 
 def prototype_loss(memory: Vectors, tau: float, batch: Batch) -> Tensor:
-    """Cross-entropy of the cosines with the known prototypes; zero for a class that has none."""
+    """Return the cross-entropy whose logits are the cosines with the prototypes, over tau.
+
+    Classes without a prototype are left out of the softmax, and their samples count 0.
+    """
     known = memory["known"][:, 0]
     logits = (cosines(batch.features, memory["prototypes"]) / tau).where(known, -torch.inf)
     losses = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="none")
@@ -49,40 +47,45 @@ def prototype_loss(memory: Vectors, tau: float, batch: Batch) -> Tensor:
 
 @dataclass(frozen=True)
 class Prototypical(Part):
-    """Keeps the `prototypes` (classes, features), and which are `known` (classes, 1)."""
+    """Clients send their class means after training, and the server averages them.
+
+    The server's memory holds the `prototypes`, as (classes, features), and which of them are
+    `known`, as (classes, 1).
+    """
 
     shapes_features, claims = True, ("the prototypes",)
     broadcasts = ("prototypes", "known", "clusters", "cluster classes")
 
-    def say(self, counts: Tensor) -> Tensor:
-        """A client's weight in each class's prototype."""
+    def prototype_weights(self, counts: Tensor) -> Tensor:
+        """Turn a client's class counts into its weight in each class's prototype."""
         return counts
 
-    def local(self, query: Query, server: Server) -> Vectors:
-        means, counts = class_means(query, server)
-        return {"prototypes": means * self.say(counts), "prototype weights": self.say(counts)}
-
-    def pooled(self, sums: Vectors, server: Server) -> Vectors:
-        """A class that nobody in the cohort holds keeps its prototype."""
-        seen = sums["prototype weights"] > 0
-        fresh = sums["prototypes"] / sums["prototype weights"].clamp(min=1)
-        return {
-            "prototypes": fresh.where(seen, server.memory.get("prototypes", fresh)),
-            "known": seen | server.memory.get("known", seen),
-        }
-
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
-        return update.sending(
-            self.local(Query(fit.weights, fit.statistics, client.samples), server)
-        )
+        query = Query(fit.weights, fit.statistics, client.samples)
+        (features,) = server.federation.trainer.predict([query], "features")
+        labels = torch.from_numpy(client.samples.labels)
+        classes = server.federation.spec.dataset.classes
+        members = torch.nn.functional.one_hot(labels, classes).T.to(features)
+        counts = members.sum(1, keepdim=True)
+        means = members @ features / counts.clamp(min=1)  # zero for a class that the client lacks
+        weights = self.prototype_weights(counts)
+        return update.sending({"prototypes": means * weights, "prototype weights": weights})
 
     def merge(self, step: Step, server: Server) -> Step:
-        return step.remembering(self.pooled(step.side, server))
+        seen = step.side["prototype weights"] > 0
+        fresh = step.side["prototypes"] / step.side["prototype weights"].clamp(min=1)
+        # A class that no client of this round holds keeps its prototype.
+        prototypes = fresh.where(seen, server.memory.get("prototypes", fresh))
+        known = seen | server.memory.get("known", seen)
+        return step.remembering({"prototypes": prototypes, "known": known})
 
 
 @dataclass(frozen=True)
 class FedProto(Prototypical):
-    """Adds weight * MSE(features, the class's prototype) (Tan et al., AAAI 2022)."""
+    """Pulls each sample's features towards the prototype of its class (Tan et al., AAAI 2022).
+
+    The local loss gains weight * MSE(features, prototype).
+    """
 
     name, title = "fedproto", "FedProto"
 
@@ -92,12 +95,16 @@ class FedProto(Prototypical):
         if "prototypes" not in server.memory:
             return job
         prototypes, known = server.memory["prototypes"], server.memory["known"]
-        return job.with_loss(lambda batch: self.weight * distance_to(prototypes, known, batch))
+        return job.with_loss(lambda batch: self.weight * prototype_mse(prototypes, known, batch))
 
 
 @dataclass(frozen=True)
 class FedProc(Prototypical):
-    """Shifts from classifying by cosine with the prototypes to the head (Mu et al., FGCS 2023).
+    """Classifies by the prototypes at first, and by the head later (Mu et al., FGCS 2023).
+
+    In round t of T, with a = weight * (1 - t / T), the local loss is
+
+        a * prototype_loss + (1 - a) * cross-entropy.
 
     As in the authors' code, the network scales its features to unit length before the head, and
     the first round, which has no prototypes yet, trains with plain cross-entropy.
@@ -128,14 +135,21 @@ class FedProc(Prototypical):
 
 @dataclass(frozen=True)
 class Fpl(Prototypical):
-    """Contrasts features with clusters of the clients' prototypes (Huang et al., CVPR 2023)."""
+    """Contrasts features with clusters of the clients' prototypes (Huang et al., CVPR 2023).
+
+    The server clusters each class's prototypes with FINCH. Each cluster gets the score
+    e = exp(cos(features, cluster) / tau), and the local loss gains
+
+        -log(sum of e over the class's clusters / sum of e over all clusters)
+        + MSE(features, mean of the class's clusters).
+    """
 
     name, title = "fpl", "FPL"
     gathers = True
 
     tau: Positive = 0.02
 
-    def say(self, counts: Tensor) -> Tensor:
+    def prototype_weights(self, counts: Tensor) -> Tensor:
         return counts.sign()
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
@@ -148,13 +162,12 @@ class Fpl(Prototypical):
         # For a class without clusters every one counts as its own, which makes the term zero.
         own = (memory["cluster classes"] == batch.labels[:, None]) | ~memory["known"][batch.labels]
         loss = scores.logsumexp(1) - scores.where(own, -torch.inf).logsumexp(1)
-        return loss.mean() + distance_to(memory["prototypes"], memory["known"], batch)
+        return loss.mean() + prototype_mse(memory["prototypes"], memory["known"], batch)
 
     def merge(self, step: Step, server: Server) -> Step:
-        means, held = (
-            torch.stack([update.side[name] for update in step.updates], dim=1)
-            for name in ("prototypes", "prototype weights")
-        )
+        # Both have the classes along the first axis and the clients along the second.
+        means = torch.stack([update.side["prototypes"] for update in step.updates], dim=1)
+        held = torch.stack([update.side["prototype weights"] for update in step.updates], dim=1)
         earlier = server.memory.get("clusters", means[0, :0])
         owners = server.memory.get("cluster classes", held.new_empty(0))
         clusters = [
@@ -173,7 +186,11 @@ class Fpl(Prototypical):
 
 
 def finch(points: Tensor) -> Tensor:
-    """Cluster means at FINCH's coarsest level with two clusters or more, or else at its first."""
+    """Cluster the rows of `points` with FINCH, and return the clusters' means.
+
+    Each level joins every cluster with its nearest by cosine. The result is the last level that has
+    two clusters or more, or the first level if none has.
+    """
     from scipy.sparse.csgraph import connected_components
 
     members, means = torch.eye(len(points)).to(points), points
@@ -183,8 +200,7 @@ def finch(points: Tensor) -> Tensor:
         count, labels = connected_components(links, directed=False)
         if count == 1 and means is not points:
             break
-        members = (
-            torch.nn.functional.one_hot(torch.from_numpy(labels).long()).T.to(points) @ members
-        )
+        merged = torch.nn.functional.one_hot(torch.from_numpy(labels).long())
+        members = merged.T.to(points) @ members
         means = members @ points / members.sum(1, keepdim=True)
     return means

@@ -1,3 +1,5 @@
+"""SCAFFOLD, which corrects client drift with control variates."""
+
 from dataclasses import dataclass, replace
 
 from fedcore.core.job import Fit, Job
@@ -9,10 +11,11 @@ from fedcore.util.options import Positive
 
 @dataclass(frozen=True)
 class Scaffold(Part):
-    """Shifts each gradient by c - c_k, the control variates (Karimireddy et al., ICML 2020).
+    """Adds c - c_k to every local gradient (Karimireddy et al., ICML 2020).
 
-    c_k is the client's mean unshifted gradient. That is the paper's option II without momentum,
-    and unlike that formula it stays right with momentum.
+    c_k is the client's mean gradient, before that correction, in its last round, and c is the mean
+    of all clients' c_k. Without momentum this is the paper's option II; unlike that formula, it
+    stays right with momentum. The server steps by server_lr times the unweighted mean update.
     """
 
     name, title = "scaffold", "SCAFFOLD"

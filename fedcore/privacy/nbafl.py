@@ -1,4 +1,4 @@
-"""Differential privacy: clipping and noise between a method's updates and the server."""
+"""NbAFL, a mechanism for differential privacy that adds noise before the aggregation."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _CLAMP = 0.1  # pFL-Bench's bound on each weight
 _DELTA = 0.01  # of the original form
 
-# They send one model and nothing else, and weight it by the client's size.
+# The analysis covers these parts: they send only one model, weighted by the client's size.
 _COVERED_PARTS = {
     *("fedavg", "fedprox", "fedopt", "moon", "fedrs", "fedlc", "fedntd"),
     *("fedbn", "ditto", "pfedme", "ft"),
@@ -57,23 +57,32 @@ class NbAfl(Privacy):
 
     @property
     def is_original(self) -> bool:
-        """Only that form has `exposures`, which every spec stored by version 1 spells out."""
+        """Whether this is the original form.
+
+        Giving `exposures` implies it, because every spec stored by version 1 has that option.
+        """
         return self.original or self.exposures is not None
 
     @property
     def c(self) -> float:
+        """The Gaussian mechanism's constant, sqrt(2 * ln(1.25 / delta))."""
         if self.delta is None and not self.is_original:
             return 1.0
         return math.sqrt(2 * math.log(1.25 / (self.delta or _DELTA)))
 
     def identity(self) -> dict[str, Any]:
         identity = super().identity()
-        if self.is_original and self.version == 2:  # the numbers are version 1's, and so the name
+        if self.is_original and self.version == 2:  # same numbers as version 1, so same name
             identity.pop("original", None)
             return {"delta": _DELTA, "exposures": 1} | identity | {"version": 1}
         return identity
 
     def upload_deviation(self, server: Server, client: int) -> float:
+        """Return the standard deviation of the noise on each weight that this client sends.
+
+        It is 2 * c * L * C / (smallest client's size * epsilon) in the original form, and
+        c * rounds * C / (this client's size * epsilon) in pFL-Bench's.
+        """
         clip, smallest = server.memory["sensitivity"].tolist()
         if self.is_original:
             return 2 * self.c * (self.exposures or 1) * clip / (smallest * self.epsilon)
@@ -81,7 +90,12 @@ class NbAfl(Privacy):
         return self.c * rounds * clip / (size * self.epsilon)
 
     def broadcast_deviation(self, server: Server, averaged: int) -> float:
-        """For a round in which the server averaged this many updates."""
+        """Return the standard deviation of the noise that the server adds to each weight.
+
+        It is 2 * c * C * sqrt(rounds^2 - L^2 * N) / (smallest client's size * N * epsilon), or 0 if
+        the root has no value. In the original form, N is the number of updates `averaged`. In
+        pFL-Bench's, N counts all clients and L is the size of the cohort.
+        """
         clip, smallest = server.memory["sensitivity"].tolist()
         spec = server.federation.spec
         if self.is_original:
@@ -93,7 +107,7 @@ class NbAfl(Privacy):
 
     def start(self, server: Server) -> Server:
         if self.is_original:
-            clip = self.clip or float(_shared(server.weights, server).norm())
+            clip = self.clip or float(_shared_only(server.weights, server).norm())
         else:
             clip, private = self.clip or _CLAMP, server.federation.private
             clamped = replace(server, weights=server.weights.clamp(-clip, clip))
@@ -105,7 +119,7 @@ class NbAfl(Privacy):
         return job.pulled_to(server.weights, self.mu)
 
     def protect(self, update: Update, server: Server) -> Update:
-        model = self._uploaded(server.weights + update.delta, server)
+        model = self._noiseless_upload(server.weights + update.delta, server)
         noise = normal_like(model, server.key(update.client, "privacy"))
         model = model.add(noise, alpha=self.upload_deviation(server, update.client))
         return replace(update, delta=model - server.weights)
@@ -118,16 +132,16 @@ class NbAfl(Privacy):
         noise = normal_like(delta, server.key("privacy"))
         return replace(step, delta=delta + self.broadcast_deviation(server, step.clients) * noise)
 
-    def _uploaded(self, weights: Tensor, server: Server) -> Tensor:
-        """A client's model as it would be sent without noise."""
-        model = _shared(weights, server)
+    def _noiseless_upload(self, weights: Tensor, server: Server) -> Tensor:
+        """Return a client's shared weights, clipped to the norm C in the original form."""
+        model = _shared_only(weights, server)
         if not self.is_original:
             return model
         clip, _ = server.memory["sensitivity"].tolist()
         return model / (model.norm() / clip).clamp(min=1)
 
     def noise_per_round(self, server: Server) -> float:
-        """The deviation that an average round's uploads and broadcast add to a global weight."""
+        """Return the standard deviation of all the noise that a round adds to a global weight."""
         federation = server.federation
         cohort = federation.spec.devices.heard(federation.spec.cohort_size)
         squares = (
@@ -139,7 +153,7 @@ class NbAfl(Privacy):
     def warnings(self, server: Server) -> list[str]:
         private = server.federation.private
         shared = len(server.weights) - (len(private.weights) if private else 0)
-        weights_norm = float(self._uploaded(server.weights, server).norm())
+        weights_norm = float(self._noiseless_upload(server.weights, server).norm())
         if self.noise_per_round(server) * math.sqrt(shared) <= weights_norm:
             return []
         return [
@@ -153,23 +167,26 @@ class NbAfl(Privacy):
                 "No ε holds: in pFL-Bench's form of NbAFL the clients do not clip their models, "
                 "so the noise is no privacy guarantee."
             ]
-        gap = _gap(spec)
+        gap = _not_covered(spec)
         return [f"No ε holds, as NbAFL does not cover {gap}."] if gap else []
 
     def guarantee(self, spec: Spec) -> dict[str, float]:
-        if not self.is_original or _gap(spec):
+        if not self.is_original or _not_covered(spec):
             return {}
         return {"epsilon": self.epsilon, "delta": self.delta or _DELTA}
 
 
-def _shared(weights: Tensor, server: Server) -> Tensor:
+def _shared_only(weights: Tensor, server: Server) -> Tensor:
+    """Return the weights with zeros in place of the private ones."""
     private = server.federation.private
     return weights.index_fill(0, private.weights, 0) if private else weights
 
 
-def _gap(spec: Spec) -> str | None:
-    if other := next((p for p in spec.method.parts if p.name not in _COVERED_PARTS), None):
-        return f"what {other.title} sends"
+def _not_covered(spec: Spec) -> str | None:
+    """Name what the privacy analysis does not cover in this run, or return None."""
+    for part in spec.method.parts:
+        if part.name not in _COVERED_PARTS:
+            return f"what {part.title} sends"
     if spec.model.normalisation == "batch" and not spec.keeps_layers:
         return "BatchNorm's running statistics, which travel without noise"
     if spec.aggregator.full_name != "mean":

@@ -1,11 +1,8 @@
 """The clients' hardware, and the virtual clock on which unequal devices answer."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,29 +12,31 @@ from fedcore.data import formats
 from fedcore.util.options import PositiveShare, share_of
 from fedcore.util.randomness import stream
 
-if TYPE_CHECKING:
-    pass
-
 TRACE = "fedscale/client_device_capacity"
-_MEDIANS, _LOG_DEVIATIONS = (60, 8000), (0.7, 1.0)  # of the synthetic devices
+# Of the synthetic devices: milliseconds a sample, and kilobits a second.
+_MEDIANS, _LOG_DEVIATIONS = (60, 8000), (0.7, 1.0)
 
 
 @dataclass(frozen=True)
 class Equal(Devices):
-    """The server waits for everyone, and there is no clock."""
+    """All devices are equally fast: the server waits for everyone, and there is no clock."""
 
     name, title = "equal", "Equal"
 
 
 @dataclass(frozen=True)
 class Unequal(Devices):
-    """FedScale's measured phones (Lai et al., ICML 2022) if their file is there, or log-normal."""
+    """Devices differ in speed, and the server waits only for the fastest share `keep`.
+
+    Speeds are drawn from FedScale's measured phones (Lai et al., ICML 2022) if their file is in the
+    data folder, and from log-normal distributions if not.
+    """
 
     name, title = "unequal", "Unequal"
     aliases = ("hetero-device",)
 
     keep: PositiveShare = 0.8
-    synthetic: bool = False  # even if the trace is there
+    synthetic: bool = False  # draw synthetic devices even if FedScale's file is there
 
     def heard(self, asked: int) -> int:
         return max(1, share_of(self.keep, asked))

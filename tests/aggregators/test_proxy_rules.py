@@ -20,7 +20,7 @@ UPDATES = torch.tensor([[2.0, 0], [0, 3], [-1, 0], [3, 4]])
 @pytest.mark.parametrize("scales", [(1, 1, 1, 1), (1e-6, 3, 50, 1e12)])
 def test_fltrust_by_hand_whatever_the_updates_lengths(scales):
     scaled = UPDATES * torch.tensor(scales)[:, None]
-    verdict = Aggregator.parse("fltrust").guided(scaled, torch.tensor([1.0, 0]))
+    verdict = Aggregator.parse("fltrust").trust_weighted(scaled, torch.tensor([1.0, 0]))
     assert verdict.delta.tolist() == pytest.approx([0.85, 0.30])
     assert verdict.accepted() == [True, False, False, True]
 
@@ -28,7 +28,9 @@ def test_fltrust_by_hand_whatever_the_updates_lengths(scales):
 @pytest.mark.parametrize("root", [(0, -1), (0, 0), (torch.nan, 1)])
 def test_fltrust_takes_no_step_if_it_trusts_nobody(root):
     updates = torch.cat([UPDATES, torch.zeros(1, 2)])
-    verdict = Aggregator.parse("fltrust").guided(updates, torch.tensor(root, dtype=torch.float32))
+    verdict = Aggregator.parse("fltrust").trust_weighted(
+        updates, torch.tensor(root, dtype=torch.float32)
+    )
     assert verdict.delta.tolist() == [0, 0] and not any(verdict.accepted())
 
 

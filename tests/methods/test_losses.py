@@ -171,6 +171,7 @@ def test_finch_keeps_the_coarsest_level_with_two_clusters():
 def test_a_class_that_the_cohort_lacks_keeps_its_prototype(method):
     state = played(transparent([[[1, 2]], [[3, 4]]], [[0], [1]], method))
     server, (part,) = state.server, state.server.federation.spec.method.parts
-    side = part.local(server.query(state.client(0).samples), server)
-    step = Step(server.weights, server.statistics, side, 1, [Update(0, None, 1, None, side)])
+    (fit,) = server.federation.trainer.fit([job_of(state)])
+    update = part.report(Update(0, fit.delta, 1, fit.statistics), fit, state.client(0), server)
+    step = Step(update.delta, update.statistics, update.side, 1, [update])
     assert part.merge(step, server).memory["prototypes"][:2].tolist() == [[1, 2], [3, 4]]
