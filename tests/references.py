@@ -34,7 +34,7 @@ COMPONENTS = {
     for each in base.registered().values()
 }
 _DECLARED = ("classes", "mean", "std", "augmentation", "mirrored", "shares", "quota", "validating")
-_STEADY = ("uniform-loss", "unseen-loss", "loss-std", "flops", "communication-bytes")
+_STEADY = ("uniform-loss", "loss-std", "unseen-loss", "flops", "communication-bytes")
 _SHORT = {"rounds": 2, "steps": 2, "batch_size": 8}
 _NUDGE = 1e-5  # relative; over 80 times the spacing of float32 numbers
 
@@ -100,7 +100,7 @@ def withstands_rounding(component, store, found, seed=0):
 def _numbers(result):
     """No accuracy, as rounding on another machine may flip a prediction."""
     rows = (row.get("loss", row.get("weighted-loss")) for row in result.history)
-    metrics = (value for name, value in result.metrics.items() if name in _STEADY)
+    metrics = (result.metrics[name] for name in _STEADY if name in result.metrics)
     return {"name": result.name, "numbers": [*rows, *metrics, *result.client_sizes[:3]]}
 
 

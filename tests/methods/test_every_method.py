@@ -8,7 +8,9 @@ import pytest
 import torch
 
 import fedcore
-from fedcore.core.part import Part
+from fedcore.core.part import FedAvg, Part
+from fedcore.methods.prototypes import FedProc
+from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.util.errors import NotApplicableError
 from tests.helpers import NORMALISED, personal, played, small, start, suited
@@ -16,6 +18,14 @@ from tests.helpers import NORMALISED, personal, played, small, start, suited
 METHODS = sorted(Part.registered())
 EQUAL = {"name": "iid", "clients": 7}  # 1,442 samples make equal shares
 DOMAINS = {"dataset": "optdigits-domains", "partition": {"held_out": "bold"}}
+# The methods whose formulas contain the size of an SGD step, and a word of each one's reason.
+ASSUME_SGD = {
+    "scaffold": "control variates",
+    "feddc": "control variates",
+    "fednova": "sum of gradients",
+    "qffl": "curvature",
+    "pfedme": "gradient step",
+}
 
 
 def weights(spec, rounds=3):
@@ -54,7 +64,6 @@ def test_it_is_not_fedavg_under_another_name(method):
         ({"name": "fedlc", "tau": 0}, {}),
         ({"name": "fedntd", "beta": 0}, {}),
         ({"name": "fedproto", "weight": 0}, {}),
-        ({"name": "fedproc", "weight": 0}, {}),
         ({"name": "fedopt", "momentum": 0, "server_lr": 1}, {}),
         ("fednova", {"train": {"steps": 4}}),
         ({"name": "afl", "gamma": 0}, {"partition": EQUAL}),
@@ -66,6 +75,36 @@ def test_it_is_not_fedavg_under_another_name(method):
 )
 def test_its_zero_setting_gives_fedavg(method, changes):
     torch.testing.assert_close(weights(small(method=method, **changes)), weights(small(**changes)))
+
+
+def test_fedproc_without_its_term_is_fedavg_on_features_of_unit_length(monkeypatch):
+    monkeypatch.setattr(FedAvg, "adapt", FedProc.adapt)
+    fedproc = small(method={"name": "fedproc", "weight": 0})
+    torch.testing.assert_close(weights(fedproc), weights(small()))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_trains_with_adam_or_says_why_it_cannot(method):
+    spec = suited(method, train={"optimizer": "adam", "lr": 0.01, "steps": 2, "rounds": 2})
+    if method in ASSUME_SGD:
+        message = f"train.optimizer: {method} assumes SGD, because .*{ASSUME_SGD[method]}"
+        for optimizer in ("adam", "adamw"):
+            with pytest.raises(NotApplicableError, match=message):
+                resolve(overlay(spec, {"train": {"optimizer": optimizer}}))
+        return
+    adam, sgd = (
+        played(start(overlay(spec, {"train": {"optimizer": name, "momentum": 0}})), 2)
+        for name in ("adam", "sgd")
+    )
+    ours, theirs = (
+        torch.cat([model.held(0).server.weights for model in state.models]) for state in (adam, sgd)
+    )
+    assert ours.isfinite().all() and (ours - theirs).abs().max() > 0.005
+
+
+def test_one_part_that_assumes_sgd_is_enough_for_a_refusal():
+    with pytest.raises(NotApplicableError, match="scaffold assumes SGD"):
+        resolve(small(method="scaffold-fedopt", train={"optimizer": "adam"}))
 
 
 @pytest.mark.parametrize("drop_last", [False, True])

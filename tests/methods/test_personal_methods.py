@@ -15,6 +15,7 @@ from fedcore.core.state import State
 from fedcore.methods.ensembles import responsibilities
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
+from fedcore.tasks.regression import Regression
 from fedcore.util.errors import NotApplicableError
 from tests.helpers import NORMALISED, Offset, federation, personal, played, start
 
@@ -34,6 +35,7 @@ def scalar(targets, w=0.0, train=None, **given):
         [np.zeros((len(each), 1)) for each in targets],
         Classifier(Offset([first]), Halved()),
         labels=[np.float32(ROOT_HALF * np.array(each)) for each in targets],
+        task=Regression(),
         protocol="pfl",
         train=plain,
         **given,
