@@ -1,40 +1,48 @@
-"""Numbers as tables spell them, with either decimal mark."""
+"""Reads numbers as tables spell them, such as `1.234,5`, `$12`, `(7)` and `3.2 mg`."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
-MARKS = ".,"
-_DECORATION = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
-_SIGNED = re.compile(r"\((.*)\)|[-−–](.*)|(.*\d)-")
-_GROUPING = " '’\u00a0\u202f\u2009"
+DECIMAL_MARKS = ".,"
+_CURRENCY_OR_PERCENT = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
+_NEGATIVE = re.compile(r"\((.*)\)|[-−–](.*)|(.*\d)-")  # (7), -7 or 7-
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s*([^\d\s.,)-]{1,8})")
+_THOUSANDS_MARKS = " '’\u00a0\u202f\u2009"
+
+Readings = dict[str, dict[str, float | None]]  # values, by decimal mark and then by text
 
 
-def _pattern(mark: str, other: str) -> re.Pattern[str]:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+"
-    return re.compile(rf"(?=[{mark}]?\d)({whole})?([{mark}]\d*)?([eE][-+]?\d+)?", re.ASCII)
+def _pattern(mark: str, other_mark: str) -> re.Pattern[str]:
+    """Return a pattern that captures a number's whole part, fraction and exponent."""
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other_mark}{_THOUSANDS_MARKS}]\d{{3}})+"
+    return re.compile(rf"(?=[{mark}]?\d)({whole})?(?:[{mark}](\d*))?([eE][-+]?\d+)?", re.ASCII)
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-def number(text: str, mark: str) -> float | None:
-    sign, text = 1, _DECORATION.sub("", text.removeprefix("+"))
-    if signed := _SIGNED.fullmatch(text):
-        sign, text = -1, _DECORATION.sub("", signed[1] or signed[2] or signed[3] or "")
-    if not (parts := _PATTERNS[mark].fullmatch(text)):
+def parse_number(text: str, mark: str) -> float | None:
+    """Return the value of `text` with this decimal mark, or None if it is not a finite number."""
+    sign, text = 1, _CURRENCY_OR_PERCENT.sub("", text.removeprefix("+"))
+    if negative := _NEGATIVE.fullmatch(text):
+        sign, text = -1, _CURRENCY_OR_PERCENT.sub("", "".join(negative.groups("")))
+    parts = _PATTERNS[mark].fullmatch(text)
+    if not parts:
         return None
-    whole, fraction, power = (part or "" for part in parts.groups())
-    value = float(f"{re.sub(r'[^0-9]', '', whole) or 0}.{fraction[1:]}{power}")
-    return sign * value + 0.0 if value < float("inf") else None
+    whole, fraction, exponent = parts.groups("")
+    value = float(f"0{re.sub('[^0-9]', '', whole)}.{fraction}{exponent}")
+    return sign * value + 0.0 if math.isfinite(value) else None  # adding 0.0 turns -0.0 into 0.0
 
 
-def readings(texts: Iterable[str], marks: str) -> dict[str, dict[str, float]]:
-    """For each mark under which all the texts are numbers, their values."""
-    found: dict[str, dict[str, float]] = {mark: {} for mark in marks}
-    for text in texts:
-        for mark in list(found):
-            if (value := number(text, mark)) is None:
-                del found[mark]
-            else:
-                found[mark][text] = value
-    return found
+def parse_numbers(texts: Collection[str], marks: str) -> Readings:
+    """Return each text's value, for each decimal mark with which all the texts are numbers."""
+    readings = {mark: {text: parse_number(text, mark) for text in texts} for mark in marks}
+    return {mark: values for mark, values in readings.items() if None not in values.values()}
+
+
+def without_unit(texts: Collection[str]) -> dict[str, str]:
+    """Map each text, such as `3.2 mg`, to its number, `3.2`. Map none unless all share one unit."""
+    units = {match[1] if match else "" for match in map(_WITH_UNIT.fullmatch, texts)}
+    unit = units.pop() if len(units) == 1 else ""
+    return {text: text.removesuffix(unit).strip() for text in texts} if unit else {}

@@ -17,10 +17,10 @@ from PIL import Image
 import fedcore
 from fedcore import UserError
 from fedcore.core.dataset import Dataset
-from fedcore.data.features import Encoder
-from fedcore.data.numbers import number
+from fedcore.data.numbers import parse_number
 from fedcore.data.partitions.labels import Shards
 from fedcore.data.store import Store
+from fedcore.data.table_encoder import TableEncoder
 from fedcore.runs.resolve import resolve
 from tests.helpers import played, start
 from tests.project import ROOT
@@ -84,6 +84,7 @@ FORMS = {
     "row numbers": pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False).to_csv(),
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in CLEAN.splitlines()),
     "units": re.sub(r"(\d),(C|w|,)", r"\1 mg,\2", CLEAN).replace("7 mg,,", "7,,"),
+    "padded with zeros": CLEAN.encode() + bytes(30),
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(),
 }
@@ -129,6 +130,7 @@ def test_a_table_keeps_its_released_fingerprint_and_run_name(file):
     assert spec.name == f"table_fedavg_s0_{name}"
 
 
+MIXED_ENCODINGS = CLEAN.encode() + "7,1,é,no\n".encode("cp1252")
 AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
 
 
@@ -154,7 +156,9 @@ AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
         (CLEAN, {"label": "outcom"}, "no header has the column 'outcom'; did you mean 'outcome'"),
         (CLEAN, {"client": "sit"}, "dataset.client: .*did you mean 'site'"),
         (CLEAN, {"path": "absent.csv"}, "there is no absent.csv"),
-        (CLEAN.encode() + "7,1,é,no\n".encode("cp1252"), {}, "line 14 is not UTF-8"),
+        (MIXED_ENCODINGS, {"encoding": "utf-8"}, "line 14 is not utf-8"),
+        (CLEAN, {"encoding": "ansi-8"}, "dataset.encoding: unknown name 'ansi-8'"),
+        (bytes(range(256)), {}, "does not look like text; .*`dataset.encoding`"),
         (b"PK\3\4", {}, "save the table as CSV"),
         (b"", {}, "no header"),
         (
@@ -169,6 +173,51 @@ AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
 def test_what_is_ambiguous_or_wrong_is_named(content, options, message):
     with pytest.raises(UserError, match=message):
         resolve({"dataset": table(content, **options).to_dict()})
+
+
+@pytest.mark.parametrize(
+    ("encoding", "ward", "options"),
+    [
+        ("utf-8", "łódź", {}),
+        ("utf-16", "外科", {}),
+        ("cp1252", "niño", {}),
+        ("cp1252", "göteborg ½ zürich", {}),
+        ("cp932", "循環器内科", {"encoding": "cp932"}),
+        ("cp1250", "łódź", {"encoding": "cp1250"}),
+    ],
+)
+def test_the_encoding_is_detected_or_given_and_is_reported(encoding, ward, options):
+    content = CLEAN.replace("Café", ward).encode(encoding)
+    for dataset in (table(content, **options), Dataset.parse(TABLE | options)):  # read, then cached
+        assert ward in dict(dataset.facts.columns)["ward"]
+        assert dataset.provenance() == {"encoding": encoding}
+
+
+def test_the_result_says_which_encoding_was_read():
+    result = fedcore.run({"dataset": table(CLEAN.encode("cp1252")).to_dict(), "train": SHORT})
+    assert result.provenance["encoding"] == "cp1252"
+    assert table(parquet()).provenance() == {}
+
+
+def test_a_guessed_encoding_gets_a_footnote_and_a_given_one_renames_no_run():
+    note = "t.csv is not UTF-8 and is read as cp1252; see `encoding`."
+    assert resolve({"dataset": table(MIXED_ENCODINGS).to_dict()}).caveats == [note]
+    guessed = resolve({"dataset": table(FORMS["windows"]).to_dict()})
+    given = resolve({"dataset": table(FORMS["windows"], encoding="cp1252").to_dict()})
+    assert (guessed.caveats, given.caveats, given.name) == ([note], [], guessed.name)
+
+
+def test_facts_that_the_first_release_cached_still_open():
+    stored = ["text", [], ["0", "1"], [40, 2], 0, "3fa8", [], [], []]
+    dataset = Dataset.parse({"name": "hf", "repository": "lab/reviews", "text": "words"})
+    assert dataset.knowing(stored).sizes == (40, 2)
+
+
+def test_a_test_table_may_differ_in_column_order_and_encoding(tmp_path):
+    (tmp_path / "test.csv").write_text("outcome;ward;site;dose mg\nno;Café;7;2,5 mg\n", "utf-16")
+    found = table(FORMS["units"].replace(".", "").replace("-0", "-"), test="test.csv").load()
+    assert found.inputs[-1].tolist() == [2.5, 0] and found.test.tolist() == [False] * 12 + [True]
+    assert found.encoding == "utf-8 and utf-16"
 
 
 def test_a_class_of_one_sample_gets_a_footnote():
@@ -208,7 +257,8 @@ def test_options_settle_what_is_ambiguous():
 def test_a_number_is_read_as_python_reads_it(value, form):
     text = form.format(value)
     expected = float(text.replace(",", "").replace("$", ""))
-    assert number(text, ".") == number(text.translate(str.maketrans(".,", ",.")), ",") == expected
+    assert parse_number(text, ".") == expected
+    assert parse_number(text.translate(str.maketrans(".,", ",.")), ",") == expected
 
 
 @given(st.text(max_size=60) | st.text(',;"\n\r1a.', max_size=60))
@@ -221,7 +271,7 @@ def test_any_text_is_read_or_refused_in_words(text):
 
 def test_the_encoding_is_fitted_on_the_training_rows():
     columns = [("dose", None), ("ward", ["a", "b", "c"]), ("constant", None)]
-    encoder = Encoder.fitted(columns, np.array([[1, 0, 5], [3, 2, 5], [np.nan, 2, 5]]))
+    encoder = TableEncoder(columns, np.array([[1, 0, 5], [3, 2, 5], [np.nan, 2, 5]]))
     found = encoder(np.array([[4, 2, 9], [np.nan, 1, 5], [2, np.nan, 5]]))
     assert found.tolist() == [[2, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]]
     assert encoder.described()[::3] == [

@@ -24,22 +24,26 @@ from fedcore.util.files import digest
 from fedcore.util.limits import require_images_fit
 from fedcore.util.options import Name, Repository
 
-_PLENTY = 10**9
+_ASSUMED_SAMPLES = 10**9
+_ASSUMED_CLIENTS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class FromLibrary(OwnData):
+    """A dataset that a library downloads. Runs are named by its options."""
+
     surveyed = False
 
     size: Side | None = None  # of images: the model's unless given, or else 32
 
     @functools.cached_property
     def facts(self) -> Facts:
-        """For planning, generous enough to refuse nothing. The checks run again on the data."""
-        text, owned = (bool(getattr(self, key, None)) for key in ("text", "client"))
-        shape = () if text else (3, self.size or 32, self.size or 32)
-        classes = [""] * MOST_CLASSES
-        return Facts("text" if text else "images", shape, classes, [_PLENTY] * 2, 200 * owned, "")
+        """Return placeholders so large that planning refuses nothing. The job checks again."""
+        classes, sizes = [""] * MOST_CLASSES, [_ASSUMED_SAMPLES] * 2
+        owners = _ASSUMED_CLIENTS if getattr(self, "client", None) else 0
+        if getattr(self, "text", None):
+            return Facts("text", (), classes, sizes, owners, "")
+        return Facts("images", (3, self.size or 32, self.size or 32), classes, sizes, owners, "")
 
     @property
     def is_measured(self) -> bool:
@@ -49,14 +53,15 @@ class FromLibrary(OwnData):
         return self if self.modality == "text" else replace(self, size=self.size or size or 32)
 
     def _pixels(self, images: Iterable[Any], count: int) -> Array:
-        """One channel if all are grey."""
+        """Return the images as uint8 squares (n, c, h, w), with one channel if all are grey."""
         require_images_fit("dataset.size", count, 3, self.size or 32)
         pixels = np.stack([folders.square(image, self.size or 32) for image in images])
         return pixels[:, :1] if (pixels == pixels[:, :1]).all() else pixels
 
     def _unavailable(self, cause: object, folder: Path) -> UserError:
+        first_line = str(cause).partition("\n")[0]
         return UserError(
-            f"dataset: could not get {self.full_title} ({str(cause).partition(chr(10))[0]}); "
+            f"dataset: could not get {self.full_title} ({first_line}); "
             f"check the name, or put a copy in {folder}"
         )
 
@@ -79,25 +84,24 @@ class Torchvision(FromLibrary):
 
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         cause: object = "mirrors do not serve it"
-        for root, download in (
-            (data_dir, False),
-            (cache, False),
-            (cache if online else None, True),
-        ):
+        for root, download in ((data_dir, False), (cache, False), (cache, online)):
             try:
                 if root and self._splits(root, download):
                     return [root]
             except (OSError, RuntimeError, ValueError, TypeError) as error:
-                cause = error if online else cause
+                if online:
+                    cause = error
         raise self._unavailable(cause, data_dir or cache)
 
     def load_from(self, files: list[Path]) -> Examples:
         splits, labels = self._splits(files[0], download=False), []
 
-        def images() -> Iterable[Any]:
-            for image, label in (split[k] for split in splits for k in range(len(split))):
-                labels.append(int(label))
-                yield image
+        def images() -> Iterable[Any]:  # one at a time, as all at full size may not fit in memory
+            for split in splits:
+                for k in range(len(split)):
+                    image, label = split[k]
+                    labels.append(int(label))
+                    yield image
 
         pixels = self._pixels(images(), sum(map(len, splits)))
         test = np.arange(len(labels)) >= len(splits[0]) if len(splits) > 1 else None
@@ -108,26 +112,27 @@ class Torchvision(FromLibrary):
 
         known = {squash(name): name for name in datasets.__all__}
         if squash(self.source) not in known:
-            mend = suggest(squash(self.source), known)
-            raise UserError(f"dataset.source: torchvision has no '{self.source}'; {mend}")
+            advice = suggest(squash(self.source), known)
+            raise UserError(f"dataset.source: torchvision has no '{self.source}'; {advice}")
         return getattr(datasets, known[squash(self.source)])
 
     def _splits(self, root: Path, download: bool) -> list[Any]:
-        made = self._class()
-        takes = inspect.signature(made).parameters
-        shared: dict[str, Any] = {"download": True} if download else {}
+        """Return torchvision's training set, and its test set if it has one."""
+        cls = self._class()
+        parameters = inspect.signature(cls).parameters
+        options: dict[str, Any] = {"download": True} if download else {}
         if self.split:
-            shared["split"] = self.split
-        if "train" in takes or any(each.kind == each.VAR_KEYWORD for each in takes.values()):
-            return [made(root, train=train, **shared) for train in (True, False)]
-        if "split" in takes and not self.split:
-            return [made(root, **shared), made(root, split="test", **shared)]
-        return [made(root, **shared)]
+            options["split"] = self.split
+        if "train" in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
+            return [cls(root, train=train, **options) for train in (True, False)]
+        if "split" in parameters and not self.split:
+            return [cls(root, **options), cls(root, split="test", **options)]
+        return [cls(root, **options)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class HuggingFace(FromLibrary):
-    """Its `test` split is the test, or `validation` if that has no labels."""
+    """A Hugging Face dataset. It is tested on `test`, or on `validation` if that has no labels."""
 
     name, aliases = "hugging-face", ("hf",)
 
@@ -143,7 +148,8 @@ class HuggingFace(FromLibrary):
         return " ".join(filter(None, (self.repository, self.subset)))
 
     def copy_in(self, data_dir: Path) -> list[Path]:
-        return [data_dir / self.repository] * (data_dir / self.repository).is_dir()
+        folder = data_dir / self.repository
+        return [folder] if folder.is_dir() else []
 
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         local = self.copy_in(data_dir) if data_dir else []
@@ -157,7 +163,7 @@ class HuggingFace(FromLibrary):
                 source = str(local[0]) if local else self.repository
                 found = datasets.load_dataset(source, self.subset, cache_dir=str(saved / ".work"))
                 found.save_to_disk(saved)
-            except Exception as error:  # the library raises kinds of its own
+            except Exception as error:  # the library raises many exception classes of its own
                 raise self._unavailable(error, Path("$FEDCORE_DATA", self.repository)) from None
             shutil.rmtree(saved / ".work", ignore_errors=True)
             (saved / ".complete").touch()
@@ -170,12 +176,18 @@ class HuggingFace(FromLibrary):
         found = datasets.load_from_disk(files[0])
         train = found.get("train") or next(iter(found.values()))
         for key in ("text" if self.text else "image", "label", "client"):
-            if (name := getattr(self, key)) and name not in train.column_names:
-                mend = suggest(name, train.column_names)
-                raise UserError(f"dataset.{key}: {self.full_title} has no column '{name}'; {mend}")
-        others = (found[name] for name in ("test", "validation") if name in found)
-        labelled = (s for s in others if s is not train and not {-1, None} & set(s[self.label]))
-        splits = [train, *list(labelled)[:1]]
+            name = getattr(self, key)
+            if name and name not in train.column_names:
+                advice = suggest(name, train.column_names)
+                raise UserError(
+                    f"dataset.{key}: {self.full_title} has no column '{name}'; {advice}"
+                )
+        splits = [train]
+        for split in map(found.get, ("test", "validation")):
+            # A hidden label is stored as -1 or None.
+            if split is not None and split is not train and not {-1, None} & set(split[self.label]):
+                splits.append(split)
+                break
 
         def column(name: str) -> Iterable[Any]:
             return (value for split in splits for value in split[name])
@@ -184,11 +196,9 @@ class HuggingFace(FromLibrary):
             return Image.open(io.BytesIO(image["bytes"])) if isinstance(image, dict) else image
 
         labels = list(column(self.label))
-        return Examples(
-            list(column(self.text))
-            if self.text
-            else self._pixels(map(opened, column(self.image)), len(labels)),
-            labels,
-            list(column(self.client)) if self.client else None,
-            np.arange(len(labels)) >= len(train) if len(splits) > 1 else None,
-        )
+        clients = list(column(self.client)) if self.client else None
+        test = np.arange(len(labels)) >= len(train) if len(splits) > 1 else None
+        if self.text:
+            return Examples(list(column(self.text)), labels, clients, test)
+        pixels = self._pixels(map(opened, column(self.image)), len(labels))
+        return Examples(pixels, labels, clients, test)

@@ -1,4 +1,4 @@
-"""Data that nobody has described beforehand, so that every fact about it is read from it."""
+"""The base class of a user's own datasets, whose shape, classes and sizes come from the data."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import copy
 import functools
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
@@ -13,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator
 
 from fedcore.core.dataset import Dataset, Modality, Split
-from fedcore.data.datasets.examples import Examples, Facts, score_clients
-from fedcore.data.features import Encoder
+from fedcore.data.datasets.examples import Examples, Facts, split_and_describe
 from fedcore.data.folders import files_under
+from fedcore.data.table_encoder import TableEncoder
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, located
 from fedcore.util.files import default_cache, digest, found, remembered, to_json, write_text
@@ -29,65 +30,68 @@ UserPath = Annotated[
     AfterValidator(found),
 ]
 # Shifting may not suit the images, and a small client must still take a step.
-FOR_ANY_DATA = {"augment": False, "drop_last": False}
-WHOLE_DOMAINS = {"name": "domain", "ratio": 1}
+TRAIN_DEFAULTS = {"augment": False, "drop_last": False}
+CLIENT_PER_DOMAIN = {"name": "domain", "ratio": 1}
+_FACTS_VERSION = 2  # raise it when the same file would give other facts, so that none is reused
 
 
 @dataclass(frozen=True)
 class OwnData(Dataset):
-    """Define `load`. Runs are named by what it returns, not by the path that it came from."""
+    """A dataset that only has to define `load`. Runs are named by its content, not by its path."""
 
-    surveyed: ClassVar[bool] = True  # whether planning reads it
+    surveyed: ClassVar[bool] = True  # whether planning reads it, or only the job does
 
     def load(self) -> Examples:
+        """Read and return all the samples."""
         raise NotImplementedError
 
     def files(self) -> list[Path]:
-        """Those that `load` reads. While they stay the same, planning need not load it again."""
+        """List the files that `load` reads. While they stay the same, planning skips `load`."""
         return []
 
     def load_from(self, files: list[Path]) -> Examples:
+        """Read the samples from what `own_files` returned, for data that is downloaded."""
         return self.load()
 
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         return self.files()
 
-    def score_clients(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
+    def load_splits(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
+        """Load the data, and return its two splits and the facts about them."""
         examples = self.load_from(files)
         with located(files[0] if files else self.name):
-            return score_clients(examples)
+            return split_and_describe(examples)
 
     @functools.cached_property
     def facts(self) -> Facts:
-        return remembered(self, self._survey)
+        return remembered(self, self._read_facts)
 
     def knowing(self, facts: Any) -> Self:
-        return self if self.surveyed else self._with(facts)
+        return self if self.surveyed else self._with_facts(facts)
 
-    def _with(self, facts: Any) -> Self:
+    def _with_facts(self, facts: Any) -> Self:
         known = copy.copy(self)
         vars(known)["facts"] = Facts(*facts)
         return known
 
-    def _survey(self) -> Facts:
-        if missing := next((path for path in self.files() if not path.exists()), None):
-            raise UserError(
-                f"dataset: there is no {missing}; check the path and the working folder"
-            )
+    def _read_facts(self) -> Facts:
+        """Return the facts from the cache, or from the data if a file has changed."""
         if not self.files():
-            return self.score_clients([])[1]
-        files = [f for p in self.files() for f in (files_under(p) if p.is_dir() else [str(p)])]
-        stats = ((Path(file).resolve(), Path(file).stat()) for file in files)
-        stamps = [(str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
-        kept = default_cache() / "surveys" / f"{digest([super().identity(), stamps])}.json"
-        try:
-            return Facts(*json.loads(kept.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            facts = self.score_clients(self.files())[1]
-        try:
-            write_text(kept, to_json(facts))
-        except OSError:
-            return facts  # a cache that cannot be written only costs time
+            return self.load_splits([])[1]
+        stamps = {}
+        for path in self.files():
+            if not path.exists():
+                raise UserError(f"dataset: there is no {path}; check the path and working folder")
+            for file in map(Path, files_under(path)) if path.is_dir() else [path]:
+                stat = file.stat()
+                stamps[str(file.resolve())] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        key = digest([_FACTS_VERSION, super().identity(), stamps])
+        cached = default_cache() / "surveys" / f"{key}.json"
+        with suppress(OSError, ValueError, TypeError):
+            return Facts(*json.loads(cached.read_bytes()))
+        facts = self.load_splits(self.files())[1]
+        with suppress(OSError):  # a cache that cannot be written only costs time
+            write_text(cached, to_json(facts))
         return facts
 
     def identity(self) -> dict[str, Any]:
@@ -134,14 +138,18 @@ class OwnData(Dataset):
 
     def defaults(self) -> dict[str, Any]:
         model = {"vectors": "mlp", "text": "bert-tiny"}.get(self.modality)
-        partition = WHOLE_DOMAINS if self.facts.domains else "natural" if self.owners else None
-        return {"model": model, "partition": partition, "train": FOR_ANY_DATA}
+        by_client = "natural" if self.owners else None
+        partition = CLIENT_PER_DOMAIN if self.facts.domains else by_client
+        return {"model": model, "partition": partition, "train": TRAIN_DEFAULTS}
 
     def check(self, spec: Spec) -> list[str]:
         return list(self.facts.notes)
 
-    def fitted(self, training: Array) -> tuple[Self, Encoder | None]:
+    def provenance(self) -> dict[str, Any]:
+        return {"encoding": self.facts.encoding} if self.facts.encoding else {}
+
+    def fitted(self, training: Array) -> tuple[Self, TableEncoder | None]:
         if not self.facts.columns:
             return self, None
-        encoder = Encoder.fitted(self.facts.columns, training)
-        return self._with(self.facts._replace(shape=[encoder.width])), encoder
+        encoder = TableEncoder(self.facts.columns, training)
+        return self._with_facts(self.facts._replace(shape=[len(encoder.features)])), encoder

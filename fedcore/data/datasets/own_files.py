@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -15,40 +16,50 @@ from fedcore.core.dataset import Domain, Domains
 from fedcore.data import archives, folders, formats
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.leaf import shards_in, users_in
-from fedcore.data.datasets.own import FOR_ANY_DATA, WHOLE_DOMAINS, OwnData, UserPath
+from fedcore.data.datasets.own import CLIENT_PER_DOMAIN, TRAIN_DEFAULTS, OwnData, UserPath
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.limits import require_images_fit
 from fedcore.util.options import Count, Name
 
-_ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_ROLES |= dict.fromkeys(("val", "valid", "validation"), "validation")
-Side = Annotated[Count, Field(ge=8)]
+_SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+Side = Annotated[Count, Field(ge=8)]  # of a square image, in pixels
 
 
-def _role(name: str) -> str | None:
-    """The split that a name such as `seg_train` stands for."""
-    return next((_ROLES[w] for w in re.findall(r"[a-z]+", name.lower()) if w in _ROLES), None)
+def _split_named(name: str) -> str | None:
+    """Return the split that a name such as `seg_train` stands for, if any."""
+    for word in re.findall(r"[a-z]+", name.lower()):
+        if word in _SPLIT_WORDS:
+            return _SPLIT_WORDS[word]
+    return None
 
 
-def _split_by(names: list[str]) -> list[bool] | None:
-    """Which samples are the test, if all these names are of splits; validation, if none is."""
-    roles = {name: _role(name) for name in set(names)}
-    if None in roles.values() or len(set(roles.values())) < 2:
+def _test_flags(names: Sequence[str]) -> list[bool] | None:
+    """Given each sample's folder, mark the test samples, or the validation ones if there are none.
+
+    Return None unless the folders are named after two or more splits.
+    """
+    split_of = {name: _split_named(name) for name in set(names)}
+    if None in split_of.values() or len(set(split_of.values())) < 2:
         return None
-    tested = "test" if "test" in roles.values() else "validation"
-    return [roles[name] == tested for name in names]
+    tested = "test" if "test" in split_of.values() else "validation"
+    return [split_of[name] == tested for name in names]
 
 
 def _class_labels(paths: list[PurePosixPath]) -> list[Any]:
-    """Case counts only where two folders side by side differ in nothing else."""
-    homes = {path.parent for path in paths}
-    heeded = len({(home.parent, home.name.casefold()) for home in homes}) < len(homes)
-    names = [path.parent.name if heeded else path.parent.name.casefold() for path in paths]
+    """Return each image's class: its folder's name, as a number if every name is one."""
+    names = [path.parent.name for path in paths]
+    parents = {path.parent for path in paths}
+    # Case matters only if two folders side by side differ in nothing else.
+    if len({(folder.parent, folder.name.casefold()) for folder in parents}) == len(parents):
+        names = [name.casefold() for name in names]
     return list(map(int, names)) if all(re.fullmatch("0|[1-9][0-9]*", n) for n in names) else names
 
 
 @dataclass(frozen=True, kw_only=True)
 class AtPath(OwnData):
+    """A dataset in one file or folder."""
+
     path: UserPath
 
     def files(self) -> list[Path]:
@@ -57,7 +68,7 @@ class AtPath(OwnData):
 
 @dataclass(frozen=True)
 class ImageFolder(AtPath):
-    """`<class>/<image>`, perhaps under `<client>/`. One more level may be `train` and `test`."""
+    """Images in `<class>/` folders, perhaps under `<client>/`, and under `train/` and `test/`."""
 
     name, aliases = "image-folder", ("images", "folder")
 
@@ -70,22 +81,22 @@ class ImageFolder(AtPath):
         return replace(self, size=self.size or size or 32)
 
     def defaults(self) -> dict[str, Any]:
-        partition = {"client": "natural", "domain": WHOLE_DOMAINS, None: None}[self.by]
-        return {"partition": partition, "train": FOR_ANY_DATA}
+        partition = {"client": "natural", "domain": CLIENT_PER_DOMAIN, None: None}[self.by]
+        return {"partition": partition, "train": TRAIN_DEFAULTS}
 
     def load(self) -> Examples:
         with folders.opened(self.files()) as tree:
-            paths = self._listed(tree)
-            levels = [list(names) for names in zip(*(p.parts[:-1] for p in paths), strict=True)]
-            above = levels[:-1]
-            splits = [found for names in above if (found := _split_by(names))]
-            groups = [names for names in above if len(set(names)) > 1 and not _split_by(names)]
-            if len(groups) != bool(self.by):
+            paths = self._class_images(tree)
+            # For each level above the class folders, the name of each image's folder there.
+            levels = list(zip(*(path.parts[:-2] for path in paths), strict=True))
+            splits = list(filter(None, map(_test_flags, levels)))
+            groups = [names for names in levels if len(set(names)) > 1 and not _test_flags(names)]
+            if len(groups) != (1 if self.by else 0):
                 wanted = f"<{self.by}>/<class>/" if self.by else "<class>/"
-                mend = "set `dataset.by` to client or domain" if groups else "remove `dataset.by`"
+                advice = {0: "remove `dataset.by`", 1: "set `dataset.by` to client or domain"}
                 raise UserError(
                     f"{self.path}: expected {wanted} folders, and found {paths[0].parent}/; "
-                    + (mend if len(groups) < 2 else "remove a level")
+                    + advice.get(len(groups), "remove a level")
                 )
             require_images_fit("dataset.size", len(paths), 3, self.size or 32)
             notes = []
@@ -100,20 +111,20 @@ class ImageFolder(AtPath):
                 notes=notes,
             )
 
-    def _listed(self, tree: folders.Tree) -> list[PurePosixPath]:
-        """Those at the commonest depth. Fewer above it are strays; any below it are in doubt."""
+    def _class_images(self, tree: folders.Tree) -> list[PurePosixPath]:
+        """List the images at the most common depth. Skip those above it, and refuse any below."""
         paths = [p for p in tree.paths if p.suffix.lower() in folders.SUFFIXES and len(p.parts) > 1]
         if not paths:
             raise UserError(f"{self.path}: holds no <class>/ folders of images; check the path")
         depth = np.bincount([len(path.parts) for path in paths]).argmax()
-        if deeper := next((path for path in paths if len(path.parts) > depth), None):
-            raise UserError(f"{self.path}: {deeper} lies deeper than most images; move it")
+        if deeper := [path for path in paths if len(path.parts) > depth]:
+            raise UserError(f"{self.path}: {deeper[0]} lies deeper than most images; move it")
         return [path for path in paths if len(path.parts) == depth]
 
 
 @dataclass(frozen=True)
 class DomainFolder(ImageFolder, Domains):
-    """What `image-folder` becomes with `by: domain`."""
+    """Images in `<domain>/<class>/` folders. `image-folder` with `by: domain` becomes this."""
 
     name = "domain-folder"
 
@@ -131,7 +142,7 @@ class DomainFolder(ImageFolder, Domains):
 
 @dataclass(frozen=True)
 class Npz(AtPath):
-    """Arrays such as `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
+    """A NumPy archive with arrays such as `x` and `y`, perhaps split as in `x_train`, `x_test`."""
 
     name = "npz"
 
@@ -144,24 +155,22 @@ class Npz(AtPath):
         with formats.reading(path), archives.open_zip(path), np.load(path) as archive:
             arrays = {squash(name): archive[name] for name in archive}
 
-        def joined(key: str, usual: tuple[str, ...]) -> list[Any]:
-            for word in map(squash, [getattr(self, key)] if getattr(self, key) else usual):
-                for forms in (
-                    ["{}train", "{}test"],
-                    ["train{}", "test{}"],
-                    ["{}", "{}test"],
-                    ["{}"],
-                ):
-                    if all(form.format(word) in arrays for form in forms):
-                        return [arrays[form.format(word)] for form in forms]
-            mend = suggest(getattr(self, key) or "", arrays)
-            raise UserError(f"{self.path}: found no array for `dataset.{key}`; {mend}")
+        def find(key: str, *usual: str) -> list[Any]:
+            """Return the array that this option names, or its training and its test part."""
+            given = getattr(self, key)
+            for word in [squash(given)] if given else usual:
+                for pattern in ("{0}train {0}test", "train{0} test{0}", "{0} {0}test", "{0}"):
+                    names = pattern.format(word).split()
+                    if all(name in arrays for name in names):
+                        return [arrays[name] for name in names]
+            advice = suggest(given or "", arrays)
+            raise UserError(f"{self.path}: found no array for `dataset.{key}`; {advice}")
 
-        inputs = joined("inputs", ("x", "inputs", "images", "features", "data"))
-        labels = joined("label", ("y", "labels", "label", "targets", "target"))
+        inputs = find("inputs", "x", "inputs", "images", "features", "data")
+        labels = find("label", "y", "labels", "label", "targets", "target")
         with formats.reading(path):
             test = np.repeat([False, True], list(map(len, inputs))) if len(inputs) > 1 else None
-            clients = np.concatenate(joined("client", ())).ravel().tolist() if self.client else None
+            clients = np.concatenate(find("client")).ravel().tolist() if self.client else None
             return Examples(np.concatenate(inputs), np.concatenate(labels), clients, test)
 
 
@@ -177,23 +186,29 @@ class OwnLeaf(AtPath):
     def load(self) -> Examples:
         root = Path(self.path)
         files = list(map(Path, folders.files_under(root))) if root.is_dir() else [root]
-        inputs, labels, clients, places = list[Any](), [], [], []
+        inputs, labels, clients, splits = list[Any](), [], [], []
         shards = shards_in([f for f in files if f == root or f.suffix == ".json"])
-        whole = ((path if root.is_dir() else Path(name), (path, name)) for path, name in shards)
-        roles = {shard: _role(file.parent.name) or _role(file.stem) for file, shard in whole}
-        if {"train", "test"} <= set(roles.values()):  # LEAF keeps the unsplit data beside them
-            shards = [shard for shard in shards if roles[shard]]
+        split_of = {}
+        for path, name in shards:
+            file = path if root.is_dir() else Path(name)
+            split_of[path, name] = _split_named(file.parent.name) or _split_named(file.stem)
+        if {"train", "test"} <= set(split_of.values()):  # LEAF keeps the unsplit data beside them
+            shards = [shard for shard in shards if split_of[shard]]
         for shard in shards:
             with formats.reading(shard[0]):
                 for user, x, y in users_in(shard):
                     inputs += map(self._input, x)
                     labels += y
                     clients += [user] * len(y)
-                    places += [roles[shard] or ""] * len(y)
-        return Examples(inputs, labels, clients, _split_by(places))
+                    splits += [split_of[shard] or ""] * len(y)
+        return Examples(inputs, labels, clients, _test_flags(splits))
 
     def _input(self, x: Any) -> Any:
-        x = x if self.field is None else x[self.field]
+        """Return one of LEAF's `x` values as a text, an image or a vector."""
+        if self.field is not None:
+            x = x[self.field]
         if isinstance(x, list) and any(isinstance(each, str) for each in x[:9]):
-            raise UserError(f"{self.path}: an input is a record; set `dataset.field` to its text's")
+            raise UserError(
+                f"{self.path}: an input is a record; set `dataset.field` to the index of its text"
+            )
         return x if isinstance(x, str) else np.array(x, np.float32).reshape(self.image or -1)

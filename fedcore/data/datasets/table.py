@@ -5,28 +5,31 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.own import OwnData, UserPath
-from fedcore.data.features import Column
-from fedcore.data.numbers import MARKS, number, readings
-from fedcore.data.sheets import Sheet, plain_name, read_sheet
+from fedcore.data.numbers import DECIMAL_MARKS, Readings, parse_number, parse_numbers, without_unit
+from fedcore.data.table_encoder import Column
+from fedcore.data.table_reader import TableFile, plain_name, read_table
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.options import Name
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = {
     *("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"),
     *("?", "-", "--", "–", "—", ".", "\\n"),
 }
 MOST_CATEGORIES = 1000
-_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d\s*([^\d\s.,)-]{1,8})")
-_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
+# A list of names. One name may be given without the list.
 Names = Annotated[
     tuple[Name, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
@@ -34,6 +37,8 @@ Names = Annotated[
 
 @dataclass(frozen=True)
 class Table(OwnData):
+    """A CSV, TSV or Parquet file. Every column that no option names is an input."""
+
     name, aliases = "table", ("csv", "tsv", "parquet")
 
     path: UserPath
@@ -46,7 +51,7 @@ class Table(OwnData):
     missing: Names = ()  # more spellings of a missing value
     not_missing: Names = ()  # usual spellings of one that are values here
     decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
+    encoding: str | None = None  # detected unless given
 
     @property
     def full_title(self) -> str:
@@ -56,155 +61,156 @@ class Table(OwnData):
         return [Path(name) for name in (self.path, self.test) if name]
 
     def load(self) -> Examples:
-        sheets, notes = [], []
-        for path in self.files():
-            whole = read_sheet(path, self.label, self.encoding)
-            with located(path):
-                sheets.append(self._usable(whole))
-            if left := len(whole.lines) - len(sheets[-1].lines):
-                spelt = sorted(self._absent(whole.columns[plain_name(self.label)]) - {""})
-                meant = f" ({', '.join(spelt)}; see `not_missing`)" * bool(spelt)
-                notes.append(f"Rows without a label{meant} are left out of {path.name}: {left}.")
-        first, last = sheets[0], sheets[-1]
-        if odd := first.columns.keys() ^ last.columns.keys():
-            raise UserError(f"{self.test}: only one table has the column '{min(odd)}'; match them")
-        with located(" and ".join(map(str, self.files()))):
-            cells = {name: [c for s in sheets for c in s.columns[name]] for name in first.columns}
-            lines = [line for sheet in sheets for line in sheet.lines]
-            examples = self._examples(Sheet(cells, lines, first.separator))
-        test = np.arange(len(lines)) >= len(first.lines) if self.test else None
-        return examples._replace(test=test, notes=notes)
+        import pandas as pd
 
-    def _usable(self, sheet: Sheet) -> Sheet:
-        """Without ignored columns and unlabelled rows."""
+        files = [read_table(path, self.label, self.encoding) for path in self.files()]
+        tables, notes = [], list[str]()
+        for path, file in zip(self.files(), files, strict=True):
+            with located(path):
+                tables.append(self._usable_cells(file.cells))
+            notes += self._footnotes(path.name, file)
+        with located(" and ".join(map(str, self.files()))):
+            if unmatched := set(tables[0]) ^ set(tables[-1]):
+                raise UserError(f"only one table has the column '{min(unmatched)}'; match them")
+            table = pd.concat(tables).sort_index(axis="columns")
+            examples = self._examples(table, files[0].separator)
+        test = np.arange(len(table)) >= len(tables[0]) if self.test else None
+        encodings = dict.fromkeys(file.encoding for file in files if file.encoding)
+        return examples._replace(test=test, notes=notes, encoding=" and ".join(encodings))
+
+    def _present(self, cells: pd.Series) -> set[str]:
+        """Return a column's distinct texts, except those that mean a missing value."""
+        spellings = MISSING.union(map(str.casefold, self.missing))
+        spellings -= set(map(str.casefold, self.not_missing))
+        return {text for text in cells.unique() if text.casefold() not in spellings}
+
+    def _usable_cells(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Check one file's cells, and return them without ignored columns and unlabelled rows."""
         for key in ("label", "client", "text", "ignore", "categorical"):
             given = getattr(self, key) or ()
             for name in map(plain_name, [given] if isinstance(given, str) else given):
-                if name not in sheet.columns:
-                    mend = suggest(name, sheet.columns)
-                    raise UserError(f"dataset.{key}: there is no column '{name}'; {mend}")
-        labels = sheet.columns[plain_name(self.label)]
-        absent = self._absent(labels)
-        rows = [k for k, label in enumerate(labels) if label not in absent]
-        if not rows:
+                if name not in table:
+                    hint = suggest(name, table.columns)
+                    raise UserError(f"dataset.{key}: there is no column '{name}'; {hint}")
+        label = plain_name(self.label)
+        classes = self._present(table[label])
+        if not classes:
             raise UserError(f"no row has a value for '{self.label}'; check the file")
-        if len({labels[k] for k in rows}) == 1 and (spelt := absent - {""}):
+        if len(classes) == 1 and (others := set(table[label]) - classes - {""}):
             raise UserError(
-                f"the label '{min(spelt)}' reads as missing; list it in `dataset.not_missing`"
+                f"the label '{min(others)}' reads as missing; list it in `dataset.not_missing`"
             )
-        for cells in sheet.columns.values():
-            if _TOTALS.fullmatch(cells[rows[-1]]) and cells.count(cells[rows[-1]]) == 1:
-                raise UserError(f"line {sheet.lines[rows[-1]]} looks like a total; remove it")
-        ignored = set(map(plain_name, self.ignore)) - {plain_name(self.label)}
-        kept = {
-            n: [cells[k] for k in rows] for n, cells in sheet.columns.items() if n not in ignored
-        }
-        return Sheet(kept, [sheet.lines[k] for k in rows], sheet.separator)
+        labelled = table[table[label].isin(classes)]
+        for name, cell in labelled.iloc[-1].items():
+            if _TOTAL.fullmatch(cell) and list(table[name]).count(cell) == 1:
+                raise UserError(f"line {labelled.index[-1]} looks like a total; remove it")
+        return labelled.drop(columns=set(map(plain_name, self.ignore)) - {label})
 
-    def _absent(self, cells: list[str]) -> set[str]:
-        spellings = MISSING | {each.casefold() for each in self.missing}
-        spellings -= {each.casefold() for each in self.not_missing}
-        return {cell for cell in set(cells) if cell.casefold() in spellings}
+    def _footnotes(self, name: str, file: TableFile) -> list[str]:
+        notes, labels = [], file.cells[plain_name(self.label)]
+        if file.encoding and not self.encoding and not file.encoding.startswith(("ascii", "utf")):
+            notes.append(f"{name} is not UTF-8 and is read as {file.encoding}; see `encoding`.")
+        if missing := list(labels[~labels.isin(self._present(labels))]):
+            spellings = ", ".join(sorted(set(missing) - {""}))
+            hint = f" ({spellings}; see `not_missing`)" if spellings else ""
+            notes.append(f"Rows without a label{hint} are left out of {name}: {len(missing)}.")
+        return notes
 
-    def _examples(self, sheet: Sheet) -> Examples:
-        columns, clients = dict(sorted(sheet.columns.items())), None
-        label = columns.pop(plain_name(self.label))
+    def _examples(self, table: pd.DataFrame, separator: str | None) -> Examples:
+        """Divide the table's columns into labels, clients and inputs."""
+        texts = list(table[plain_name(self.text)]) if self.text else None
+        labels, clients = _parse_labels(table.pop(plain_name(self.label))), None
         if self.client:
-            if (clients := columns.pop(plain_name(self.client), None)) is None:
+            if plain_name(self.client) not in table:
                 raise UserError("dataset.client: it is the label or is ignored; name another")
-            if not all(clients):
-                line = sheet.lines[clients.index("")]
-                raise UserError(
-                    f"line {line} has no '{self.client}'; fill it in, or remove the row"
-                )
-        values = next(iter(readings(set(label), MARKS).values()), None)
-        labels = [values[cell] if values else _category(cell) for cell in label]
-        if self.text:
-            return Examples(sheet.columns[plain_name(self.text)], labels, clients)
-        if not columns:
+            clients = list(table.pop(plain_name(self.client)))
+            if "" in clients:
+                line = table.index[clients.index("")]
+                raise UserError(f"line {line} has no '{self.client}'; fill it in or remove the row")
+        if texts:
+            return Examples(texts, labels, clients)
+        if table.empty:
             raise UserError("no column is left to learn from; add one")
+        inputs, columns = self._inputs(table, separator)
+        return Examples(inputs, labels, clients, columns=columns)
 
-        marks = self.decimal or (MARKS if sheet.separator else ".")
-        coded = set(map(plain_name, self.categorical))
-        for name in columns.keys() - coded:
-            columns[name] = _without_unit(columns[name], self._absent(columns[name]))
-        sheet = sheet._replace(columns=sheet.columns | columns)
-        read = {
-            name: {} if name in coded else readings(set(cells) - self._absent(cells), marks)
-            for name, cells in columns.items()
-        }
-        evident = {mark for found in read.values() if len(found) == 1 for mark in found}
-        inputs, described = np.empty((len(labels), len(columns))), list[Column]()
-        for target, (name, cells) in zip(inputs.T, columns.items(), strict=True):
-            if read[name]:
-                numbers = _chosen(name, read[name], evident, sheet)
-                target[:] = [numbers.get(cell, np.nan) for cell in cells]
-                described.append((name, None))
-            else:
-                target[:], categories = self._coded(name, sheet, marks if name not in coded else "")
-                described.append((name, categories))
-        return Examples(inputs, labels, clients, columns=described)
-
-    def _coded(self, name: str, sheet: Sheet, marks: str) -> tuple[Array, list[str]]:
-        cells = sheet.columns[name]
-        present = set(cells) - self._absent(cells)
-        for mark in marks:
-            words = {cell for cell in present if number(cell, mark) is None}
-            if 2 * len(words) < len(present) or (len(present) > 1 and not words - _numeric(words)):
-                row = next(k for k, cell in enumerate(cells) if cell in words)
-                raise UserError(
-                    f"line {sheet.lines[row]}: '{cells[row]}' is not a number like the others in "
-                    f"'{name}'; mend it, or list it in `dataset.missing`, or the column in "
-                    "`dataset.categorical`"
-                )
-        categories = sorted(set(map(_category, present)))
-        if len(categories) > min(
-            MOST_CATEGORIES, max(20, len(cells) // 2 if marks else len(cells))
-        ):
-            raise UserError(
-                f"'{name}' has {len(categories)} different texts, as ids, dates or remarks have; "
-                "list it in `dataset.ignore`, or name it as `dataset.text`"
-            )
-        places = {category: place for place, category in enumerate(categories)}
-        codes: dict[str, Any] = {cell: places[_category(cell)] for cell in present}
-        return np.array([codes.get(cell, np.nan) for cell in cells]), categories
-
-
-def _without_unit(cells: list[str], absent: set[str]) -> list[str]:
-    """As in `3.2 mg`, if every value has the same."""
-    units = set()
-    for cell in set(cells) - absent:
-        if not (found := _WITH_UNIT.fullmatch(cell)):
-            return cells
-        units.add(found[1])
-    if len(units) != 1:
-        return cells
-    return [cell if cell in absent else cell.removesuffix(min(units)).strip() for cell in cells]
+    def _inputs(self, table: pd.DataFrame, separator: str | None) -> tuple[Array, list[Column]]:
+        """Return each cell as its number, its category's index or NaN, and describe each column."""
+        marks = self.decimal or (DECIMAL_MARKS if separator else ".")
+        readings = {}  # of the columns that are not declared categorical
+        for name in table.columns.difference(list(map(plain_name, self.categorical))):
+            bare = without_unit(self._present(table[name]))
+            table[name] = [bare.get(cell, cell) for cell in table[name]]
+            readings[name] = parse_numbers(self._present(table[name]), marks)
+        # A column that only one decimal mark fits shows which mark the file uses.
+        evident = {min(reading) for reading in readings.values() if len(reading) == 1}
+        inputs, columns = [], list[Column]()
+        for name, cells in table.items():
+            if readings.get(name):
+                inputs.append(cells.map(_choose_reading(cells, readings[name], evident, separator)))
+                columns.append((name, None))
+                continue
+            coded = _categorical(cells, self._present(cells), marks if name in readings else "")
+            inputs.append(coded.cat.codes.where(coded.notna()))
+            columns.append((name, list(coded.cat.categories)))
+        return np.column_stack(inputs).astype(float), columns
 
 
 def _category(cell: str) -> str:
+    """Return the text without the differences of case, spacing and a final period."""
     return " ".join(cell.casefold().split()).removesuffix(".")
 
 
-def _numeric(cells: set[str]) -> set[str]:
-    return {cell for cell in cells if readings([cell], MARKS)}
+def _parse_labels(cells: pd.Series) -> list[float] | list[str]:
+    """Return numbers if every label is one, so that 10 sorts after 2, and otherwise names."""
+    readings = list(parse_numbers(set(cells), DECIMAL_MARKS).values())
+    return list(cells.map(readings[0] if readings else _category))
 
 
-def _chosen(
-    name: str, found: dict[str, dict[str, float]], evident: set[str], sheet: Sheet
-) -> dict[str, float]:
-    """Where both marks fit, as with 1,234 and 1.234, the other columns may show which is meant."""
-    first, *others = found.values()
-    if not others or first == others[0]:
-        return first
-    if len(evident) == 1:
-        return found[min(evident)]
-    row, cell = next(
-        (k, c) for k, c in enumerate(sheet.columns[name]) if first.get(c) != others[0].get(c)
-    )
-    if sheet.separator != ";" and not evident and not any("," in each for each in first):
-        return found["."]
-    raise UserError(
-        f"line {sheet.lines[row]}: '{cell}' in '{name}' may be a fraction or thousands; "
-        "set `dataset.decimal` to '.' or ','"
-    )
+def _first_of(cells: pd.Series, texts: set[str]) -> str:
+    """Name the first cell that has one of these texts, for an error message."""
+    line, cell = next(cells[cells.isin(texts)].items())
+    return f"line {line}: '{cell}'"
+
+
+def _categorical(cells: pd.Series, texts: set[str], marks: str) -> pd.Series:
+    """Return the column as categories in alphabetical order. Cells outside `texts` are missing.
+
+    A column that is mostly numbers under one of the decimal `marks` is refused as a likely mistake.
+    There are no `marks` if the user declared the column categorical.
+    """
+    for mark in marks:
+        words = {text for text in texts if parse_number(text, mark) is None}
+        mixes_marks = len(texts) > 1 and all(parse_numbers([word], DECIMAL_MARKS) for word in words)
+        if 2 * len(words) < len(texts) or mixes_marks:
+            raise UserError(
+                f"{_first_of(cells, words)} is not a number like the others in '{cells.name}'; "
+                "correct it, or list it in `dataset.missing` or the column in `dataset.categorical`"
+            )
+    coded = cells.map({text: _category(text) for text in texts}).astype("category")
+    count = coded.nunique()
+    if count > MOST_CATEGORIES or (marks and count > max(20, len(cells) // 2)):
+        raise UserError(
+            f"'{cells.name}' has {count} different texts, as ids, dates or remarks have; "
+            "list it in `dataset.ignore`, or name it as `dataset.text`"
+        )
+    return coded
+
+
+def _choose_reading(
+    cells: pd.Series, readings: Readings, evident: set[str], separator: str | None
+) -> dict[str, float | None]:
+    """Return each text's value. Where both marks fit, as in 1,234, use the one that is evident."""
+    for marks in (readings, evident):
+        if len(marks) == 1:
+            return readings[min(marks)]
+    with_point = readings["."]
+    ambiguous = {text for text in with_point if with_point[text] != readings[","][text]}
+    # Only a semicolon or a comma elsewhere suggests that 1.234 could be thousands.
+    hints_at_commas = separator == ";" or evident or any("," in text for text in with_point)
+    if ambiguous and hints_at_commas:
+        raise UserError(
+            f"{_first_of(cells, ambiguous)} in '{cells.name}' may be a fraction or thousands; "
+            "set `dataset.decimal` to '.' or ','"
+        )
+    return with_point
