@@ -33,7 +33,7 @@ def joined(dataset: Dataset, parts: dict[str, Prepared]) -> Stored:
 
 def decoded(dataset: Dataset, files: list[Path]) -> Stored:
     if isinstance(dataset, OwnData):
-        splits, facts = dataset.load_splits(files)
+        splits, facts = dataset.examined(files)
         about = {"fingerprint": facts.fingerprint, "difference": None, "facts": facts}
         return about, _arrays(dataset.knowing(facts), splits, dataset.full_title)
     arrays = _arrays(dataset, dataset.read(files), files[0].parent)

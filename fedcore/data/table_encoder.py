@@ -19,6 +19,8 @@ class TableEncoder:
 
     A missing number becomes the mean. A column with a missing training value also gets an indicator
     for that. A numeric column that is constant in the training rows is dropped.
+
+    scikit-learn's `StandardScaler` rounds differently, so it would change finished runs' numbers.
     """
 
     def __init__(self, columns: Sequence[Column], training: Array) -> None:

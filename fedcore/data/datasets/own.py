@@ -56,7 +56,7 @@ class OwnData(Dataset):
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         return self.files()
 
-    def load_splits(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
+    def examined(self, files: list[Path]) -> tuple[tuple[Split, Split], Facts]:
         """Load the data, and return its two splits and the facts about them."""
         examples = self.load_from(files)
         with located(files[0] if files else self.name):
@@ -77,7 +77,7 @@ class OwnData(Dataset):
     def _read_facts(self) -> Facts:
         """Return the facts from the cache, or from the data if a file has changed."""
         if not self.files():
-            return self.load_splits([])[1]
+            return self.examined([])[1]
         stamps = {}
         for path in self.files():
             if not path.exists():
@@ -89,7 +89,7 @@ class OwnData(Dataset):
         cached = default_cache() / "surveys" / f"{key}.json"
         with suppress(OSError, ValueError, TypeError):
             return Facts(*json.loads(cached.read_bytes()))
-        facts = self.load_splits(self.files())[1]
+        facts = self.examined(self.files())[1]
         with suppress(OSError):  # a cache that cannot be written only costs time
             write_text(cached, to_json(facts))
         return facts
