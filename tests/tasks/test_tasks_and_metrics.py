@@ -99,8 +99,8 @@ def test_a_plugins_task_gives_the_loss_that_is_trained_and_reported():
         def load(self):
             return Examples(np.zeros((400, 1)), np.array([0, 0, 0, 1] * 100))
 
-    # The median, 0, is off by a quarter on average. The mean, 0.25, would be off by 0.375.
     train = {"rounds": 30, "steps": 20, "lr": 0.01, "momentum": 0}
     spec = small(dataset="skewed", model="linear", partition="iid", train=train)
-    metrics = fedcore.run(spec).metrics
-    assert metrics == {"loss": pytest.approx(0.25, abs=0.02)}
+    # The median, 0, is off by the share of ones. The mean, 0.25, would be off by about 0.37.
+    ones = start(spec).server.federation.test.labels.mean()
+    assert fedcore.run(spec).metrics == {"loss": pytest.approx(ones, abs=0.01)}
