@@ -1,4 +1,4 @@
-"""What every dataset declares."""
+"""The base class of datasets, and the arrays that a dataset is read into."""
 
 from __future__ import annotations
 
@@ -16,20 +16,22 @@ from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.files import digest
 
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and standard deviation
 
 Modality = Literal["images", "vectors", "text", "graph", "ratings"]
 
 
 class Split(NamedTuple):
-    inputs: Array  # a row a sample; images are uint8 (channels, height, width), texts UTF-8
+    """A dataset's training samples or its test samples, with one row for each."""
+
+    inputs: Array  # an image is uint8 (channels, height, width), and a text is UTF-8 bytes
     labels: Array  # classes, or floats to regress on
-    domains: Array | None = None  # each sample's place in the dataset's `domains`
+    domains: Array | None = None  # each sample's index in the dataset's `domains`
     owners: Array | None = None  # the number of each sample's writer or user
     edges: Array | None = None  # (2, edges): rows that are linked, in both directions
 
     def emptied(self) -> Split:
-        """The test split of a dataset that comes without one."""
+        """Return a split with no rows, for a dataset that comes without a test split."""
         return Split(self.inputs[:0], self.labels[:0])
 
 
@@ -42,38 +44,40 @@ class InputEncoder(Protocol):
 
 
 class Shuffler(Protocol):
-    """NumPy's `RandomState`, or another generator in its shape."""
+    """A random generator with the `permutation` method of NumPy's `RandomState`."""
 
     def permutation(self, rows: Any, /) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Dataset(Component, Files):
+    """A subclass gives a `name`, the `shape` and `sizes` of its data, and `read`."""
+
     kind = "dataset"
 
     modality: ClassVar[Modality] = "images"
-    protocol: ClassVar[str] = "atr"  # for a spec that names none
+    protocol: ClassVar[str] = "atr"  # the default, for a spec that names none
     task_name: ClassVar[str] = "classification"
     classes: ClassVar[int] = 10  # 0 for regression
-    compares: ClassVar[bool] = True  # whether a whole copy has exactly `sizes`
+    compares: ClassVar[bool] = True  # whether a copy that lacks exactly `sizes` is reported
     owners: ClassVar[int] = 0  # how many writers or users its samples come from
-    shares: ClassVar[tuple[float, float]] = (0.6, 0.2)  # of a client: training, validation
+    shares: ClassVar[tuple[float, float]] = (0.6, 0.2)  # for training and validation
     mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
     std: ClassVar[tuple[float, ...]] = (0.3081,)
     augmentation: ClassVar[Literal["shift", "resize", "resize and jitter"]] = "shift"
     mirrored: ClassVar[bool] = False  # whether augmentation may flip it left to right
 
     needs: ClassVar[tuple[Files, ...]] = ()  # `read` gets their files after its own
-    fingerprint: ClassVar[str | None] = None  # of upstream's decoded content, where known
+    fingerprint: ClassVar[str | None] = None  # the published data's, where it is known
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one input; for ratings, the numbers of users and items."""
+        """The shape of one input. For ratings, it is the numbers of users and of items."""
         raise NotImplementedError
 
     @property
     def sizes(self) -> tuple[int, int]:
-        """Upstream's training and test samples; roughly, unless it `compares` them."""
+        """The published numbers of training and test samples, which are exact if `compares`."""
         raise NotImplementedError
 
     @property
@@ -83,50 +87,55 @@ class Dataset(Component, Files):
 
     @property
     def key(self) -> str:
-        """Names its prepared arrays, which depend on its options."""
+        """The name of its prepared arrays in the cache, which depends on its options."""
         options = in_use(self.to_dict())
         return self.name if len(options) == 1 else f"{self.name}_{digest(options)}"
 
     def settled(self, size: int | None) -> Self:
-        """With its options filled in, for a model that takes this image size, or any."""
+        """Return it with every option filled in. `size` is the model's image size, if any."""
         return self
 
     def defaults(self) -> dict[str, Any]:
-        """A fragment of a spec that suits it under any protocol."""
+        """Return a part of a spec, with the defaults that suit this dataset in any protocol."""
         return {}
 
     def knowing(self, facts: Any) -> Self:
-        """With what preparing it found out."""
+        """Return it updated with `Prepared.facts`, such as the number of classes found."""
         return self
 
     def fitted(self, training: Array) -> tuple[Self, InputEncoder | None]:
-        """What turns its inputs into a network's, and itself with their shape."""
+        """Fit an encoder to the training inputs. Return the reshaped dataset and the encoder."""
         return self, None
 
     def provenance(self) -> dict[str, Any]:
-        """What the result should record about how this dataset was read."""
+        """Return entries for the result's provenance, on how this dataset was read."""
         return {}
 
     def parts(self) -> list[Dataset]:
-        """Other datasets that it is made of; `join` then takes the place of `read`."""
+        """Return any datasets that this one is made of. Then `join` is called, and not `read`."""
         return []
 
     def join(self, parts: list[tuple[Split, Split]]) -> tuple[Split, Split]:
+        """Return the training and the test split, given those of each of `parts`."""
         raise NotImplementedError
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        """The training and the test split."""
+        """Return the training and the test split in the files that `find_in` found."""
         raise NotImplementedError
 
     def alteration(self, files: list[Path]) -> str | None:
-        """What is amiss with a complete copy that no checksum can vouch for."""
+        """Say how these files differ from the published ones, where no checksum can tell."""
         return None
 
     def fits(self, inputs: Array) -> bool:
+        """Return whether these inputs can be this dataset's."""
         return inputs.shape[1:] == self.shape
 
     def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
-        """Rows for training, validation and test. The first `trained` are the training split."""
+        """Return the rows for training, for validation and for test, before clients get them.
+
+        `labels` has the `trained` samples of the training split first, and then the test split.
+        """
         if trained == len(labels):
             return self.cut(random.permutation(trained))
         rows = random.permutation(trained)
@@ -134,28 +143,29 @@ class Dataset(Component, Files):
 
     @property
     def pool_sizes(self) -> list[int]:
-        """What `pools` will give."""
+        """The lengths of the three lists that `pools` will return."""
         trained, tested = self.sizes
         if not tested:
             return [len(rows) for rows in self.cut(np.empty(trained, bool))]
         return [trained - trained // 5, trained // 5, tested]
 
     def cut(self, rows: Array) -> list[Array]:
-        """Shuffled rows by `shares`. A few may leave validation or test empty, never training."""
-        first, second = (round(len(rows) * sum(self.shares[:k])) for k in (1, 2))
+        """Cut shuffled rows into training, validation and test rows, by `shares`."""
+        training, validation = self.shares
+        first, second = round(len(rows) * training), round(len(rows) * (training + validation))
         return [rows[:first], rows[first:second], rows[second:]]
 
 
 class Domain(NamedTuple):
     title: str
-    train: int  # upstream's samples
+    train: int  # the published numbers of samples
     test: int
     aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Domains(Dataset):
-    """The same classes as they look in several domains."""
+    """A dataset with the same classes in several domains, such as photos and sketches."""
 
     known: ClassVar[dict[str, Domain]]
     tests_whole_target: ClassVar[bool] = False  # a held-out domain is scored on both its splits
@@ -171,16 +181,14 @@ class Domains(Dataset):
         chosen = [self.known[name] for name in self.names]
         return sum(domain.train for domain in chosen), sum(domain.test for domain in chosen)
 
-    def domain_named(self, word: str) -> str | None:
-        spellings = {
-            squash(spelling): name
-            for name, domain in self.known.items()
-            for spelling in (name, *domain.aliases)
-        }
-        return spellings.get(squash(word))
+    def spellings(self, name: str) -> set[str]:
+        """Return a domain's name and aliases, in the form in which names are compared."""
+        return {squash(spelling) for spelling in (name, *self.known[name].aliases)}
 
     def require_domain(self, word: str, key: str, among: tuple[str, ...]) -> str:
-        name = self.domain_named(word)
+        """Return the domain that the user's word spells, or raise a UserError about `key`."""
+        names = {spelling: name for name in self.known for spelling in self.spellings(name)}
+        name = names.get(squash(word))
         if name is None or name not in among:
             raise UserError(
                 f"{key}: {self.name} has no domain '{word}' here; {suggest(word, among)}"
@@ -188,29 +196,25 @@ class Domains(Dataset):
         return name
 
     def settled(self, size: int | None) -> Self:
-        everyone = tuple(self.known)
-        named = {self.require_domain(word, "dataset.domains", everyone) for word in self.names}
-        chosen = tuple(name for name in everyone if name in named)
-        return replace(self, domains=None if chosen == everyone else chosen)
-
-
-def stacked(splits: list[Split]) -> Split:
-    """One split from one for each domain."""
-    domains = np.repeat(np.arange(len(splits)), [len(split.labels) for split in splits])
-    inputs, labels, *_ = zip(*splits, strict=True)
-    return Split(np.concatenate(inputs), np.concatenate(labels), domains)
+        all_names = tuple(self.known)
+        named = {self.require_domain(word, "dataset.domains", all_names) for word in self.names}
+        chosen = tuple(name for name in all_names if name in named)
+        return replace(self, domains=None if chosen == all_names else chosen)
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A dataset's decoded arrays, and what was found out while reading them."""
+
     train: Split
     test: Split
     fingerprint: str  # sha256 of the decoded content, whatever files it came in
-    difference: str | None  # how it differs from upstream's
-    facts: Any = None  # of data that nobody described beforehand
+    difference: str | None  # how it differs from the published data
+    facts: Any = None  # for a user's own data: its shape, classes and so on
 
     @classmethod
     def of(cls, about: dict[str, Any], arrays: dict[str, Array]) -> Prepared:
+        """Build it from the description and the arrays that the cache holds."""
         train, test = (
             Split._make(arrays.get(f"{split}_{field}") for field in Split._fields)
             for split in ("train", "test")
@@ -219,5 +223,5 @@ class Prepared:
 
     @functools.cached_property
     def labels(self) -> Array:
-        """Of both splits, which is what a partition's rows count through."""
+        """The training labels and then the test labels. A partition's rows index into these."""
         return np.concatenate([self.train.labels, self.test.labels])

@@ -30,21 +30,23 @@ class ModelFiles(Protocol):
 
 
 class Footprint(NamedTuple):
-    """How large a network will be, worked out without building it."""
+    """An estimate of a network's size and cost, which is made without building it."""
 
     weights: int
-    outputs: int  # values that training holds for one sample, at least
+    outputs: int  # a lower bound on the activations that training keeps for one sample
     flops: int = 0  # of one sample's forward pass; 0 stands for two for each weight
-    operations: int = 40  # of PyTorch, in one training step
+    operations: int = 40  # the number of PyTorch operations in one training step
 
 
 @dataclass(frozen=True)
 class Model(Component):
+    """A subclass gives a `name`, its options as fields, and `build`."""
+
     kind = "model"
 
     colour: ClassVar[bool] = False  # whether a grey image stands for three equal channels
-    reads: ClassVar[tuple[str, ...]] = ("images",)  # modalities
-    # Of its layers. Only batch normalisation has running statistics.
+    reads: ClassVar[tuple[str, ...]] = ("images",)  # the modalities that it accepts
+    # The kind of its normalisation layers. Only batch normalisation has running statistics.
     normalisation: ClassVar[Literal["batch", "layer"] | None] = None
 
     def check(self, spec: Spec) -> list[str]:
@@ -61,6 +63,7 @@ class Model(Component):
         return None
 
     def network(self, dataset: Dataset, store: ModelFiles) -> nn.Module:
+        """Return a new network for the dataset. Override it if `build` needs files."""
         return self.build(dataset.shape, dataset.classes)
 
     def provenance(self, store: ModelFiles) -> dict[str, Any]:
@@ -68,25 +71,26 @@ class Model(Component):
         return {"pretrained": store.describe_pretrained(self.pretrained)} if self.pretrained else {}
 
     def encoded(self, inputs: Array, store: ModelFiles) -> Array:
-        """Prepared inputs in the form that the network takes, for all but images and graphs."""
+        """Convert inputs for the network, such as texts to tokens. Images and graphs skip this."""
         return inputs
 
     def private(self, network: Classifier, spec: Spec) -> Iterable[nn.Module]:
-        """Layers that never leave a client."""
+        """Return the network's layers that never leave a client."""
         return ()
 
     @property
     def input_size(self) -> int | None:
-        """Images are resized to it; None keeps their own."""
+        """The side in pixels that images are resized to, or None to leave them as they are."""
         return None
 
     def footprint(self, shape: Shape, classes: int) -> Footprint | None:
-        """For inputs of this shape as the model sees them; None if only building can tell."""
+        """Estimate the network for inputs of this shape, or return None if it must be built."""
         return None
 
     def learns_features(self) -> bool:
+        """Return whether any weights come before the head, as methods on features need."""
         return True
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
-        """A module from a batch of inputs to its logits."""
+        """Return a module that maps a batch of inputs, each of this shape, to logits."""
         raise NotImplementedError

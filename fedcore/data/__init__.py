@@ -1,1 +1,1 @@
-"""Raw files become prepared arrays, then index lists for clients, then batches on the device."""
+"""Layer 2: reading datasets into arrays, dividing them among clients, and making batches."""

@@ -8,32 +8,39 @@ from fedcore.core.dataset import Dataset
 from fedcore.util import fused
 from fedcore.util.arrays import Array
 
-_RESIZE_VALUES = 2**22  # at a time, as floats
+_RESIZE_VALUES = 2**22  # how many values are resized at a time, as they become floats
 
 
 class Images:
-    """A view is a crop of the zero-padded image (4 pixels at size 32), perhaps mirrored."""
+    """A source of small images.
+
+    Each augmented view is a crop of the zero-padded image (by 4 pixels at size 32), which may be
+    mirrored. All pixels lie in one flat array, so a crop is known by the index where it starts.
+    """
 
     def __init__(
         self, pixels: Array, dataset: Dataset, size: int | None, augment: bool, device: torch.device
     ) -> None:
-        images, self.device = resized(torch.from_numpy(pixels).to(device), size), device
+        self.device = device
+        images = resized(torch.from_numpy(pixels).to(device), size)
         count, channels, height, width = images.shape
         self.size, self._shape = channels * height * width, (-1, height, width, channels)
-        pad, mirrored = height // 8 * augment, augment and dataset.mirrored
+        pad = height // 8 if augment else 0
+        mirrored = augment and dataset.mirrored
         if mirrored:  # twice the memory, but flipping each batch would cost a tenth of a step
             images = torch.cat([images, images.flip(3)])
-        images = F.pad(images.permute(0, 2, 3, 1), [0, 0, *[pad] * 4]).contiguous()
-        self._pixels, image, stride = images.view(-1), images[0].numel(), images[0, 0].numel()
+        images = F.pad(images.permute(0, 2, 3, 1), [0, 0, pad, pad, pad, pad]).contiguous()
+        self._pixels = images.view(-1)
+        area, stride = images[0].numel(), images[0, 0].numel()  # values in an image and in a line
         # A crop starts at its row's start plus its view's offset.
         shifts = torch.arange(2 * pad + 1, device=device)
         offsets = (shifts[:, None] * stride + shifts * channels).flatten()
-        self._offsets = torch.cat([offsets, offsets + count * image]) if mirrored else offsets
-        self._starts = torch.arange(count, device=device) * image
+        self._offsets = torch.cat([offsets, offsets + count * area]) if mirrored else offsets
+        self._starts = torch.arange(count, device=device) * area
         self._centres = self._starts + pad * (stride + channels)
         self.views = len(self._offsets)
-        # Without padding the lines adjoin, and one long line is the faster.
-        self._lines, self._stride = (height, stride) if pad else (1, image)
+        # Without padding there is no gap between lines, so they are read faster as one long line.
+        self._lines, self._stride = (height, stride) if pad else (1, area)
         repeats = height * width // self._lines
         mean, std = (torch.tensor(v * repeats, device=device) for v in (dataset.mean, dataset.std))
         self._mean, self._scale = 255 * mean, 1 / (255 * std)
@@ -54,9 +61,11 @@ class Images:
 
 
 def resized(images: Tensor, size: int | None) -> Tensor:
+    """Return uint8 images as squares of this size, or unchanged if `size` is None."""
     if size is None or images.shape[2:] == (size, size):
         return images
-    shrinks, count = images.shape[-1] > size, 1 + _RESIZE_VALUES // max(images[0].numel(), size**2)
+    shrinks = images.shape[-1] > size
+    count = 1 + _RESIZE_VALUES // max(images[0].numel(), size**2)
     chunks = (
         F.interpolate(chunk.float(), (size, size), mode="bilinear", antialias=shrinks)
         for chunk in images.split(count)

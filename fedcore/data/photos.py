@@ -12,11 +12,15 @@ from fedcore.util.arrays import Array
 from fedcore.util.randomness import stream
 
 _JITTER = 0.4
-_LUMA = (0.2989, 0.587, 0.114)
+_LUMA = (0.2989, 0.587, 0.114)  # the weights of red, green and blue in grey
 
 
 class Photos:
-    """A view is a row of a fixed table of random settings, so the host draws only its number."""
+    """A source of large images.
+
+    Each augmented view is a row in two fixed tables of random settings: `frames` has the crops and
+    `colours` the colour changes. So training draws only a view's number.
+    """
 
     views = 2**16
 
@@ -30,7 +34,7 @@ class Photos:
             torch.tensor(values, device=device)[:, None, None]
             for values in (dataset.mean, dataset.std, _LUMA)
         )
-        frames, colours = _settings(self.views, dataset.mirrored)
+        frames, colours = _draw_views(self.views, dataset.mirrored)
         self.frames, self.colours = (
             torch.tensor(a, device=device).float() for a in (frames, colours)
         )
@@ -45,18 +49,20 @@ class Photos:
         return (batch - self._mean) / self._std
 
     def recoloured(self, batch: Tensor, settings: Tensor) -> Tensor:
+        """Apply one row of `colours` to each image, whose values run from 0 to 1."""
+
         def grey(images: Tensor) -> Tensor:
             return (images * self._luma).sum(1, keepdim=True)
 
         brightness, contrast, saturation, hue, greyed = settings.T[..., None, None, None]
         batch = (batch * brightness).clamp_(0, 1)
         batch = grey(batch).mean((2, 3), keepdim=True).lerp(batch, contrast).clamp_(0, 1)
-        batch = _hue_turned(grey(batch).lerp(batch, saturation).clamp_(0, 1), hue)
+        batch = _shift_hue(grey(batch).lerp(batch, saturation).clamp_(0, 1), hue)
         return batch.lerp(grey(batch), greyed)
 
 
-def _settings(count: int, mirrored: bool) -> tuple[Array, Array]:
-    """Affine maps for crops of 70 to 100 % of the area, and each view's colour factors."""
+def _draw_views(count: int, mirrored: bool) -> tuple[Array, Array]:
+    """Draw each view's affine map, which crops 70 to 100 % of the area, and its colour factors."""
     random = stream("views")
     area, aspect = random.uniform(0.7, 1, 4 * count), (4 / 3) ** random.uniform(-1, 1, 4 * count)
     sides = np.sqrt(np.stack([area * aspect, area / aspect], 1))
@@ -70,8 +76,8 @@ def _settings(count: int, mirrored: bool) -> tuple[Array, Array]:
     return frames, np.column_stack([jitter, random.random(count) < 0.1])
 
 
-def _hue_turned(batch: Tensor, turns: Tensor) -> Tensor:
-    """HSV's hue moved round its hexagon; the largest and smallest channel keep their values."""
+def _shift_hue(batch: Tensor, turns: Tensor) -> Tensor:
+    """Shift the hue of RGB images by this fraction of a full turn, as in the HSV colour model."""
     red, green, blue = batch.split(1, dim=1)
     top = batch.amax(1, keepdim=True)
     chroma = top - batch.amin(1, keepdim=True)
@@ -82,7 +88,7 @@ def _hue_turned(batch: Tensor, turns: Tensor) -> Tensor:
 
 
 def rand_augment(dataset: Dataset) -> Edit:
-    """torchvision's RandAugment for normalised inputs. It draws from torch's own generator."""
+    """Return torchvision's RandAugment for normalised batches. It draws from torch's generator."""
     from torchvision.transforms.v2 import RandAugment
 
     transform = RandAugment()

@@ -1,6 +1,4 @@
-"""A dataset as checked arrays, with their fingerprint and how they differ from upstream's."""
-
-from __future__ import annotations
+"""Decoding a dataset into checked arrays, and finding how they differ from the published data."""
 
 import hashlib
 from pathlib import Path
@@ -17,21 +15,23 @@ from fedcore.util.errors import UserError
 REPACKED = "it has as many samples, but its files have other checksums"
 _SPLITS = ("train", "test")
 
-Stored = tuple[dict[str, Any], dict[str, Array]]  # what is known about it, and its arrays
+Stored = tuple[dict[str, Any], dict[str, Array]]  # a cached file: a description, and named arrays
 
 
 def joint_fingerprint(copies: list[Prepared]) -> str:
-    """Of all that a run reads: the task's data, then any proxy's."""
+    """Return one fingerprint for all that a run reads: its dataset, and then any proxy data."""
     return "+".join(copy.fingerprint for copy in copies)
 
 
-def joined(dataset: Dataset, parts: dict[str, Prepared]) -> Stored:
+def join_parts(dataset: Dataset, parts: dict[str, Prepared]) -> Stored:
+    """Return what the cache keeps of a dataset that is made of others, given by their titles."""
     arrays = _arrays(dataset, dataset.join([(p.train, p.test) for p in parts.values()]), "")
-    found = [f"of {title}, {p.difference}" for title, p in parts.items() if p.difference]
+    found = [f"of {title}, {part.difference}" for title, part in parts.items() if part.difference]
     return {"fingerprint": _fingerprint(arrays), "difference": "; ".join(found) or None}, arrays
 
 
-def decoded(dataset: Dataset, files: list[Path]) -> Stored:
+def decode(dataset: Dataset, files: list[Path]) -> Stored:
+    """Read a dataset's raw files, and return what the cache keeps of it."""
     if isinstance(dataset, OwnData):
         splits, facts = dataset.examined(files)
         about = {"fingerprint": facts.fingerprint, "difference": None, "facts": facts}
@@ -44,28 +44,31 @@ def decoded(dataset: Dataset, files: list[Path]) -> Stored:
 
 
 def _arrays(dataset: Dataset, splits: tuple[Split, Split], origin: object) -> dict[str, Array]:
+    """Check both splits, and return their arrays under names such as `train_labels`."""
     arrays = {}
     for name, size, split in zip(_SPLITS, dataset.sizes, splits, strict=True):
-        inputs, labels, domains, *_ = split
-        if len(inputs) != len(labels) or (size and not len(labels)) or not dataset.fits(inputs):
-            found = f"{len(labels)} labels for inputs of shape {inputs.shape}"
-        elif dataset.classes and ((labels < 0) | (labels >= dataset.classes)).any():
-            found = f"labels outside 0 to {dataset.classes - 1}"
-        elif isinstance(dataset, Domains) and len(set(() if domains is None else domains)) < len(
-            dataset.names
-        ):
-            found = "no sample of some domain"
-        else:
-            arrays[f"{name}_inputs"] = np.require(inputs, requirements=["C", "W"])
-            arrays[f"{name}_labels"] = labels.astype(np.int64 if dataset.classes else np.float32)
-            for field, numbers in list(split._asdict().items())[2:]:
-                if numbers is not None:
-                    arrays[f"{name}_{field}"] = np.ascontiguousarray(numbers, np.int64)
-            continue
-        raise UserError(
-            f"{origin}: not {dataset.name}, as its {name} split has {found}; replace the files"
-        )
+        if fault := _fault_in(split, dataset, size):
+            raise UserError(
+                f"{origin}: not {dataset.name}, as its {name} split has {fault}; replace the files"
+            )
+        arrays[f"{name}_inputs"] = np.require(split.inputs, requirements=["C", "W"])
+        arrays[f"{name}_labels"] = split.labels.astype(np.int64 if dataset.classes else np.float32)
+        for field in ("domains", "owners", "edges"):
+            if (numbers := getattr(split, field)) is not None:
+                arrays[f"{name}_{field}"] = np.ascontiguousarray(numbers, np.int64)
     return arrays
+
+
+def _fault_in(split: Split, dataset: Dataset, size: int) -> str | None:
+    inputs, labels = split.inputs, split.labels
+    if len(inputs) != len(labels) or (size and not len(labels)) or not dataset.fits(inputs):
+        return f"{len(labels)} labels for inputs of shape {inputs.shape}"
+    if dataset.classes and ((labels < 0) | (labels >= dataset.classes)).any():
+        return f"labels outside 0 to {dataset.classes - 1}"
+    domains = set() if split.domains is None else set(split.domains)
+    if isinstance(dataset, Domains) and len(domains) < len(dataset.names):
+        return "no sample of some domain"
+    return None
 
 
 def _fingerprint(arrays: dict[str, Array]) -> str:
@@ -78,10 +81,10 @@ def _fingerprint(arrays: dict[str, Array]) -> str:
 def _difference(
     dataset: Dataset, files: list[Path], sizes: tuple[int, ...], fingerprint: str
 ) -> str | None:
+    """Say how the copy differs from the published data, or return None if nothing shows."""
     if dataset.compares and sizes != dataset.sizes:
-        return "it has {} training and {} test samples, not {} and {}".format(
-            *sizes, *dataset.sizes
-        )
+        train, test = dataset.sizes
+        return f"it has {sizes[0]} training and {sizes[1]} test samples, not {train} and {test}"
     if dataset.fingerprint:
         same = fingerprint == dataset.fingerprint
         return None if same else "it has as many samples, but other inputs or labels"

@@ -37,7 +37,7 @@ def checksum_of(path: Path, like: str = "") -> str:
 
 
 def find_local(dataset: Files, data_dir: Path | None) -> list[Path] | None:
-    """The user's copy: in `data_dir/<name>`, or wherever torchvision would have put it."""
+    """Return the user's files, from `data_dir/<name>` or from where torchvision puts them."""
     if (embedded := dataset.embedded()) or data_dir is None:
         return embedded
     own = data_dir / dataset.name
@@ -57,19 +57,21 @@ def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[
     found = dataset.find_in(folder)
     if found and any(path.name not in dataset.checksums for path in found):  # put there by hand
         return found
-    folder.mkdir(parents=True, exist_ok=True)  # so that it is there to put files in
+    folder.mkdir(parents=True, exist_ok=True)  # the errors below tell the user to put files here
     if not dataset.checksums:
         raise UserError(
             f"dataset: {dataset.name} cannot be downloaded. {dataset.advice}, "
             f"and put the zip file in {folder.absolute()}"
         )
-    wanted = {n: each for n, each in dataset.checksums.items() if not _is_whole(folder / n, each)}
+    checksums = dataset.checksums
+    wanted = [name for name in checksums if not _is_intact(folder / name, checksums[name])]
+    mirrored = [f"{mirror.rstrip('/')}/{dataset.name}/" for mirror in mirrors]
     failures = []
-    for address in [f"{m.rstrip('/')}/{dataset.name}/" for m in mirrors] or dataset.addresses:
+    for address in mirrored or dataset.addresses:
         try:
             for name in list(wanted):
-                _fetch(_url(address, name), folder / name, wanted[name])
-                del wanted[name]
+                _fetch(_url(address, name), folder / name, checksums[name])
+                wanted.remove(name)
         except (OSError, ValueError) as error:
             failures.append(f"{urlsplit(address).hostname or address}: {cause_of(error)}")
             if mirrors and dataset.mirror_name:
@@ -80,7 +82,7 @@ def download(dataset: Files, folder: Path, mirrors: Sequence[str] = ()) -> list[
         return [folder / name for name in dataset.checksums]
     if found := dataset.find_in(folder):
         return found
-    missing = [name for name in wanted if not (folder / name).exists()] or list(wanted)
+    missing = [name for name in wanted if not (folder / name).exists()] or wanted
     raise UserError(
         f"dataset: could not download {dataset.name} ({'; '.join(failures) or 'no address'}). "
         + _how_to_get(dataset, missing, folder)
@@ -91,8 +93,8 @@ def _url(address: str, name: str) -> str:
     return address + name if address.endswith("/") else address
 
 
-def _is_whole(path: Path, checksum: str | None) -> bool:
-    """Without a published checksum, at least a login page or half a zip file is noticed."""
+def _is_intact(path: Path, checksum: str | None) -> bool:
+    """Return whether the file has the checksum. Without one, a zip file must at least open."""
     if not path.is_file():
         return False
     if checksum:
@@ -101,7 +103,7 @@ def _is_whole(path: Path, checksum: str | None) -> bool:
 
 
 def _fetch(url: str, target: Path, checksum: str | None) -> None:
-    """Download one file. `target` is replaced only by a whole one."""
+    """Download one file. `target` is replaced only by an intact file."""
     import pooch
 
     downloader = pooch.HTTPDownloader(
@@ -110,14 +112,15 @@ def _fetch(url: str, target: Path, checksum: str | None) -> None:
     with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
         path = Path(scratch) / target.name
         downloader(url, path, None)
-        if not _is_whole(path, checksum):
+        if not _is_intact(path, checksum):
             raise OSError(0, "wrong checksum" if checksum else "not a zip file")
         path.replace(target)
 
 
 def _how_to_get(dataset: Files, names: list[str], folder: Path) -> str:
-    """One sentence that says what to fetch by hand, from where, and where it goes."""
-    files, pronoun = ", ".join(names), "it" if len(names) == 1 else "them"
+    """Return a sentence that says what to fetch by hand, from where, and where it goes."""
+    files = ", ".join(names)
+    pronoun = "it" if len(names) == 1 else "them"
     if dataset.page:
         files += f" from {dataset.page}"
     elif dataset.addresses and len(names) == 1:
@@ -128,7 +131,7 @@ def _how_to_get(dataset: Files, names: list[str], folder: Path) -> str:
 
 
 def cause_of(error: Exception) -> str:
-    """Why a download failed, in a few words."""
+    """Say in a few words why a download failed."""
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
     kind = type(error).__name__

@@ -1,4 +1,4 @@
-"""Sources that hold one row of numbers for each sample."""
+"""Sources of batches for data that has one row of numbers for each sample."""
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ PADDING = -1
 
 
 class Rows:
+    """Vectors that are held on the device, and never augmented."""
+
     views = 1
 
     def __init__(self, values: Array, device: torch.device) -> None:
@@ -20,7 +22,7 @@ class Rows:
 
 
 class Tokens(Rows):
-    """Token ids, then padding, of which a batch keeps only what its longest text needs."""
+    """Padded rows of token ids. Each batch is cut to the length of its longest text."""
 
     def __init__(self, values: Array, device: torch.device) -> None:
         super().__init__(values, device)

@@ -1,4 +1,4 @@
-"""The papers' models, and two simple ones."""
+"""The models of ATR-Bench and pFL-Bench, with a linear model and an MLP."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def _dense_weights(*widths: int) -> int:
-    """The weights and biases of dense layers that lead through these widths."""
+    """Count the weights and biases of a stack of dense layers with these widths."""
     return sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
 
 
@@ -105,7 +105,8 @@ class Cnn(Model):
     hidden: Count = 512
 
     def footprint(self, shape: Shape, classes: int) -> Footprint:
-        (colours, height, width), (first, second) = shape, self.channels
+        colours, height, width = shape
+        first, second = self.channels
         # Each channel has a 5×5 filter on every input, a bias, and BatchNorm's scale and shift.
         convolutions = first * (25 * colours + 3) + second * (25 * first + 3)
         dense = _dense_weights(second * (height // 4) * (width // 4), self.hidden, classes)
@@ -121,7 +122,7 @@ class Cnn(Model):
 
 @dataclass(frozen=True)
 class ResNet18(Model):
-    """torchvision's, never pretrained (He et al., CVPR 2016)."""
+    """torchvision's residual network (He et al., CVPR 2016). It is never pretrained."""
 
     name, title = "resnet-18", "ResNet-18"
     colour, normalisation = True, "batch"
@@ -210,4 +211,5 @@ class Factorisation(Model):
         return Factors(shape, self.rank)
 
     def private(self, network: Classifier, spec: Spec) -> Iterable[nn.Module]:
-        return [list(network.body.children())[getattr(spec.partition, "side", 0)]]
+        tables = list(network.body.children())  # the users' and the items'
+        return [tables[getattr(spec.partition, "side", 0)]]  # the one that clients are split by

@@ -1,4 +1,4 @@
-"""COPA's changes to a network."""
+"""COPA's changes to a network: a head for each client, and hybrid normalisation."""
 
 import copy
 
@@ -9,7 +9,7 @@ from fedcore.core.network import Classifier
 
 
 class Heads(nn.ModuleList):
-    """Every head's logits, as (samples, heads, classes)."""
+    """Applies several heads, and returns logits of shape (samples, heads, classes)."""
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.stack([head(features) for head in self], dim=1)
@@ -25,7 +25,7 @@ class HybridNorm(nn.BatchNorm2d):
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
-        self.blend = nn.Parameter(torch.zeros(2))  # logits of the batch's share in each
+        self.blend = nn.Parameter(torch.zeros(2))  # logits of the batch's two shares
 
     def forward(self, input: Tensor) -> Tensor:
         assert self.running_mean is not None and self.running_var is not None and self.momentum
@@ -38,18 +38,21 @@ class HybridNorm(nn.BatchNorm2d):
             self.running_var.data.lerp_(
                 variance.detach().float() * count / (count - 1), self.momentum
             )
-        first, second = self.blend.sigmoid()
-        mean = first * mean[:, None, None] + (1 - first) * own_mean
-        variance = second * variance[:, None, None] + (1 - second) * own_variance
+        mean_share, variance_share = self.blend.sigmoid()
+        mean = mean_share * mean[:, None, None] + (1 - mean_share) * own_mean
+        variance = variance_share * variance[:, None, None] + (1 - variance_share) * own_variance
         scale = self.weight[:, None, None] * (variance + self.eps).rsqrt()
         return (input - mean) * scale + self.bias[:, None, None]
 
 
 def with_heads(network: Classifier, count: int, hybrid: bool) -> Classifier:
-    """A network whose features are its heads' logits. Each starts as a copy of the old head."""
-    for parent in list(network.modules()) if hybrid else ():
+    """Return the network with `count` copies of its head, whose logits are its features.
+
+    With `hybrid`, its BatchNorm layers are replaced by HybridNorm, in place.
+    """
+    for parent in list(network.modules()):
         for name, child in parent.named_children():
-            if type(child) is nn.BatchNorm2d:
+            if hybrid and type(child) is nn.BatchNorm2d:
                 setattr(parent, name, HybridNorm(child.num_features))
     heads = Heads(copy.deepcopy(network.head) for _ in range(count))
     return Classifier(nn.Sequential(network.body, heads), MeanOfHeads())

@@ -11,13 +11,13 @@ from fedcore.data.subgraph import Nodes
 
 
 def _product(matrix: Tensor, dense: Tensor) -> Tensor:
-    """In place, as `torch.mm` would first fill one result with zeros and copy it to another."""
+    """Return sparse `matrix` @ `dense`. `torch.mm` would make a needless copy of the result."""
     out = dense.new_empty(len(matrix), dense.shape[1])
     return torch.addmm(out, matrix, dense.contiguous(), beta=0, out=out)
 
 
 def _ordered_product(matrix: Tensor, dense: Tensor) -> Tensor:
-    """For a GPU, where cuSPARSE's product is not repeatable. This adds each row up in order."""
+    """Return sparse `matrix` @ `dense` on a GPU, where cuSPARSE's product is not repeatable."""
     return F.embedding_bag(
         matrix.col_indices(),
         dense.detach().contiguous(),
@@ -29,7 +29,7 @@ def _ordered_product(matrix: Tensor, dense: Tensor) -> Tensor:
 
 
 class _SparseProduct(torch.autograd.Function):
-    """Takes the transpose ready-made; torch's own backward pass would build it in every step."""
+    """A sparse product that is given the transpose, which torch would rebuild in every step."""
 
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, transposed: Tensor, dense: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class _SparseProduct(torch.autograd.Function):
 
 
 class _Dropout(nn.Dropout):
-    """Draws torch's own masks, which take it twice as long on a CPU."""
+    """Dropout with the same masks as torch's, drawn twice as fast on a CPU."""
 
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and values.is_cpu and 0 < self.p < 1):
@@ -54,7 +54,7 @@ class _Dropout(nn.Dropout):
 
 
 class _Body(nn.Module):
-    """Each layer is linear, BatchNorm, ReLU, linear on a node's sum with its neighbours."""
+    """Two layers. Each sums a node with its neighbours, then applies an MLP with BatchNorm."""
 
     def __init__(self, inputs: int, hidden: int, dropout: float) -> None:
         super().__init__()
@@ -68,13 +68,13 @@ class _Body(nn.Module):
     def forward(self, inputs: Nodes) -> Tensor:
         graph = inputs.graph
 
-        def summed(values: Tensor) -> Tensor:
+        def neighbour_sums(values: Tensor) -> Tensor:
             return _SparseProduct.apply(graph.neighbourhoods, graph.neighbourhoods, values)
 
         # Summing after the first product gives the same, and keeps the wide features sparse.
         projected = _SparseProduct.apply(graph.features, graph.transposed, self.first.weight.T)
-        hidden = self.between(summed(projected) + self.first.bias)
-        return F.relu(self.second(summed(hidden))[inputs.rows])
+        hidden = self.between(neighbour_sums(projected) + self.first.bias)
+        return F.relu(self.second(neighbour_sums(hidden))[inputs.rows])
 
 
 def gin(inputs: int, hidden: int, dropout: float, classes: int) -> Classifier:

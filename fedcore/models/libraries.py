@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Torchvision(Model):
-    """Any of its classification networks, not pretrained."""
+    """Any of torchvision's classification networks, without pretrained weights."""
 
     name, colour = "torchvision", True
 
@@ -41,15 +41,15 @@ class Torchvision(Model):
     def normalisation(self) -> Literal["batch", "layer"] | None:  # type: ignore[override]
         if self.source.startswith(("vit", "swin", "convnext")):
             return "layer"
-        old = self.source.startswith(("alexnet", "squeezenet", "vgg"))
-        return None if old and not self.source.endswith("bn") else "batch"
+        predates_batch_norm = self.source.startswith(("alexnet", "squeezenet", "vgg"))
+        return None if predates_batch_norm and not self.source.endswith("bn") else "batch"
 
     def check(self, spec: Spec) -> list[str]:
         from torchvision import models
 
         if self.source not in (known := models.list_models(models)):
-            mend = suggest(self.source, known)
-            raise UserError(f"model.source: torchvision has no '{self.source}'; {mend}")
+            advice = suggest(self.source, known)
+            raise UserError(f"model.source: torchvision has no '{self.source}'; {advice}")
         return super().check(spec)
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
@@ -66,7 +66,7 @@ class HuggingFace(Model):
     reads, normalisation = ("text",), "layer"
 
     repository: Repository
-    tokens: Annotated[Count, Field(ge=3)] = 128  # a text is cut here
+    tokens: Annotated[Count, Field(ge=3)] = 128  # longer texts are cut to this length
     revision: Revision | None = None  # a commit, a tag or a branch
 
     @property
@@ -83,14 +83,14 @@ class HuggingFace(Model):
         return TextClassifier(store.pretrained(self.pretrained), dataset.classes)
 
     def encoded(self, inputs: Array, store: ModelFiles) -> Array:
-        from fedcore.models.text import tokenised
+        from fedcore.models.text import tokenise
 
-        return tokenised(inputs, store.pretrained(self.pretrained), self.tokens)
+        return tokenise(inputs, store.pretrained(self.pretrained), self.tokens)
 
 
 @dataclass(frozen=True)
 class BertTiny(HuggingFace):
-    """2 layers of width 128 (Turc et al., 2019), and a new head."""
+    """A pretrained BERT with two layers of width 128 (Turc et al., 2019), and a new head."""
 
     name, title = "bert-tiny", "BERT-Tiny"
 

@@ -1,4 +1,4 @@
-"""The networks, with PyTorch's default initialisation."""
+"""The PyTorch modules that the models build. All have PyTorch's default initialisation."""
 
 from itertools import pairwise
 from typing import Any
@@ -12,7 +12,7 @@ from fedcore.util.errors import UserError
 
 
 class Wrapped(Classifier):
-    """Any module that gives logits, left as it is.
+    """Makes a Classifier of any module that returns logits, without changing that module.
 
     The whole module is the `body`. Its last dense layer is also the `head`, whose input is the
     features. Without a dense layer, the head is the last layer that has weights.
@@ -64,6 +64,8 @@ def _dense(widths: list[int]) -> list[nn.Module]:
 
 
 class Perceptron(Classifier):
+    """Dense layers with ReLU. `widths` starts with the size of the flattened input."""
+
     def __init__(self, widths: list[int], classes: int) -> None:
         body = nn.Sequential(nn.Flatten(), *_dense(widths))
         super().__init__(body, nn.Linear(widths[-1], classes))
@@ -81,6 +83,8 @@ class ConvBlock(nn.Conv2d):
 
 
 class SmallConvNet(Classifier):
+    """The network of `simple-cnn`, for images of 32×32 pixels."""
+
     def __init__(self, classes: int) -> None:
         blocks = (ConvBlock(3, 6), ConvBlock(6, 16))
         body = nn.Sequential(*blocks, nn.Flatten(), *_dense([400, 120, 84, 84]), nn.Linear(84, 256))
@@ -90,6 +94,7 @@ class SmallConvNet(Classifier):
 def normalised_convnet(
     shape: tuple[int, ...], widths: tuple[int, int], hidden: int, classes: int
 ) -> Classifier:
+    """Return the network of `cnn`. `widths` has the channels of its two convolutions."""
     channels, height, width = shape
     body = nn.Sequential()
     for inputs, outputs in pairwise((channels, *widths)):
@@ -101,7 +106,7 @@ def normalised_convnet(
 
 
 class Factors(Classifier):
-    """A table for the users and one for the items. The one logit is the predicted rating."""
+    """Embeds a user and an item. The only logit, their inner product, is the predicted rating."""
 
     def __init__(self, counts: tuple[int, ...], rank: int) -> None:
         tables = (nn.Embedding(n, rank, _weight=0.1 * torch.randn(n, rank)) for n in counts)
@@ -112,8 +117,8 @@ class Factors(Classifier):
         return user, torch.bmm(user[:, None], item[:, :, None])[:, 0]
 
 
-class Colour(nn.Module):
-    """A grey image as three equal channels."""
+class GreyToColour(nn.Module):
+    """Turns a grey image into three equal channels, and leaves a colour image as it is."""
 
     def forward(self, images: Tensor) -> Tensor:
         return images.expand(-1, 3, -1, -1)
@@ -129,10 +134,12 @@ def resnet(name: str, classes: int, small_stem: bool) -> Classifier:
         if isinstance(layer, nn.Conv2d):  # torchvision's own initialisation is not ATR-Bench's
             layer.reset_parameters()
     head, body.fc = body.fc, nn.Identity()
-    return Classifier(nn.Sequential(Colour(), body), head)
+    return Classifier(nn.Sequential(GreyToColour(), body), head)
 
 
 class TorchvisionNetwork(Wrapped):
+    """One of torchvision's networks. It is tried once, to refuse a size that it cannot take."""
+
     def __init__(self, name: str, size: int, classes: int) -> None:
         from torchvision.models import get_model
 

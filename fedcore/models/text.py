@@ -15,6 +15,8 @@ with needing_extra("text"):
 
 
 class TextClassifier(Wrapped):
+    """The pretrained model in a folder, with a head for this many classes. It takes token ids."""
+
     def __init__(self, folder: Path, classes: int) -> None:
         transformers.logging.set_verbosity_error()  # it would list the unused pretraining heads
         transformers.logging.disable_progress_bar()
@@ -23,7 +25,7 @@ class TextClassifier(Wrapped):
                 folder,
                 num_labels=classes,
                 ignore_mismatched_sizes=True,
-                attn_implementation="eager",  # the FLOP counter sees its products
+                attn_implementation="eager",  # so that the FLOP counter sees attention
             )
         except (OSError, ValueError) as error:
             cause = str(error).splitlines()[0]
@@ -41,12 +43,13 @@ class TextClassifier(Wrapped):
         return self.body(input_ids=ids, attention_mask=used.long()).logits
 
 
-def tokenised(texts: Array, folder: Path, most: int) -> Array:
+def tokenise(texts: Array, folder: Path, max_tokens: int) -> Array:
+    """Return a row of token ids for each UTF-8 text. Shorter rows are filled up with PADDING."""
     tokeniser = transformers.AutoTokenizer.from_pretrained(folder)
     decoded = [text.decode(errors="replace") or " " for text in texts]
-    most = min(most, tokeniser.model_max_length)
-    lists = tokeniser(decoded, truncation=True, max_length=most)["input_ids"]
-    ids = np.full((len(lists), max(map(len, lists))), PADDING, np.int32)
-    for row, own in zip(ids, lists, strict=True):
-        row[: len(own)] = own
+    max_tokens = min(max_tokens, tokeniser.model_max_length)
+    sequences = tokeniser(decoded, truncation=True, max_length=max_tokens)["input_ids"]
+    ids = np.full((len(sequences), max(map(len, sequences))), PADDING, np.int32)
+    for row, sequence in zip(ids, sequences, strict=True):
+        row[: len(sequence)] = sequence
     return ids

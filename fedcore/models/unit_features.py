@@ -13,7 +13,7 @@ class UnitLength(nn.Module):
 
 
 def with_unit_features(network: Classifier) -> Classifier:
-    """Changes the network in place. Its class and the names of its weights stay as they are."""
+    """Normalise the network's features, in place. Its class and its weights' names stay."""
     if isinstance(network, Wrapped):
         if network.has_features:
             network.head.register_forward_pre_hook(_unit_inputs)

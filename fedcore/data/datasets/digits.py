@@ -1,14 +1,12 @@
 """Digits in several domains."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split, stacked
+from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data import folders
 from fedcore.data.datasets.single import OptDigits
 from fedcore.data.formats import conformed
@@ -37,9 +35,9 @@ class Syn(Dataset):
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         with folders.opened(files) as tree:
-            listed = [tree.labelled(names) for names in self._splits]
-            folders.require_classes(files[0], listed, self.classes)
-            train, test = (Split(tree.images(each.paths, 32), each.labels) for each in listed)
+            groups = [tree.labelled(names) for names in self._splits]
+            folders.require_classes(files[0], groups, self.classes)
+            train, test = (Split(tree.images(each.paths, 32), each.labels) for each in groups)
         return train, test
 
 
@@ -61,16 +59,17 @@ class Digits(Domains):
         return [Dataset.parse(name) for name in self.names]
 
     def join(self, parts: list[tuple[Split, Split]]) -> tuple[Split, Split]:
-        train, test = (
-            stacked([Split(conformed(split.inputs, self.shape), split.labels) for split in splits])
-            for splits in zip(*parts, strict=True)
-        )
-        return train, test
+        def resized(split: Split) -> Split:
+            return Split(conformed(split.inputs, self.shape), split.labels)
+
+        trains = [resized(train) for train, _ in parts]
+        tests = [resized(test) for _, test in parts]
+        return _stack_domains(trains), _stack_domains(tests)
 
 
 @dataclass(frozen=True)
 class OptDigitsDomains(Domains):
-    """Derived: every fourth `optdigits` image of a class, under one of four fixed changes."""
+    """A small test case. Each domain has every fourth `optdigits` image, in a style of its own."""
 
     name, title = "optdigits-domains", "optdigits (derived domains)"
     shape = OptDigits.shape
@@ -86,17 +85,27 @@ class OptDigitsDomains(Domains):
         return [OptDigits()]
 
     def join(self, parts: list[tuple[Split, Split]]) -> tuple[Split, Split]:
-        def domain(split: Split, name: str) -> Split:
-            rows = np.argsort(split.labels, kind="stable")[list(self.known).index(name) :: 4]
-            return Split(_restyled(split.inputs[rows], name), split.labels[rows])
+        train, test = parts[0]
+        return self._in_domains(train), self._in_domains(test)
 
-        train, test = (stacked([domain(split, name) for name in self.names]) for split in parts[0])
-        return train, test
+    def _in_domains(self, split: Split) -> Split:
+        by_label, domains = np.argsort(split.labels, kind="stable"), []
+        for name in self.names:
+            rows = by_label[list(self.known).index(name) :: 4]
+            domains.append(Split(_restyled(split.inputs[rows], name), split.labels[rows]))
+        return _stack_domains(domains)
+
+
+def _stack_domains(splits: list[Split]) -> Split:
+    """Join one split for each domain into one, which says what domain each sample is from."""
+    domains = np.repeat(np.arange(len(splits)), [len(split.labels) for split in splits])
+    inputs, labels, *_ = zip(*splits, strict=True)
+    return Split(np.concatenate(inputs), np.concatenate(labels), domains)
 
 
 def _restyled(images: Array, style: str) -> Array:
     wide = np.pad(images, [(0, 0), (0, 0), (0, 0), (1, 1)])
-    right, left = wide[..., :-2], wide[..., 2:]
+    right, left = wide[..., :-2], wide[..., 2:]  # the images, shifted by one pixel
     if style == "slanted":
         return np.concatenate([right[:, :, :3], images[:, :, 3:5], left[:, :, 5:]], axis=2)
     if style == "bold":

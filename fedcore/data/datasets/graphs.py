@@ -1,7 +1,5 @@
 """Planetoid's citation graphs (Yang, Cohen and Salakhutdinov, 2016). A sample is a node."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +12,13 @@ from fedcore.data import formats
 from fedcore.util.arrays import Array
 
 
-def _files(graph: str, checksums: list[str]) -> dict[str, Any]:
+def _checksums(graph: str, checksums: list[str]) -> dict[str, Any]:
     kinds = ("allx", "tx", "ally", "ty", "graph", "test.index")
     return {f"ind.{graph}.{kind}": each for kind, each in zip(kinds, checksums, strict=True)}
 
 
-class _Csr:
-    """Takes the place of SciPy's matrix, whose compiled code would trust the file's indices."""
+class _SparseMatrix:
+    """What SciPy's CSR matrix is unpickled as. SciPy's own code would not check the indices."""
 
     data: Array
     indices: Array
@@ -33,8 +31,9 @@ class _Csr:
         return matrix
 
 
+# The classes that the pickled files may hold, beside arrays.
 _PICKLED = {
-    **dict.fromkeys(("scipy.sparse.csr.csr_matrix", "scipy.sparse._csr.csr_matrix"), _Csr),
+    **dict.fromkeys(("scipy.sparse.csr.csr_matrix", "scipy.sparse._csr.csr_matrix"), _SparseMatrix),
     **dict.fromkeys(("__builtin__.list", "builtins.list"), list),
     "collections.defaultdict": defaultdict,
 }
@@ -48,13 +47,13 @@ class Planetoid(Dataset):
         "https://gitee.com/jiajiewu/planetoid/raw/master/data/",
     )
     quota: ClassVar[int]  # training nodes of each class, at most
-    validating: ClassVar[int]
+    validating: ClassVar[int]  # the number of validation nodes
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         def load(path: Path) -> Any:
             with formats.reading(path):
                 content = formats.unpickled(path.read_bytes(), _PICKLED)
-                return content.dense() if isinstance(content, _Csr) else content
+                return content.dense() if isinstance(content, _SparseMatrix) else content
 
         known, tested, known_labels, tested_labels, neighbours = map(load, files[:-1])
         with formats.reading(files[-1]):
@@ -73,7 +72,7 @@ class Planetoid(Dataset):
         return split, split.emptied()
 
     def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
-        """pFL-Bench's masks. A class below the quota is never validated or tested."""
+        """Draw nodes as pFL-Bench does. A class below the quota goes wholly to training."""
         classes = (random.permutation(np.flatnonzero(labels == k)) for k in range(self.classes))
         train = np.concatenate([rows[: self.quota] for rows in classes])
         rest = random.permutation(np.setdiff1d(np.arange(len(labels)), train))
@@ -85,7 +84,7 @@ class Cora(Planetoid):
     name, title = "cora", "Cora"
     shape, classes, sizes = (1433,), 7, (2708, 0)
     quota, validating = 232, 542
-    checksums = _files(
+    checksums = _checksums(
         name,
         [
             "9419ba2f26f5c35243db64aba110e0f35a04851609e0dc5433450676ca6b8543",
@@ -103,7 +102,7 @@ class Citeseer(Planetoid):
     name, title = "citeseer", "Citeseer"
     shape, classes, sizes = (3703,), 6, (3327, 0)
     quota, validating = 332, 665
-    checksums = _files(
+    checksums = _checksums(
         name,
         [
             "2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668",
@@ -121,7 +120,7 @@ class Pubmed(Planetoid):
     name, title = "pubmed", "Pubmed"
     shape, classes, sizes = (500,), 3, (19717, 0)
     quota, validating = 3943, 3943
-    checksums = _files(
+    checksums = _checksums(
         name,
         [
             "508e538e2abdccdd54c4d3e9f49d638b4af7107d85845f66ddea5a5152658b7e",

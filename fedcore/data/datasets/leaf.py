@@ -1,7 +1,5 @@
 """Datasets in LEAF's JSON (Caldas et al., 2018), which lists each user's samples."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
@@ -26,20 +24,20 @@ _WORD_VECTORS = "embs.json"  # LEAF keeps it with the tweets
 
 
 def shards_in(files: list[Path]) -> list[Shard]:
-    """The JSON files of users, loose or in zip files."""
+    """List the JSON files of users among these files, and inside any that are zip files."""
     found = []
     for path in files:
         if zipfile.is_zipfile(path):
             with formats.reading(path), zipfile.ZipFile(path) as archive:
-                names = sorted(archive.namelist())
-            found += [(path, n) for n in names if n.endswith(".json") and Path(n).name[0] != "."]
+                names = [name for name in sorted(archive.namelist()) if name.endswith(".json")]
+            found += [(path, name) for name in names if not Path(name).name.startswith(".")]
         else:
             found.append((path, path.name))
     return [(path, name) for path, name in found if PurePosixPath(name).name != _WORD_VECTORS]
 
 
 def upstream_shards_in(files: list[Path]) -> list[Shard]:
-    """Upstream keeps the users in a folder `all_data`, so any JSON beside it is something else."""
+    """List the JSON files of users. If there is a folder `all_data`, only those in it count."""
     shards = shards_in(files)
     if not shards:
         raise ValueError("it holds no JSON file of users")
@@ -48,16 +46,16 @@ def upstream_shards_in(files: list[Path]) -> list[Shard]:
 
 
 def users_in(shard: Shard) -> Iterator[tuple[str, list[Any], list[Any]]]:
-    """Each user that has samples, with the inputs and the labels."""
-    for user, own in json.loads(archives.read_member(*shard))["user_data"].items():
-        if len(own["x"]) != len(own["y"]):
+    """Yield the name, the inputs and the labels of each user that has samples."""
+    for user, samples in json.loads(archives.read_member(*shard))["user_data"].items():
+        if len(samples["x"]) != len(samples["y"]):
             raise ValueError(f"user {user} has unequal numbers of inputs and labels")
-        if own["y"]:
-            yield user, own["x"], own["y"]
+        if samples["y"]:
+            yield user, samples["x"], samples["y"]
 
 
 def read_users(shards: list[Shard], convert: Callable[[list[Any]], Array]) -> Split:
-    """Every user's samples, with `convert` applied to the user's inputs."""
+    """Return all users' samples as one split. `convert` makes an array of one user's inputs."""
     inputs, labels, owners = [], [], []
     numbers: dict[str, int] = {}  # a user may span several files
     for shard in shards:
@@ -108,7 +106,7 @@ class Femnist(Leaf):
         return split, split.emptied()
 
     def _images(self, rows: list[Any]) -> Array:
-        """One writer's images, from pixels of 0 to 1 (LEAF) or of 0 to 255 (FederatedScope).
+        """Convert one writer's pixels, from 0 to 1 (LEAF) or 0 to 255 (FederatedScope), to uint8.
 
         The paper that they wrote on is white, so the largest pixel tells which scale it is.
         """
@@ -138,12 +136,6 @@ class Glove(Files):
         found = first_file(*texts, *(folder / name for name in self.checksums))
         return [found] if found else None
 
-    @classmethod
-    def lines(cls, path: Path) -> Iterator[tuple[str, bytes]]:
-        for line in io.BytesIO(archives.read_member(path, cls.text)):
-            word, _, numbers = line.partition(b" ")
-            yield word.decode(), numbers
-
 
 @dataclass(frozen=True)
 class Twitter(Leaf):
@@ -158,18 +150,20 @@ class Twitter(Leaf):
     needs = (Glove(),)
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
-        *own, glove = files
-        with formats.reading(own[0]):
-            shards = upstream_shards_in(own)
-            split = read_users(shards, lambda rows: np.array([r[4] for r in rows], object))
+        *tweets, glove = files
+        with formats.reading(tweets[0]):
+            shards = upstream_shards_in(tweets)
+            # A tweet's text is its fifth field.
+            split = read_users(shards, lambda rows: np.array([row[4] for row in rows], object))
         with formats.reading(glove):
-            words, numbers = zip(*Glove.lines(glove), strict=True)
+            lines = io.BytesIO(archives.read_member(glove, Glove.text))
+            words, _, numbers = zip(*(line.partition(b" ") for line in lines), strict=True)
             vectors = np.loadtxt(numbers, np.float32, ndmin=2)
-        places = {word: place for place, word in enumerate(words)}
+            row_of = {word.decode(): row for row, word in enumerate(words)}
         means = np.zeros((len(split.labels), vectors.shape[1]), np.float32)
         for mean, text in zip(means, split.inputs, strict=True):
             tokens = _TOKEN.findall(text.lower())[:_MOST_TOKENS]
-            if known := [places[token] for token in tokens if token in places]:
+            if known := [row_of[token] for token in tokens if token in row_of]:
                 mean[:] = vectors[known].mean(0)
         split = split._replace(inputs=means)
         return split, split.emptied()

@@ -1,7 +1,5 @@
 """Photographs and drawings of objects, which come as folders of images."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -13,11 +11,12 @@ from fedcore.core.component import squash
 from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data import folders
 from fedcore.data.formats import reading
+from fedcore.util.arrays import Array
 from fedcore.util.options import Count
 
 
 def _on_google_drive(file: str, key: str) -> tuple[tuple[str, ...], str]:
-    """The addresses for a program and the page for a browser, as Drive may refuse a program."""
+    """Return a file's download addresses, and its page for a browser in case those refuse."""
     query = f"id={file}&export=download&resourcekey={key}&confirm=t"
     page = f"https://drive.google.com/file/d/{file}/view?resourcekey={key}"
     return (f"https://drive.usercontent.google.com/download?{query}",), page
@@ -44,27 +43,27 @@ class TinyImageNet(Dataset):
         with folders.opened(files) as tree, reading(files[0]):
             train = tree.labelled({"train"})
             folders.require_classes(files[0], [train], self.classes)
-            key = [path for path in tree.paths if path.name == "val_annotations.txt"][0]  # noqa: RUF015
-            answers = dict(
-                line.split()[:2] for line in tree.read(key).decode().splitlines() if line
-            )
-            test = [
-                path for path in tree.paths if path.name in answers and key.parent in path.parents
-            ]
-            labels = np.array([train.classes.index(squash(answers[path.name])) for path in test])
-            return Split(tree.images(train.paths, 64), train.labels), Split(
-                tree.images(test, 64), labels
-            )
+            tables = [path for path in tree.paths if path.name == "val_annotations.txt"]
+            lines = tree.read(tables[0]).decode().splitlines()
+            class_of = dict(line.split()[:2] for line in lines if line)
+            in_folder = (path for path in tree.paths if tables[0].parent in path.parents)
+            paths = [path for path in in_folder if path.name in class_of]
+            labels = np.array([train.classes.index(squash(class_of[path.name])) for path in paths])
+            test = Split(tree.images(paths, 64), labels)
+            return Split(tree.images(train.paths, 64), train.labels), test
 
 
 @dataclass(frozen=True)
 class DomainFolders(Domains):
-    """`<domain>/<class>/` folders. Listed by class and name, some of every ten are the test."""
+    """Images in `<domain>/<class>/` folders.
+
+    A domain's images are sorted by class and name, and the last few of every ten are the test.
+    """
 
     mean, std = IMAGENET
     augmentation: ClassVar[Literal["resize", "resize and jitter"]] = "resize and jitter"
     mirrored = image_folders = True
-    first_test: ClassVar[int] = 8  # of positions 0 to 9
+    first_test: ClassVar[int] = 8  # the first position, from 0 to 9, that is tested
 
     size: Annotated[Count, Field(ge=8)] | None = None  # the model's unless given, or else 224
 
@@ -76,34 +75,28 @@ class DomainFolders(Domains):
         return replace(super().settled(size), size=self.size or size or 224)
 
     def find_in(self, folder: Path) -> list[Path] | None:
-        return folders.find(folder, set().union(*map(self._spellings, self.names)))
+        return folders.find(folder, set().union(*map(self.spellings, self.names)))
 
     def read(self, files: list[Path]) -> tuple[Split, Split]:
         with folders.opened(files) as tree:
-            listed = [tree.labelled(self._spellings(name)) for name in self.names]
-            folders.require_classes(files[0], listed, self.classes)
-            paths = [path for each in listed for path in each.paths]
-            labels = np.concatenate([each.labels for each in listed])
-            counts = [len(each.paths) for each in listed]
-            domains = np.repeat(np.arange(len(listed)), counts)
+            groups = [tree.labelled(self.spellings(name)) for name in self.names]
+            folders.require_classes(files[0], groups, self.classes)
+            paths = [path for each in groups for path in each.paths]
+            labels = np.concatenate([each.labels for each in groups])
+            counts = [len(each.paths) for each in groups]
+            domains = np.repeat(np.arange(len(groups)), counts)
             tested = np.concatenate([np.arange(count) % 10 >= self.first_test for count in counts])
-            train, test = (
-                Split(
-                    tree.images([paths[row] for row in rows], self.shape[1]),
-                    labels[rows],
-                    domains[rows],
-                )
-                for rows in (np.flatnonzero(~tested), np.flatnonzero(tested))
-            )
-        return train, test
+
+            def split(rows: Array) -> Split:
+                images = tree.images([paths[row] for row in rows], self.shape[1])
+                return Split(images, labels[rows], domains[rows])
+
+            return split(np.flatnonzero(~tested)), split(np.flatnonzero(tested))
 
     def alteration(self, files: list[Path]) -> str | None:
         with folders.opened(files) as tree:
-            side = tree.longest_side(tree.labelled(self._spellings(self.names[0])).paths[::20])
+            side = tree.longest_side(tree.labelled(self.spellings(self.names[0])).paths[::20])
         return f"its images were shrunk to {side} pixels" if side < 224 else None
-
-    def _spellings(self, name: str) -> set[str]:
-        return {squash(spelling) for spelling in (name, *self.known[name].aliases)}
 
 
 @dataclass(frozen=True)

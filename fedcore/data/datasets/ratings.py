@@ -1,7 +1,5 @@
 """MovieLens (Harper and Konstan, GroupLens), for research only. An input is (user, item)."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,6 +1,4 @@
-"""Datasets of one domain that come as arrays."""
-
-from __future__ import annotations
+"""Image datasets of one domain, such as MNIST and CIFAR, which are published as arrays."""
 
 import importlib.util
 from dataclasses import dataclass
@@ -162,7 +160,7 @@ class Cifar10(Dataset):
 
 @dataclass(frozen=True)
 class Cifar100(Cifar10):
-    """CIFAR-10's sibling, by its 100 fine labels."""
+    """Photographs like CIFAR-10's, with the 100 fine labels as classes."""
 
     name, title = "cifar-100", "CIFAR-100"
     classes, fingerprint = 100, None

@@ -1,6 +1,4 @@
-"""GLUE's single-sentence tasks (Wang et al., 2019). Their test labels are secret: `dev` serves."""
-
-from __future__ import annotations
+"""GLUE's single-sentence tasks (Wang et al., 2019). The test split is GLUE's `dev`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +19,7 @@ class Glue(Dataset):
     modality, protocol, shape, classes = "text", "pfl", (), 2
     addresses = ("https://dl.fbaipublicfiles.com/glue/data/",)
     columns: ClassVar[tuple[int, int]]  # of the sentence and of the label
-    header: ClassVar[int]  # lines
+    header: ClassVar[int]  # the number of lines before the first sample
 
     def find_in(self, folder: Path) -> list[Path] | None:
         for inner in (folder, *(place / self.title for place in self.places_in(folder))):
@@ -38,7 +36,7 @@ class Glue(Dataset):
             lines = archives.read_member(path, name).splitlines()[self.header :]
             rows = [line.split(b"\t") for line in lines if line.strip()]
             sentences, labels = ([row[column].strip() for row in rows] for column in self.columns)
-            return Split(np.array(sentences), np.array(list(map(int, labels))))
+            return Split(np.array(sentences), np.array([int(label) for label in labels]))
 
     def pools(self, labels: Array, trained: int, random: Shuffler) -> list[Array]:
         validation, train, test = np.split(np.arange(len(labels)), [trained // 5, trained])

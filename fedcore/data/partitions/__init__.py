@@ -1,4 +1,4 @@
-"""Ways to deal a dataset out to clients. No sample goes to two.
+"""Ways to divide a dataset among clients. No sample goes to two clients.
 
 Importing a module registers the components in it.
 """

@@ -1,22 +1,16 @@
 """Partitions that need nothing but the labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.core.dataset import Dataset, Split
+from fedcore.core.dataset import Dataset, Prepared, Split
 from fedcore.core.partition import Assignment, Partition, rows_by_owner
+from fedcore.core.spec import Spec
 from fedcore.data.partitions import published
 from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.options import Count, Positive
-
-if TYPE_CHECKING:
-    from fedcore.core.dataset import Prepared
-    from fedcore.core.spec import Spec
 
 MAX_DRAWS = 100
 PUBLISHED_PATIENCE = 60  # draws after which pFL-Bench's code accepts any client with a sample
@@ -24,19 +18,24 @@ PUBLISHED_PATIENCE = 60  # draws after which pFL-Bench's code accepts any client
 
 @dataclass(frozen=True)
 class ByLabel(Partition):
-    # Deal validation and test afresh, as pFL-Bench's code does: a client's splits are unrelated.
+    """The base class of these partitions. A subclass gives a `name` and `deal`."""
+
+    # Whether validation and test rows get draws of their own, as in pFL-Bench's code. Otherwise
+    # they follow the mix of classes in the client's training rows.
     independent: bool = False
 
     def deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
+        """Return each client's rows, as indices into `labels`."""
         raise NotImplementedError
 
     def assign(self, labels: Array, seed: int) -> Assignment:
-        self.require_enough(len(labels))
+        """Return each client's rows for this seed."""
         # NumPy's legacy stream is frozen, and with it seed 0 gives ATR-Bench's own partitions.
-        return self._dealt(labels, np.random.RandomState(seed))
+        return self._checked_deal(labels, np.random.RandomState(seed))
 
-    def _dealt(self, labels: Array, random: np.random.RandomState) -> Assignment:
-        """A plugin's `deal` may be wrong, and nothing later would show it."""
+    def _checked_deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
+        """Call `deal` and check its result, as nothing later would show a plugin's mistake."""
+        self.require_enough(len(labels))
         dealt = self.deal(labels, random)
         lists = [np.asarray(rows, np.int64) for rows in dealt.clients]
         rows = np.concatenate(lists)
@@ -44,7 +43,7 @@ class ByLabel(Partition):
         if len(lists) != self.clients or not all(map(len, lists)) or len(valid) < len(rows):
             raise UserError(
                 f"partition: {self.name} must give each of {self.clients} clients some rows, "
-                "and no row twice; mend its `deal`"
+                "and no row twice; fix its `deal`"
             )
         return dealt._replace(clients=lists)
 
@@ -54,26 +53,34 @@ class ByLabel(Partition):
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
         labels, random = data.labels, np.random.RandomState(seed)
         pools = dataset.pools(labels, len(data.train.labels), random)
-        dealt = []
-        for pool in pools if self.independent else pools[:1]:
-            self.require_enough(len(pool))
-            dealt.append(self._dealt(labels[pool], random))
-        splits = [[pools[k][rows] for rows in each.clients] for k, each in enumerate(dealt)]
-        splits += [_in_same_mix(pool, splits[0], labels, random) for pool in pools[len(dealt) :]]
-        repair = next((each.repair for each in dealt if each.repair), None)
-        return Assignment(splits[0], repair, splits[1], (), splits[2])
+        dealt, splits = [], []
+        for index, pool in enumerate(pools):  # training, validation and test
+            if index == 0 or self.independent:
+                dealt.append(self._checked_deal(labels[pool], random))
+                splits.append([pool[rows] for rows in dealt[-1].clients])
+            else:
+                splits.append(_in_same_mix(pool, splits[0], labels, random))
+        return _three_way_assignment(splits, dealt)
 
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality == "ratings":
             raise NotApplicableError("partition: ratings go by `user` or by `item`; name one")
-        note = "A client's training, validation and test labels are drawn independently."
-        return super().check(spec) + [note] * self.independent
+        notes = super().check(spec)
+        if self.independent:
+            notes.append("A client's training, validation and test labels are drawn independently.")
+        return notes
+
+
+def _three_way_assignment(splits: list[list[Array]], dealt: list[Assignment]) -> Assignment:
+    train, validation, test = splits
+    repair = next((each.repair for each in dealt if each.repair), None)
+    return Assignment(train, repair, validation, test=test)
 
 
 def _in_same_mix(
     pool: Array, clients: list[Array], labels: Array, random: np.random.RandomState
 ) -> list[Array]:
-    """Cuts each class of the pool in the shares that the clients hold of it."""
+    """Divide each class in the pool among the clients, in the shares that they hold of it."""
     owners, classes = np.empty(len(pool), np.int64), labels.max() + 1
     counts = np.array([np.bincount(labels[rows], minlength=classes) for rows in clients])
     for label in np.unique(labels[pool]):
@@ -86,7 +93,7 @@ def _in_same_mix(
 
 @dataclass(frozen=True)
 class Iid(ByLabel):
-    """Shuffled, equal shares."""
+    """The samples are shuffled, and each client gets an equal share."""
 
     name, title = "iid", "IID"
 
@@ -96,7 +103,7 @@ class Iid(ByLabel):
 
 @dataclass(frozen=True)
 class Shards(ByLabel):
-    """Sorted by label and cut into equal shards, a few for each client (McMahan et al., 2017)."""
+    """Each client gets a few equal shards of the data sorted by label (McMahan et al., 2017)."""
 
     name, title = "shards", "Shards"
 
@@ -107,11 +114,10 @@ class Shards(ByLabel):
 
     def deal(self, labels: Array, random: np.random.RandomState) -> Assignment:
         rows = random.permutation(len(labels))
-        pieces = np.array_split(
-            rows[labels[rows].argsort(kind="stable")], self.clients * self.shards
-        )
-        hands = random.permutation(len(pieces)).reshape(self.clients, -1)
-        return Assignment([np.concatenate([pieces[k] for k in hand]) for hand in hands])
+        by_label = rows[labels[rows].argsort(kind="stable")]
+        shards = np.array_split(by_label, self.clients * self.shards)
+        chosen = random.permutation(len(shards)).reshape(self.clients, -1)
+        return Assignment([np.concatenate([shards[k] for k in own]) for own in chosen])
 
 
 @dataclass(frozen=True)
@@ -131,14 +137,12 @@ class Dirichlet(ByLabel):
         if not self.published:
             return super().split_three_ways(data, dataset, seed)
         labels, random = data.labels, np.random.RandomState(seed)
-        splits, repairs = [], []
+        dealt, splits = [], []
         for pool in published.pools(dataset, labels, len(data.train.labels), seed):
-            self.require_enough(len(pool))
-            dealt = self._dealt(labels[pool], random)
-            # Only the stream's next draws depend on these shuffles.
-            splits.append([pool[random.permutation(rows)] for rows in dealt.clients])
-            repairs.append(dealt.repair)
-        return Assignment(splits[0], next(filter(None, repairs), None), splits[1], (), splits[2])
+            dealt.append(self._checked_deal(labels[pool], random))
+            # These shuffles matter only because they advance the generator, as pFL-Bench's do.
+            splits.append([pool[random.permutation(rows)] for rows in dealt[-1].clients])
+        return _three_way_assignment(splits, dealt)
 
     def require_enough(self, samples: int, unit: str = "samples") -> None:
         super().require_enough(samples)
@@ -166,14 +170,16 @@ class Dirichlet(ByLabel):
         return Assignment(rows_by_owner(owners, self.clients), repair)
 
     def _draw_owners(self, labels: Array, random: np.random.RandomState) -> Array:
+        """Make one Dirichlet draw for each class, and return the client of each sample."""
         owners, sizes = np.empty(len(labels), np.int64), np.zeros(self.clients, np.int64)
         for label in np.unique(labels):
             rows = np.flatnonzero(labels == label)
             random.shuffle(rows)
             has_room = sizes < len(labels) / self.clients
-            shares = random.dirichlet(np.full(self.clients, self.beta)) * has_room
-            if not shares.sum() > 0:  # a tiny beta underflows; its limit is one client a class
-                shares = 1.0 * (np.arange(self.clients) == random.choice(np.flatnonzero(has_room)))
+            shares = np.where(has_room, random.dirichlet(np.full(self.clients, self.beta)), 0)
+            if not shares.sum() > 0:  # a tiny beta underflows; in the limit one client gets all
+                shares = np.zeros(self.clients)
+                shares[random.choice(np.flatnonzero(has_room))] = 1
             cuts = (np.cumsum(shares / shares.sum()) * len(rows)).astype(int)[:-1]
             counts = np.diff(cuts, prepend=0, append=len(rows))
             owners[rows] = np.repeat(np.arange(self.clients), counts)
@@ -181,11 +187,12 @@ class Dirichlet(ByLabel):
         return owners
 
     def _top_up(self, owners: Array, random: np.random.RandomState) -> int:
+        """Move samples from the largest clients to those below `min_size`. Return how many."""
         held = [list(random.permutation(rows)) for rows in rows_by_owner(owners, self.clients)]
         sizes = np.array([len(rows) for rows in held])
-        needy = np.repeat(np.arange(self.clients), np.maximum(self.min_size - sizes, 0))
-        for client in needy:
+        receivers = np.repeat(np.arange(self.clients), np.maximum(self.min_size - sizes, 0))
+        for client in receivers:
             donor = sizes.argmax()
             owners[held[donor].pop()] = client
             sizes[donor] -= 1
-        return len(needy)
+        return len(receivers)

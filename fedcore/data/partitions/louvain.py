@@ -1,27 +1,21 @@
-"""A graph's clients: its communities, packed into nearly equal parts."""
-
-from __future__ import annotations
+"""Divides a graph among clients, by packing its communities into nearly equal parts."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedcore.core.dataset import Dataset
+from fedcore.core.dataset import Dataset, Prepared
 from fedcore.core.partition import Assignment, Partition
+from fedcore.core.spec import Spec
 from fedcore.data.partitions import published
 from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.options import Count, Natural
 
-if TYPE_CHECKING:
-    from fedcore.core.dataset import Prepared
-    from fedcore.core.spec import Spec
-
 
 @dataclass(frozen=True)
 class Louvain(Partition):
-    """Modularity communities (Blondel et al., 2008), largest first, dealt in rotation."""
+    """Clients take turns to get a community (Blondel et al., 2008), from the largest down."""
 
     name, title = "louvain", "Louvain"
 
@@ -50,17 +44,18 @@ class Louvain(Partition):
         return Assignment(train, None, validation, (), test)
 
     def pack(self, communities: list[Array]) -> list[Array]:
+        """Return each client's nodes. Communities that are too large for one are cut first."""
         mean = sum(map(len, communities)) // self.clients
-        most = max(1, mean - self.slack)
-        pieces = [
-            nodes[at : at + most] for nodes in communities for at in range(0, len(nodes), most)
-        ]
+        longest, pieces = max(1, mean - self.slack), []
+        for nodes in communities:
+            pieces += [nodes[start : start + longest] for start in range(0, len(nodes), longest)]
         parts, turn = [np.empty(0, np.int64)] * self.clients, 0
         for piece in sorted(pieces, key=len, reverse=True):
-            rotation = np.roll(np.arange(self.clients), -turn).tolist()
-            roomy = (k for k in rotation if len(parts[k]) + len(piece) <= mean + self.slack)
-            taker = next(roomy, min(rotation, key=lambda k: len(parts[k])))
-            parts[taker], turn = np.concatenate([parts[taker], piece]), taker + 1
+            order = np.roll(np.arange(self.clients), -turn).tolist()
+            with_room = [k for k in order if len(parts[k]) + len(piece) <= mean + self.slack]
+            client = with_room[0] if with_room else min(order, key=lambda k: len(parts[k]))
+            parts[client] = np.concatenate([parts[client], piece])
+            turn = client + 1
         return parts
 
 

@@ -1,25 +1,21 @@
 """Partitions that follow who or what a sample came from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from fedcore.core.dataset import Dataset, Domains, Split
 from fedcore.core.partition import Assignment, Partition, rows_by_owner
+from fedcore.core.spec import Spec
 from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.options import Natural, PositiveShare, share_of
 
-if TYPE_CHECKING:
-    from fedcore.core.spec import Spec
-
 
 @dataclass(frozen=True)
 class ByDomain(Partition):
-    """A client for each domain but the one held out, with a uniform sample of its images."""
+    """Each domain but the held-out one is a client, with a random `ratio` of its images."""
 
     name, title = "domain", "By domain"
 
@@ -39,7 +35,7 @@ class ByDomain(Partition):
         target = self.held_out
         if target is not None:
             target = dataset.require_domain(target, "partition.held_out", dataset.names)
-        sources = len(dataset.names) - (target is not None)
+        sources = len(set(dataset.names) - {target})
         if not sources:
             raise UserError(
                 "partition.held_out: it is the only domain; name more in `dataset.domains`"
@@ -71,7 +67,7 @@ class ByDomain(Partition):
 
 @dataclass(frozen=True)
 class ByOwner(Partition):
-    """A client for each writer or user. Of more than `clients`, that many are drawn."""
+    """Each writer or user is a client. If there are more than `clients`, that many are drawn."""
 
     name, title = "natural", "Natural"
 
@@ -104,7 +100,7 @@ class ByUser(Partition):
     """The users of a ratings matrix, shuffled and cut into equal groups."""
 
     name, title, aliases = "user", "By user", ("by-user",)
-    side: ClassVar[int] = 0
+    side: ClassVar[int] = 0  # the column of the inputs that it divides by
 
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality != "ratings":
@@ -114,12 +110,15 @@ class ByUser(Partition):
 
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
         ids = train.inputs[:, self.side]
-        self.require_enough(count := int(ids.max()) + 1, f"{self.name}s")
+        count = int(ids.max()) + 1
+        self.require_enough(count, f"{self.name}s")
         groups = np.random.RandomState(seed).permutation(count) % self.clients
         return Assignment(rows_by_owner(groups[ids], self.clients))
 
 
 @dataclass(frozen=True)
 class ByItem(ByUser):
+    """The items of a ratings matrix, shuffled and cut into equal groups."""
+
     name, title, aliases = "item", "By item", ("by-item",)
     side = 1

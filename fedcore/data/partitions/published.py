@@ -23,7 +23,7 @@ class TorchStream:
 
 
 def pools(dataset: Dataset, labels: Array, trained: int, seed: int) -> list[Array]:
-    """The rows for training, validation and test, each in the order in which they are dealt."""
+    """Return the rows for training, validation and test, each in pFL-Bench's order."""
     if isinstance(dataset, Cifar10):  # here validation is the last fifth, and not the first
         rows, count = TorchStream(seed).permutation(trained), trained - trained // 5
         return [rows[:count], rows[count:], np.arange(trained, len(labels))]
@@ -31,7 +31,7 @@ def pools(dataset: Dataset, labels: Array, trained: int, seed: int) -> list[Arra
 
 
 def communities(edges: Array, nodes: int, seed: int) -> list[Array]:
-    """In the order of their first node. networkx's own Louvain would find other communities."""
+    """Return the Louvain communities, by their first node. networkx would find other ones."""
     import community
     import networkx
 
@@ -43,4 +43,5 @@ def communities(edges: Array, nodes: int, seed: int) -> list[Array]:
 
 
 def unseen_clients(clients: int, count: int, seed: int) -> list[int]:
+    """Draw the `count` clients that take no part in training."""
     return np.random.RandomState(seed).choice(clients, count, replace=False).tolist()
