@@ -27,7 +27,8 @@ from fedcore.util.errors import UserError, in_words, located
 from fedcore.util.files import atomic, to_json, write_text
 from fedcore.util.progress import showing_progress
 
-_BASES: list[type[Component]] = [Part, *KINDS.values()]
+# The base class of each kind of component.
+_BASES: list[type[Component]] = [*KINDS.values(), Part, Task, Metric, Schedule, Protocol]
 _PLURALS = {"privacy": "privacy", "devices": "devices"}
 
 DataDir = Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")]
@@ -90,10 +91,12 @@ def check(
     data_dir: DataDir = None,
 ) -> None:
     """Try each component in a few short runs. Exits with 1 if one fails."""
-    built_in = {name: [c for base in _BASES if (c := base.find(name))] for name in plugins}
-    components = [each for name in plugins for each in built_in[name] or load(name)]
     from fedcore.runs.check import examine
 
+    components = []
+    for name in plugins:
+        named = [found for base in _BASES if (found := base.find(name))]
+        components += named or load(name)
     failed = False
     for component in dict.fromkeys(components):
         print(f"{component.kind} {component.name}")
@@ -178,23 +181,15 @@ def list_components(
 ) -> None:
     """Show what a spec can name, with each option's default."""
     load(plugins)
-    kinds = {
-        _PLURALS.get(kind, f"{kind}s"): base.registered()
-        for kind, base in (
-            KINDS | {"method": Part, "task": Task, "metric": Metric, "schedule": Schedule}
-        ).items()
-    }
-    protocols = sorted(Protocol.registered())
+    kinds = {_PLURALS.get(base.kind, f"{base.kind}s"): base.registered() for base in _BASES}
     if as_json:
-        names = {kind: sorted(found) for kind, found in kinds.items()}
-        print(json.dumps(names | {"protocols": protocols}))
+        print(json.dumps({kind: sorted(found) for kind, found in kinds.items()}))
         return
     for kind, found in kinds.items():
         print(f"{kind}:")
         for name, component in sorted(found.items()):
             options = map(_option, dataclasses.fields(component))
             print(f"  {name:<20}{' '.join(options)}".rstrip())
-    print("protocols:", *protocols, sep="\n  ")
 
 
 def _option(field: dataclasses.Field[object]) -> str:

@@ -9,11 +9,13 @@ import typer
 
 from fedcore.core.result import Result
 from fedcore.data.store import Store
+from fedcore.runs.plugins import load
 from fedcore.studies import manifests, origins, paths
 from fedcore.util.files import to_json, write_text
 from fedcore.util.locks import locked
 
 if TYPE_CHECKING:
+    from fedcore.report.collected import Collected
     from fedcore.report.text_table import TextTable
 
 app = typer.Typer()
@@ -54,13 +56,21 @@ def notebook(template: Path, results: Path, out: Path) -> None:
 def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
     """Write a study's table in each format."""
     from fedcore.report import render
-    from fedcore.report.collected import Collected
     from fedcore.report.table import build_table
     from fedcore.report.text_table import as_text
 
-    built = build_table(Collected.load(study))
+    built = build_table(_collected(study))
     write_text(csv, render.csv(built))
     _write_sheet(as_text(built), built.origin, tex, markdown, html)
+
+
+def _collected(study: str) -> "Collected":
+    """Return a study's results, after loading its plugins, which may describe its metrics."""
+    from fedcore.report.collected import Collected
+
+    collected = Collected.load(study)
+    load(collected.manifest["plugins"])
+    return collected
 
 
 def _write_sheet(sheet: "TextTable", origin: str, tex: Path, markdown: Path, html: Path) -> None:
@@ -100,9 +110,8 @@ def ledger(
 @app.command()
 def figure(study: str, name: str, outputs: list[Path], data_dir: Path | None = None) -> None:
     """Draw one of a study's figures into each output file."""
-    from fedcore.report.collected import Collected
     from fedcore.report.figures import draw
 
-    collected = Collected.load(study)
+    collected = _collected(study)
     caption = draw(collected, name, outputs, Store.open(paths.RESOURCES, data_dir))
     origins.record(f"figures/{outputs[0].stem}", collected.manifest["origin"], caption)

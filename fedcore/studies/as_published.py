@@ -1,17 +1,17 @@
-"""`--config replay=True`: a study with each run as its paper's code makes it."""
+"""`--config replay=True`: changes a study so that each run follows its paper's code."""
 
 from dataclasses import replace
 
 from fedcore.reproduction.replay import Replay
-from fedcore.studies.study import Cell, Expanded
+from fedcore.studies.grid import Cell, Grid
 from fedcore.util.errors import NotApplicableError
 
 SUFFIX = "_as_published"  # of the study's name, and so of its table and figures
 _CAPTION = "As published: these runs follow the paper's code where it departs from a definition."
 
 
-def as_published(grid: Expanded, replay: Replay) -> Expanded | None:
-    """None if no variant applies to any run of the study."""
+def as_published(grid: Grid, replay: Replay) -> Grid | None:
+    """Return the grid with the papers' variants, or None if none applies to any of its runs."""
     if not any(map(replay.variants_of, grid.runs.values())):
         return None
     study = grid.study

@@ -9,7 +9,7 @@ from fedcore.core.spec import Spec
 from fedcore.studies import manifests, missing_data, paths
 from fedcore.studies.data_copies import is_named_by_content
 from fedcore.studies.downloads import Download, Downloads
-from fedcore.studies.layout import OF_DATA
+from fedcore.studies.layout import DATA_FIGURES
 from fedcore.studies.schedule import Schedule
 from fedcore.util.files import to_json, write_text
 
@@ -106,7 +106,7 @@ class Inputs:
     def figure_data(self, figure: str) -> list[Path]:
         """The partitions behind a figure that shows data, not results."""
         study, name = self._plan.figures[figure]
-        if self._plan.studies[study].study.figures[name].kind not in OF_DATA:
+        if self._plan.studies[study].study.figures[name].kind not in DATA_FIGURES:
             return []
         finished = self._plan.runs_of[study].keys() - self._plan.pending
         # The figure's own job tries to get data that is gone, and does without if it cannot.

@@ -1,19 +1,20 @@
-"""How a study asks for its table and figures."""
+"""The `table` and `figures` keys of a study, and the check that they fit its axes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fedcore.evaluation.metrics import BY_DOMAIN, IN_FEDERATION, LEAVE_ONE_OUT, METRICS
-from fedcore.studies.axes import label_of
+from fedcore.studies.axes import Axes, label_of
 from fedcore.studies.settings import Names
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.options import Options
 
-OF_DATA = ("labels", "samples", "sizes", "classes", "distances")  # kinds that show no result
-TRENDS = ("beta", "sample_rate")
-_NEEDS = {
+# The kinds of figure that show the clients' data, and no result.
+DATA_FIGURES = ("labels", "samples", "sizes", "classes", "distances")
+TRENDS = ("beta", "sample_rate")  # the settings that a trend can have on its x axis
+_REQUIRED_KEYS = {
     "curves": ["compare"],
     "heatmap": ["compare", "across"],
     "bars": ["compare", "across"],
@@ -24,6 +25,8 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class TableLayout(Options):
+    """Where each axis goes in the table, and which metrics it shows."""
+
     rows: Names
     metrics: Names = field(default_factory=lambda: ["accuracy"])
     columns: Names = field(default_factory=lambda: ["metric"])
@@ -34,6 +37,8 @@ class TableLayout(Options):
 
 @dataclass(frozen=True)
 class FigureLayout(Options):
+    """The kind of a figure, and the part that each axis plays in it."""
+
     kind: Literal[
         "curves", "heatmap", "bars", "scatter", "trend", "clients",
         "labels", "samples", "sizes", "classes", "distances",
@@ -48,50 +53,57 @@ class FigureLayout(Options):
 
 
 def check_layout(
-    name: str,
-    table: TableLayout,
-    figures: Mapping[str, FigureLayout],
-    axes: dict[str, dict[str, Any]],
+    study_name: str, table: TableLayout, figures: Mapping[str, FigureLayout], axes: Axes
 ) -> None:
-    def require(key: str, names: list[str | None], known: list[str]) -> None:
-        for word in names:
-            if word is not None and word not in known:
-                raise UserError(f"{key}: unknown name '{word}'; {suggest(word, known)}")
-
-    for word in (name, *figures):  # Snakemake reads both kinds of bracket as variables
-        if not re.fullmatch(r"(?![-.])[^{}<>/\\\n]+", word):
+    """Raise a UserError if the table or a figure cannot be made from a grid with these axes."""
+    for name in (study_name, *figures):  # Snakemake reads both kinds of bracket as variables
+        if not re.fullmatch(r"(?![-.])[^{}<>/\\\n]+", name):
             raise UserError(
-                f"'{word}' will name files; use none of {{ }} < > / \\, nor - or . first"
+                f"'{name}' will name files; use none of {{ }} < > / \\, nor - or . first"
             )
-    placed = [*table.panels, *table.rows, *table.columns]
-    require("table", [*placed], [*axes, "metric"])
-    require("table.worst_over", [table.worst_over], [axis for axis in placed if axis in axes])
-    if table.baseline is not None:
-        axis = table.rows[-1]
-        with located("table.baseline"):
-            label = label_of(axis, table.baseline)
-        require("table.baseline", [label], list(axes.get(axis, ())))
-    require("table.metrics", [*table.metrics], list(METRICS))
+    _check_table(table, axes)
     shown = {*table.metrics, *(f.metric for f in figures.values() if f.metric != "accuracy")}
     if shown & LEAVE_ONE_OUT and (others := shown & IN_FEDERATION):
         raise UserError(
             f"table.metrics: {min(others)} needs every domain to take part, and "
             f"{min(shown & LEAVE_ONE_OUT)} holds one out; put them in two studies"
         )
+    for name, figure in figures.items():
+        _check_figure(f"figures.{name}", figure, axes)
+
+
+def _check_table(table: TableLayout, axes: Axes) -> None:
+    placed = [*table.panels, *table.rows, *table.columns]
+    _require_known("table", placed, [*axes, "metric"])
+    _require_known("table.worst_over", [table.worst_over], axes.keys() & placed)
+    if table.baseline is not None:
+        with located("table.baseline"):
+            label = label_of(table.rows[-1], table.baseline)
+        _require_known("table.baseline", [label], axes.get(table.rows[-1], ()))
+    _require_known("table.metrics", table.metrics, METRICS)
     for axis in [*axes, "metric"]:
         if placed.count(axis) > 1 or (len(axes.get(axis, ())) > 1 and axis not in placed):
             raise UserError(f"table: put '{axis}' in exactly one of `rows`, `columns` and `panels`")
-    for figure_name, figure in figures.items():
-        key = f"figures.{figure_name}"
-        require(key, [figure.compare, figure.across, *figure.panels, *figure.where], list(axes))
-        known = [n for n, metric in METRICS.items() if metric.by_round or figure.kind != "curves"]
-        require(f"{key}.metric", [figure.metric], [name for name in known if name not in BY_DOMAIN])
-        require(
-            f"{key}.against", [figure.against], list(TRENDS if figure.kind == "trend" else METRICS)
-        )
-        for option in ("compare", "across", "against"):
-            if (needed := option in _NEEDS.get(figure.kind, ())) != bool(getattr(figure, option)):
-                mend = "needs it; add it" if needed else "takes none; remove it"
-                raise UserError(f"{key}.{option}: the kind '{figure.kind}' {mend}")
-        for axis, value in figure.where.items():
-            require(f"{key}.where.{axis}", [label_of(axis, value)], list(axes[axis]))
+
+
+def _check_figure(key: str, figure: FigureLayout, axes: Axes) -> None:
+    _require_known(key, [figure.compare, figure.across, *figure.panels, *figure.where], axes)
+    metrics = [name for name in METRICS if name not in BY_DOMAIN]
+    if figure.kind == "curves":
+        metrics = [name for name in metrics if METRICS[name].by_round]
+    _require_known(f"{key}.metric", [figure.metric], metrics)
+    x_axes = TRENDS if figure.kind == "trend" else METRICS
+    _require_known(f"{key}.against", [figure.against], x_axes)
+    for option in ("compare", "across", "against"):
+        required = option in _REQUIRED_KEYS.get(figure.kind, ())
+        if required != bool(getattr(figure, option)):
+            advice = "needs it; add it" if required else "takes none; remove it"
+            raise UserError(f"{key}.{option}: the kind '{figure.kind}' {advice}")
+    for axis, value in figure.where.items():
+        _require_known(f"{key}.where.{axis}", [label_of(axis, value)], axes[axis])
+
+
+def _require_known(key: str, names: Collection[str | None], known: Collection[str]) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise UserError(f"{key}: unknown name '{name}'; {suggest(name, known)}")

@@ -1,4 +1,4 @@
-"""A reproduction study in a plan: which of its runs to train."""
+"""Chooses which runs of a reproduction study to train. Its table is called the ledger."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,21 +7,26 @@ from fedcore.core.spec import Spec
 from fedcore.reproduction.measured import read_measured
 from fedcore.reproduction.protocol import PROTOCOLS
 from fedcore.reproduction.study import Reproduction
-from fedcore.studies.selection import Selection
+from fedcore.studies.selection import Matches, Selection
 from fedcore.studies.settings import Preset
 
 
 @dataclass(frozen=True)
 class PlannedLedger:
+    """A reproduction study, with the runs that this call trains for it."""
+
     study: Reproduction
     runs: dict[str, Spec]
-    matches: set[tuple[str, str]]  # the selection's names that its runs have
+    matches: Matches  # the names in the user's selection that its runs have
 
     @property
     def inputs(self) -> list[Path]:
-        """The folder's own time tells of a file that was removed."""
+        """The files from which the ledger is built, apart from the results."""
         folder = self.study.measured
-        return [*self.study.sources, *[folder] * folder.is_dir(), *sorted(folder.glob("*.csv"))]
+        if not folder.is_dir():
+            return list(self.study.sources)
+        # The folder's own modification time shows that a file was removed.
+        return [*self.study.sources, folder, *sorted(folder.glob("*.csv"))]
 
 
 def plan_ledger(
@@ -32,7 +37,7 @@ def plan_ledger(
     selection: Selection,
     replay: bool = False,
 ) -> PlannedLedger:
-    """A selection narrows what is trained. The ledger always has every cell."""
+    """Return the study with its selected runs. The ledger still shows every cell."""
     study = Reproduction(path)
     read_measured(study.measured)  # a mistake there is better found before the runs than after
     lines = study.lines if preset_name == study.file.trains_under else []

@@ -1,4 +1,4 @@
-"""A manifest is all that decides a study's table and figures, apart from the results themselves."""
+"""A manifest lists all that decides a study's table and figures, apart from the results."""
 
 import dataclasses
 import json
@@ -7,46 +7,42 @@ from typing import Any
 
 from fedcore.studies import missing_data, paths
 from fedcore.studies.axes import label_of
-from fedcore.studies.study import Expanded
-from fedcore.util.files import digest
+from fedcore.studies.grid import Grid
+from fedcore.studies.study_metrics import metric_components
 
 Manifest = dict[str, Any]
 
 
-def of_grid(each: Expanded) -> Manifest:
-    table, runs = each.study.table, each.runs
-    figures = {
-        key: dataclasses.asdict(figure)
-        | {"where": {axis: label_of(axis, value) for axis, value in figure.where.items()}}
-        for key, figure in each.study.figures.items()
-    }
+def of_grid(grid: Grid) -> Manifest:
+    """Return the study's layout, axes and cells as plain data, with each spec as its run's name."""
+    study, table = grid.study, dataclasses.asdict(grid.study.table)
+    if study.table.baseline is not None:
+        table["baseline"] = label_of(study.table.rows[-1], study.table.baseline)
+    figures = {name: dataclasses.asdict(figure) for name, figure in study.figures.items()}
+    for figure in figures.values():
+        figure["where"] = {axis: label_of(axis, value) for axis, value in figure["where"].items()}
+    plugins = {entry for spec in grid.runs.values() for entry in spec.plugins}
+    # The table needs a metric's title even if the metric suits none of the runs.
+    plugins |= {each.origin.entry for each in metric_components(study.shown_metrics) if each.origin}
+    cells = [dict(vars(cell)) for cell in grid.cells]
+    for cell in cells:
+        for key in ("specs", "cleans"):
+            cell[key] = {domain: spec.name for domain, spec in cell[key].items()}
     return {
-        "title": each.study.title,
-        "caption": each.study.caption,
-        "seeds": each.seeds,
-        "axes": each.axes,
-        "plugins": sorted({entry for spec in runs.values() for entry in spec.plugins}),
-        "datasets": {run: spec.dataset.full_title for run, spec in runs.items()},
-        "table": dataclasses.asdict(table)
-        | {"baseline": table.baseline and label_of(table.rows[-1], table.baseline)},
+        "title": study.title,
+        "caption": study.caption,
+        "seeds": grid.seeds,
+        "axes": grid.axes,
+        "plugins": sorted(plugins),
+        "datasets": {run: spec.dataset.full_title for run, spec in grid.runs.items()},
+        "table": table,
         "figures": figures,
-        "cells": [
-            vars(cell)
-            | {
-                key: {domain: spec.name for domain, spec in getattr(cell, key).items()}
-                for key in ("specs", "cleans")
-            }
-            for cell in each.cells
-        ],
+        "cells": cells,
     }
-
-
-def sealed(manifest: Manifest) -> Manifest:
-    return manifest | {"digest": digest(json.dumps(manifest))}
 
 
 def as_built(study: str) -> Manifest:
-    """That of the table which is there now, if any."""
+    """Return the manifest of the study's present table, or an empty one if there is none."""
     try:
         return json.loads(paths.collected(study).read_bytes())
     except (OSError, ValueError):
@@ -54,7 +50,7 @@ def as_built(study: str) -> Manifest:
 
 
 def after_downloads(path: Path) -> Manifest:
-    """A planned manifest, less the runs whose data turned out to be missing."""
+    """Read a planned manifest, and move the runs whose data is missing to `without_data`."""
     manifest = json.loads(path.read_bytes())
     manifest["without_data"] = without = {}
     for run, listings in manifest.pop("waits_for", {}).items():

@@ -17,15 +17,15 @@ from fedcore.runs.plugins import load
 from fedcore.runs.resolve import load_spec
 from fedcore.studies import manifests, paths, slurm
 from fedcore.studies.as_published import SUFFIX, as_published
+from fedcore.studies.grid import Grid, expand
 from fedcore.studies.ledgers import PlannedLedger, plan_ledger
 from fedcore.studies.origins import origin_in_words
 from fedcore.studies.project import require_current_workflow
-from fedcore.studies.selection import Selection
+from fedcore.studies.selection import Matches, Selection
 from fedcore.studies.settings import Settings, load_preset, named_file, study_files, yaml_files
 from fedcore.studies.states import state_of
-from fedcore.studies.study import Expanded, expand
 from fedcore.util.errors import UserError, located, suggest
-from fedcore.util.files import read_yaml, reading_from, to_json, write_text
+from fedcore.util.files import digest, read_yaml, reading_from, to_json, write_text
 from fedcore.util.options import validate
 
 _ENGINE = ("trainer", "state_mb", "tensorboard", "keep_models")
@@ -49,7 +49,7 @@ class Plan:
         self.store = Store.open(paths.RESOURCES, settings.data_dir)
         self.engine = json.dumps({key: getattr(settings, key) for key in _ENGINE})
         self._selection = Selection.of(settings)
-        self.studies: dict[str, Expanded] = {}
+        self.studies: dict[str, Grid] = {}
         self.ledgers: dict[str, PlannedLedger] = {}
         if whole:
             self._read_studies(files, yaml_files(folder / "presets"))
@@ -74,7 +74,7 @@ class Plan:
         """Every file's first mistake is reported at once."""
         settings, selection = self.settings, self._selection
         chosen = settings.preset, self.preset, settings.seeds, selection
-        matches, mistakes = set[tuple[str, str]](), []
+        matches, mistakes = Matches(), []
         for name, path in files.items():
             try:
                 if is_reproduction(path):
@@ -136,27 +136,25 @@ class Plan:
         return self.specs.get(name) or load_spec(paths.spec(name))
 
     def manifest(self, name: str) -> manifests.Manifest:
+        """Return a study's manifest, with a digest that changes whenever its table would."""
         runs, partial = self.runs_of[name], self.settings.partial
         preset, narrowed = self.settings.preset, self.narrowing()
         datasets = {dataset for spec in runs.values() for dataset in spec.datasets}
-        own = (
-            {"file": str(self.ledgers[name].study.path)}
-            if name in self.ledgers
-            else manifests.of_grid(self.studies[name])
-        )
-        return manifests.sealed(
-            {
-                "study": name,
-                **own,
-                "preset": preset,
-                "preset_description": self.preset.description,
-                "narrowed": narrowed,
-                "origin": origin_in_words(preset, narrowed),
-                "runs": [run for run in runs if not (partial and run in self.pending)],
-                "failed": [r for r in runs if partial and state_of(self.runs[r])[0] == "failed"],
-                "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
-            }
-        )
+        manifest: manifests.Manifest = {"study": name}
+        if name in self.ledgers:
+            manifest["file"] = str(self.ledgers[name].study.path)
+        else:
+            manifest |= manifests.of_grid(self.studies[name])
+        manifest |= {
+            "preset": preset,
+            "preset_description": self.preset.description,
+            "narrowed": narrowed,
+            "origin": origin_in_words(preset, narrowed),
+            "runs": [run for run in runs if not (partial and run in self.pending)],
+            "failed": [r for r in runs if partial and state_of(self.runs[r])[0] == "failed"],
+            "copies": sorted(self._stamp(dataset) or "" for dataset in datasets),
+        }
+        return manifest | {"digest": digest(json.dumps(manifest))}
 
     def narrowing(self) -> str:
         """Every output names it, as a worst case or a rank over fewer runs means something else."""

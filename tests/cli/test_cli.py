@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import fedcore
+from fedcore.cli import commands
 from tests.helpers import command, small
 
 
@@ -72,4 +73,18 @@ def test_list_names_every_component():
     assert {"pair-flipping", "symmetry-flipping", "random-noise", "min-sum"} <= set(
         names["attacks"]
     )
+    assert {"classification", "regression"} <= set(names["tasks"])
+    assert {"accuracy", "loss", "macro-f1"} <= set(names["metrics"])
+    assert {"constant", "cosine", "exponential", "step"} <= set(names["schedules"])
+    assert names["protocols"] == ["atr", "pfl"]
     assert "mu=0.01" in command("list").stdout
+
+
+def test_check_finds_a_built_in_component_of_every_kind(monkeypatch, capsys):
+    monkeypatch.setattr("fedcore.runs.check.examine", lambda component, store: [])
+    with pytest.raises(SystemExit, match="0"):
+        commands.check(["fedprox", "median", "regression", "macro-f1", "cosine", "pfl"])
+    assert capsys.readouterr().out.splitlines() == [
+        *("method fedprox", "aggregator median", "task regression"),
+        *("metric macro-f1", "schedule cosine", "protocol pfl"),
+    ]
