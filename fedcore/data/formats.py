@@ -21,7 +21,7 @@ from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 
 # What parsers raise on a damaged file.
-_PARSE_ERRORS = (
+_PARSE_ERRORS: tuple[type[Exception], ...] = (
     *(OSError, EOFError, ValueError, LookupError, OverflowError, TypeError, AttributeError),
     *(struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile, pickle.UnpicklingError),
 )
@@ -30,11 +30,12 @@ _PARSE_ERRORS = (
 @contextmanager
 def reading(path: Path, *other_errors: type[Exception]) -> Iterator[None]:
     """Turn any parser's error inside into a UserError that says that `path` is damaged."""
+    damage = _PARSE_ERRORS + other_errors
     try:
         yield
     except UserError:
         raise
-    except (*_PARSE_ERRORS, *other_errors) as error:
+    except damage as error:
         raise UserError(f"{path}: cannot be read ({error}); replace it with a whole copy") from None
 
 
@@ -52,7 +53,7 @@ def whole_pixels(values: Any) -> Array:
     return np.asarray(rounded, np.uint8)
 
 
-def conformed(images: Array, shape: tuple[int, ...]) -> Array:
+def resize_images(images: Array, shape: tuple[int, ...]) -> Array:
     """Return the images in this (channels, height, width), resized bilinearly."""
     from PIL import Image
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fedcore.core.data_files import Files
 from fedcore.core.dataset import Dataset, Prepared
 from fedcore.core.partition import Assignment
 from fedcore.core.spec import Spec
@@ -51,7 +52,7 @@ class Store:
         """Return the files that `dataset.read` takes, after downloading any that are missing."""
         return [path for each in (dataset, *dataset.needs) for path in self.files(each)]
 
-    def files(self, dataset: sources.Files) -> list[Path]:
+    def files(self, dataset: Files) -> list[Path]:
         folder = self.cache / "raw" / slug(dataset.name)
         if (given := dataset.own_files(folder, self.data_dir, not self.mirrors)) is not None:
             return given

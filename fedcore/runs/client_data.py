@@ -12,7 +12,7 @@ from fedcore.aggregators.proxy import ProxyAggregator
 from fedcore.core.dataset import Domains, InputEncoder, Prepared, Split
 from fedcore.core.samples import Samples, Source
 from fedcore.core.spec import Spec
-from fedcore.data.formats import conformed
+from fedcore.data.formats import resize_images
 from fedcore.data.images import Images
 from fedcore.data.partitions import published
 from fedcore.data.photos import Photos
@@ -80,7 +80,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         rule.require_spare(len(spare))
         if others:
             rows = stream(spec.partition_seed, "proxy").choice(spare, rule.samples, replace=False)
-            pixels = conformed(others[0].train.inputs[rows], spec.dataset.shape)
+            pixels = resize_images(others[0].train.inputs[rows], spec.dataset.shape)
             proxy = on_device(Split(pixels, others[0].train.labels[rows]), spec.train.augment)
         else:
             own = [spare[: rule.samples]]

@@ -9,7 +9,7 @@ import numpy as np
 from fedcore.core.dataset import IMAGENET, Dataset, Domain, Domains, Split
 from fedcore.data import folders
 from fedcore.data.datasets.single import OptDigits
-from fedcore.data.formats import conformed
+from fedcore.data.formats import resize_images
 from fedcore.util.arrays import Array
 
 
@@ -60,7 +60,7 @@ class Digits(Domains):
 
     def join(self, parts: list[tuple[Split, Split]]) -> tuple[Split, Split]:
         def resized(split: Split) -> Split:
-            return Split(conformed(split.inputs, self.shape), split.labels)
+            return Split(resize_images(split.inputs, self.shape), split.labels)
 
         trains = [resized(train) for train, _ in parts]
         tests = [resized(test) for _, test in parts]
