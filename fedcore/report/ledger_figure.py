@@ -1,4 +1,4 @@
-"""Ours against the published values."""
+"""Draws our values against the published ones, in a panel for each paper and metric."""
 
 import math
 from collections import defaultdict
@@ -12,79 +12,72 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from fedcore.report.ledger_table import dataset_title, distinct, metric_title, origin
+from fedcore.report.ledger_table import dataset_title, measured_numbers, metric_title, origin
 from fedcore.report.theme import COLOURS, save, themed
 from fedcore.reproduction.cells import PAPERS
-from fedcore.reproduction.ledger import (
-    DIFFERS,
-    EXPLAINED,
-    NOT_COMPARABLE,
-    REPRODUCED,
-    Entry,
-    Ledger,
-)
+from fedcore.reproduction.ledger import Entry, Ledger, Verdict
 
 _COLOURS = {
-    REPRODUCED: COLOURS[0],
-    EXPLAINED: COLOURS[2],
-    DIFFERS: COLOURS[3],
-    NOT_COMPARABLE: "0.55",
+    Verdict.REPRODUCED: COLOURS[0],
+    Verdict.EXPLAINED: COLOURS[2],
+    Verdict.DIFFERS: COLOURS[3],
+    Verdict.NOT_COMPARABLE: "0.55",
 }
-_MARKERS = "os^DvP*X<>ph"
+_MARKERS = "os^DvP*X<>phdH8123"
 
 
+@themed()
 def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
     """Write the figure to each output, and return its caption."""
+    metrics = ledger.study.file.scatter
     groups = defaultdict(list)
-    for entry, _ in distinct(ledger.entries):
-        if entry.published is not None and entry.cell.metric in ledger.study.file.scatter:
+    for entry, *_ in measured_numbers(ledger):
+        if entry.published is not None and entry.cell.metric in metrics:
             groups[entry.cell.paper, entry.cell.metric].append(entry)
+    # A dataset has the same marker in every panel.
+    datasets = (dataset_title(entry.cell) for entries in groups.values() for entry in entries)
+    markers = dict(zip(dict.fromkeys(datasets), cycle(_MARKERS)))
+
     count = max(1, len(groups))
     rows = math.ceil(count / 4)
     columns = math.ceil(count / rows)
-    with themed():
-        figure = Figure(figsize=(max(4, 3.1 * columns), 3.2 * rows + 0.6), layout="constrained")
-        for index, ((paper, metric), entries) in enumerate(groups.items(), 1):
-            panel = figure.add_subplot(rows, columns, index)
-            panel.set_title(f"{PAPERS[paper]}: {metric_title(metric).lower()}")
-            _points(panel, entries)
-        if not groups:
-            figure.add_subplot().set(title="Nothing to show yet", xticks=[], yticks=[])
-        keys: list[Artist] = [Patch(color=colour) for colour in _COLOURS.values()]
-        keys += [_key("o", fillstyle) for fillstyle in ("none", "full")]
-        labels = [*_COLOURS, "as defined", "as published"]
-        figure.legend(keys, labels, loc="outside lower center", ncols=3, frameon=False)
-        figure.suptitle(f"{ledger.study.file.title} (published protocols)")
-        save(figure, outputs)
-    return (
+    figure = Figure(figsize=(max(6, 3.1 * columns), 3.2 * rows + 0.8), layout="constrained")
+    for index, ((paper, metric), entries) in enumerate(groups.items(), 1):
+        panel = figure.add_subplot(rows, columns, index)
+        panel.set_title(f"{PAPERS[paper]}: {metric_title(metric).lower()}")
+        _draw_points(panel, entries, markers)
+    if not groups:
+        figure.add_subplot().set(title="Nothing to show yet", xticks=[], yticks=[])
+    keys: dict[str, Artist] = {verdict: Patch(color=c) for verdict, c in _COLOURS.items()}
+    keys |= {"hollow: as defined": _key("o", "none"), "filled: as published": _key("o", "full")}
+    keys |= {dataset: _key(marker, "none") for dataset, marker in markers.items()}
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=math.ceil(len(keys) / 2))
+    figure.suptitle(f"{ledger.study.file.title} (published protocols)")
+    save(figure, outputs)
+
+    sentences = [
         "A point is a published cell, and on the line if ours equals it. Hollow points follow the "
         "definitions, and filled ones the paper's code. Points are means over seeds and whiskers "
-        f"one standard deviation; a diverged cell has none. {origin(preset)}"
-    )
+        "one standard deviation; a diverged cell has none."
+    ]
+    shown = {metric for _, metric in groups}
+    if absent := [metric_title(metric).lower() for metric in metrics if metric not in shown]:
+        sentences.append(f"Not measured yet: {', '.join(absent)}.")
+    return " ".join([*sentences, origin(preset)])
 
 
 def _key(marker: str, fillstyle: Any) -> Line2D:
     return Line2D([], [], linestyle="", marker=marker, color="0.3", fillstyle=fillstyle, mew=0.8)
 
 
-def _points(panel: Axes, entries: list[Entry]) -> None:
-    """A verdict has a colour, and a dataset a marker."""
-    groups = defaultdict(list)
+def _draw_points(panel: Axes, entries: list[Entry], markers: dict[str, str]) -> None:
+    """Draw each entry's two values, in its verdict's colour and with its dataset's marker."""
+    style: dict[str, Any] = {"alpha": 0.75, "mew": 0.8, "elinewidth": 0.4}
     for entry in entries:
-        groups[dataset_title(entry.cell), entry.verdict].append(entry)
-    markers = dict(zip(dict.fromkeys(name for name, _ in groups), cycle(_MARKERS)))
-    for (dataset, verdict), own in groups.items():
-        look: dict[str, Any] = {"fmt": markers[dataset], "color": _COLOURS[verdict], "alpha": 0.75}
-        for fillstyle, pairs in (
-            ("none", [(entry.published, entry.defined) for entry in own]),
-            ("full", [(entry.published, entry.replay) for entry in own]),
-        ):
-            points = [(x, y.mean, y.sd or 0) for x, y in pairs if y.mean is not None]
-            if points:
-                x, y, spread = zip(*points, strict=True)
-                panel.errorbar(x, y, spread, fillstyle=fillstyle, mew=0.8, elinewidth=0.4, **look)
-    keys = [_key(marker, "full") for marker in markers.values()]
-    panel.legend(keys, list(markers), fontsize="small", handletextpad=0, frameon=True)
+        style |= {"fmt": markers[dataset_title(entry.cell)], "color": _COLOURS[entry.verdict]}
+        for fillstyle, ours in (("none", entry.defined), ("full", entry.replay)):
+            if entry.published is not None and ours.mean is not None:
+                panel.errorbar(entry.published, ours.mean, ours.sd, fillstyle=fillstyle, **style)
     ends = (*panel.get_xlim(), *panel.get_ylim())
     limits = min(ends), max(ends)
     panel.plot(limits, limits, color="0.3", linewidth=0.7, zorder=1)

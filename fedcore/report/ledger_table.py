@@ -1,7 +1,7 @@
-"""The reproduction ledger as a table: a count of the verdicts, then the measured cells."""
+"""Lays out the reproduction ledger as a table: counts of the verdicts, then the measured cells."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
@@ -15,19 +15,10 @@ from fedcore.report import escaping
 from fedcore.report.table import Labels
 from fedcore.report.text_table import Style, TextPanel, TextTable, footnote_letters
 from fedcore.reproduction.cells import PAPERS, Cell
-from fedcore.reproduction.ledger import (
-    DIFFERS,
-    NOT_COMPARABLE,
-    REPRODUCED,
-    VERDICTS,
-    Entry,
-    Ledger,
-    Measurement,
-    by_number,
-)
+from fedcore.reproduction.ledger import Entry, Ledger, Measurement, Verdict, by_number
 from fedcore.reproduction.protocol import SEEDS
 
-_MOST_ROWS = 36  # of a panel, so that it fits a page with its notes
+_MAX_ROWS = 36  # of a panel, so that it fits a page with its notes
 _COLUMNS = ("Table", "Published", "As defined", "As published", "Tolerance", "Verdict", "Notes")
 _TITLES = {"ditto-hetero-device": "Ditto, unequal devices"}
 _METRIC_TITLES = {
@@ -39,35 +30,32 @@ _METRIC_TITLES = {
 
 
 def ledger_table(ledger: Ledger, preset: str, left_out: int) -> TextTable:
+    """Return the ledger's table. `left_out` is the number of runs whose data was not whole."""
     sentences = [
-        "As defined follows each method's own paper, and as published the benchmark's code. "
-        "Each is the mean ± standard deviation over seeds, with its difference from the published "
-        "value in brackets. A cell is reproduced if the definition is within its tolerance, and "
-        "explained if only the replay is. A cause is marked as run if the replay has tested it. "
+        "A cell has three values: the published one, ours with each method as its own paper "
+        "defines it, and ours with each method as the benchmark's code has it (the replay, under "
+        "“As published”). Ours are means ± standard deviations over seeds, with the difference "
+        "from the published value in brackets. “Same” means that the code follows the definitions, "
+        "“div.” that training diverged, and a dash that there is no value. A cell is reproduced if "
+        "the definition is within its tolerance, and explained if only the replay is. A cause is "
+        "confirmed, inferred, or marked as run if the replay has tested it. "
         "The CSV file has every cell, those of cost among them."
     ]
-    if ledger.ignored:
-        sentences.append(
-            f"Measured rows from other specs than today's protocol, and so ignored: "
-            f"{ledger.ignored}."
-        )
-    if left_out:
-        sentences.append(
-            f"Runs on a partial or resized copy of their data, and so left out: {left_out}."
-        )
+    if count := ledger.ignored:
+        sentences.append(f"Measured rows from other specs than today's, and so ignored: {count}.")
+    if count := left_out:
+        sentences.append(f"Runs on partial or resized data, and so left out: {count}.")
     caption = " ".join([*sentences, origin(preset)])
-    panels = partial(_panels, ledger, caption)
-    return TextTable(ledger.study.name, "", caption, "Full-length runs.", panels)
+    return TextTable(ledger.study.name, "", caption, "Full-length runs.", partial(_panels, ledger))
 
 
 def origin(preset: str) -> str:
     return f"Preset {preset} built this, but every number in it is from a full-length run."
 
 
-def distinct(entries: list[Entry]) -> list[tuple[Entry, list[str]]]:
-    """The measured entries with their tables, as the papers print many numbers in several."""
-    groups = by_number([entry for entry in entries if entry.is_measured])
-    return [(same[0], [each.cell.table for each in same]) for same in groups]
+def measured_numbers(ledger: Ledger) -> list[list[Entry]]:
+    """Return, for each number that was measured, its entry in each table that prints it."""
+    return by_number([entry for entry in ledger.entries if entry.is_measured])
 
 
 def dataset_title(cell: Cell) -> str:
@@ -78,15 +66,19 @@ def metric_title(metric: str) -> str:
     return _METRIC_TITLES.get(metric) or METRICS[metric].title
 
 
-def method_title(entry: Entry) -> str:
-    name, rule = entry.cell.method, Aggregator.find(entry.cell.method)
-    title = _TITLES.get(name) or (
-        rule.title if rule else "-".join(part.title for part in Method.parse(name).named)
-    )
+def _method_title(entry: Entry) -> str:
+    name = entry.cell.method
+    if name in _TITLES:
+        title = _TITLES[name]
+    elif rule := Aggregator.find(name):
+        title = rule.title
+    else:
+        title = "-".join(part.title for part in Method.parse(name).named)
     return f"{title}, {entry.variant}" if entry.variant else title
 
 
 def _setting(cell: Cell) -> Labels:
+    """Return the labels of the block of rows that the cell belongs to."""
     words = []
     if cell.beta:
         words.append(f"{'β' if cell.paper == 'atr-bench' else 'α'} = {float(cell.beta):g}")
@@ -101,121 +93,102 @@ def _setting(cell: Cell) -> Labels:
     return tuple(words)
 
 
-def _panels(ledger: Ledger, caption: str, style: Style) -> Iterator[TextPanel]:
-    yield _counts_by_dataset(ledger, caption, style)
-    yield _counts_by_table(ledger, caption, style)
-    groups = defaultdict(list)
-    for entry, tables in distinct(ledger.entries):
-        if entry.tolerance is not None:
-            cell = entry.cell
-            groups[PAPERS[cell.paper], dataset_title(cell), cell.metric].append((entry, tables))
-    for (paper, dataset, metric), own in groups.items():
-        settings = list(dict.fromkeys(_setting(entry.cell) for entry, _ in own))
-        own.sort(key=lambda pair: settings.index(_setting(pair[0].cell)))
-        heading = f"{paper}, {dataset}: {metric_title(metric).lower()}"
-        for start in range(0, len(own), _MOST_ROWS):
-            part = own[start : start + _MOST_ROWS]
-            yield _cells(f"{heading}, continued" if start else heading, caption, part, style)
-
-
-def _counts_by_dataset(ledger: Ledger, caption: str, style: Style) -> TextPanel:
+def _panels(ledger: Ledger, style: Style) -> Iterator[TextPanel]:
+    title = ledger.study.file.title
     numbers = [same[0] for same in by_number(ledger.published)]
-    counts = _counted(numbers, dataset_title)
-    for paper in PAPERS.values():
-        counts[paper, "All"] = sum((counts[row] for row in counts if row[0] == paper), Counter())
+    by_dataset = [(dataset_title(entry.cell), entry) for entry in numbers]
+    by_dataset += [("All", entry) for entry in numbers]
     note = "A number that a paper prints in several tables counts once."
-    return _counts(ledger.study.file.title, caption, counts, note, style)
+    yield _counts_panel(title, by_dataset, note, style)
 
-
-def _counts_by_table(ledger: Ledger, caption: str, style: Style) -> TextPanel:
     entries = sorted(ledger.published, key=lambda entry: entry.cell.table.zfill(3))
-    counts = _counted(entries, lambda cell: f"Table {cell.table}")
+    by_table = [(f"Table {entry.cell.table}", entry) for entry in entries]
     note = "Here a number counts in each table that prints it."
-    return _counts(f"{ledger.study.file.title}, by table", caption, counts, note, style)
+    yield _counts_panel(f"{title}, by table", by_table, note, style)
+
+    groups = defaultdict(list)
+    for same in measured_numbers(ledger):
+        cell = same[0].cell
+        if same[0].tolerance is not None:
+            groups[PAPERS[cell.paper], dataset_title(cell), cell.metric].append(same)
+    for paper, dataset, metric in sorted(groups, key=lambda key: key[:2]):
+        own = groups[paper, dataset, metric]
+        settings = [_setting(same[0].cell) for same in own]
+        own.sort(key=lambda same: settings.index(_setting(same[0].cell)))
+        heading = f"{paper}, {dataset}: {metric_title(metric).lower()}"
+        for start in range(0, len(own), _MAX_ROWS):
+            part = own[start : start + _MAX_ROWS]
+            yield _values_panel(f"{heading}, continued" if start else heading, part, style)
 
 
-def _counted(entries: list[Entry], label: Callable[[Cell], str]) -> dict[Labels, Counter[str]]:
-    """How many have each verdict, for each paper and label."""
-    counts: dict[Labels, Counter[str]] = defaultdict(Counter)
-    for entry in entries:
-        counts[PAPERS[entry.cell.paper], label(entry.cell)][entry.verdict] += 1
-    return counts
-
-
-def _counts(
-    heading: str, caption: str, counts: dict[Labels, Counter[str]], note: str, style: Style
+def _counts_panel(
+    heading: str, labelled: list[tuple[str, Entry]], note: str, style: Style
 ) -> TextPanel:
-    blocks: list[tuple[Labels, list[Labels]]] = [
-        ((paper,), [row for row in counts if row[0] == paper]) for paper in PAPERS.values()
-    ]
+    """Return a row for each paper and label, with how many of its entries have each verdict."""
+    counts: dict[Labels, Counter[Verdict]] = defaultdict(Counter)
+    for label, entry in labelled:
+        counts[PAPERS[entry.cell.paper], label][entry.verdict] += 1
+    blocks = {(paper,): [row for row in counts if row[0] == paper] for paper in PAPERS.values()}
     cells = {
-        row: [style.escape(row[-1]), str(own.total()), *(str(own[verdict]) for verdict in VERDICTS)]
+        row: [style.escape(row[-1]), str(own.total()), *(str(own[verdict]) for verdict in Verdict)]
         for row, own in counts.items()
     }
-    columns = [("Published",), *((verdict.capitalize(),) for verdict in VERDICTS)]
-    return TextPanel(heading, caption, list(columns), blocks, cells, [style.escape(note)])
+    columns: list[Labels] = [(title.capitalize(),) for title in ("published", *Verdict)]
+    return TextPanel(heading, columns, list(blocks.items()), cells, [style.escape(note)])
 
 
-def _cells(
-    heading: str, caption: str, entries: list[tuple[Entry, list[str]]], style: Style
-) -> TextPanel:
-    letters = footnote_letters(note for entry, _ in entries for note in _notes(entry))
-    blocks, cells = defaultdict[Labels, list[Labels]](list), dict[Labels, list[str]]()
-    for index, (entry, tables) in enumerate(entries):
-        blocks[_setting(entry.cell)].append(row := (str(index),))
-        digits = METRICS[entry.cell.metric].digits
-        marks = ",".join(sorted(letters[note] for note in _notes(entry)))
-        verdict = style.escape(entry.verdict)
+def _values_panel(heading: str, numbers: list[list[Entry]], style: Style) -> TextPanel:
+    """Return a row for each number, with its three values, its verdict and its notes."""
+    letters = footnote_letters(note for same in numbers for note in _notes(same[0]))
+    blocks: dict[Labels, list[Labels]] = defaultdict(list)
+    cells: dict[Labels, list[str]] = {}
+    for index, same in enumerate(numbers):
+        entry, row = same[0], (str(index),)
+        blocks[_setting(entry.cell)].append(row)
+        code_follows_definition = entry.printed and not entry.variant and not entry.replay.runs
         cells[row] = [
-            style.escape(method_title(entry)),
-            style.escape(", ".join(tables) if entry.printed else "–"),
-            style.escape(_number(entry.published, f"z.{digits}f")),
+            style.escape(_method_title(entry)),
+            style.escape(", ".join(each.cell.table for each in same) if entry.printed else "–"),
+            style.escape(_number(entry.published, METRICS[entry.cell.metric].digits)),
             _value(entry, entry.defined, style),
-            "same" if _has_no_departure(entry) else _value(entry, entry.replay, style),
-            style.escape("–" if entry.verdict == NOT_COMPARABLE else f"{entry.tolerance:g}"),
-            style.bold % verdict if entry.verdict == DIFFERS else verdict,
-            marks,
+            "same" if code_follows_definition else _value(entry, entry.replay, style),
+            style.escape(
+                "–" if entry.verdict == Verdict.NOT_COMPARABLE else f"{entry.tolerance:g}"
+            ),
+            style.bold % entry.verdict if entry.verdict == Verdict.DIFFERS else entry.verdict,
+            ",".join(sorted(letters[note] for note in _notes(entry))),
         ]
     notes = [style.escape(f"({letter}) {note}") for note, letter in letters.items()]
-    columns = [(title,) for title in _COLUMNS]
-    return TextPanel(heading, caption, list(columns), list(blocks.items()), cells, notes)
-
-
-def _has_no_departure(entry: Entry) -> bool:
-    """Whether the paper's code runs this published cell just as it is defined."""
-    return bool(entry.printed and not entry.variant and not entry.replay.runs)
+    return TextPanel(heading, [(title,) for title in _COLUMNS], list(blocks.items()), cells, notes)
 
 
 def _value(entry: Entry, measurement: Measurement, style: Style) -> str:
-    """The mean, its spread, and its difference from the published value."""
+    """Return the mean, its standard deviation, and its difference from the published value."""
     if measurement.mean is None:
         return style.escape("div." if measurement.rows else "–")
     digits = METRICS[entry.cell.metric].digits
-    text = style.escape(_number(measurement.mean, f"z.{digits}f"))
+    text = style.escape(_number(measurement.mean, digits))
     if measurement.sd is not None:
-        text += style.plus_minus % _number(measurement.sd, f"z.{digits}f")
-    difference = measurement.less(entry.published)
+        text += style.plus_minus % _number(measurement.sd, digits)
+    difference = measurement.difference(entry.published)
     if difference is None:
         return text
     # A difference that is just too large must not print as the tolerance itself.
     while not entry.is_close(measurement) and round(abs(difference), digits) == entry.tolerance:
         digits += 1
-    return text + style.escape(f" ({_number(difference, f'+z.{digits}f')})")
+    return text + style.escape(f" ({_number(difference, digits, sign='+')})")
 
 
-def _number(value: float | None, form: str) -> str:
-    return "–" if value is None else format(value, form).replace("-", "−")
+def _number(value: float | None, digits: int, sign: str = "") -> str:
+    return "–" if value is None else f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
 def _causes(entry: Entry) -> list[str]:
-    return [
-        f"Run: {cause.text.strip()}" if cause in entry.tested else str(cause)
-        for cause in entry.causes
-    ]
+    return [f"Run: {c.text.strip()}" if c in entry.tested else str(c) for c in entry.causes]
 
 
 def _notes(entry: Entry) -> list[str]:
-    """Causes are shown only where there is a difference to explain."""
+    """Return an entry's footnotes. Causes are shown only if there is a difference to explain."""
     if entry.reason:
         return [entry.reason]
     notes, theirs = [], SEEDS[entry.cell.paper]
@@ -225,43 +198,44 @@ def _notes(entry: Entry) -> list[str]:
             notes.append(
                 f"Our seeds: {ours}. The paper's, which the tolerance is for: {published}."
             )
-    if entry.verdict != REPRODUCED:
+    if entry.verdict != Verdict.REPRODUCED:
         doubt = entry.printed.text["note"] if entry.printed else ""
         if doubt.startswith("inconsistent"):
             notes.append(f"The published value is {doubt}.")
         notes += _causes(entry)
-    if entry.verdict == DIFFERS and all(cause.general for cause in entry.causes):
+    if entry.verdict == Verdict.DIFFERS and all(cause.general for cause in entry.causes):
         notes.append("No cause of its own is known.")
     return list(dict.fromkeys(notes))
 
 
 def ledger_csv(ledger: Ledger) -> str:
+    """Return a row for every entry. `counted` marks one row for each published number."""
     counted = {id(same[0]) for same in by_number(ledger.published)}
     rows = [_csv_row(entry) | {"counted": id(entry) in counted} for entry in ledger.entries]
     return escaping.csv(pd.DataFrame(rows).round(6))
 
 
 def _csv_row(entry: Entry) -> dict[str, object]:
-    replay = entry.replay
-    notes = dict.fromkeys(row.text["note"] for row in entry.rows)
+    defined, replay = entry.defined, entry.replay
+    notes = dict.fromkeys(row.text["note"] for row in defined.rows)
     return {
         **entry.cell._asdict(),
         "variant": entry.variant,
         "published": entry.published,
-        "mean": entry.ours,
-        "sd": entry.sd,
-        "seeds": len(entry.rows),
-        "difference": entry.difference,
+        "mean": defined.mean,
+        "sd": defined.sd,
+        "seeds": len(defined.rows),
+        "difference": defined.difference(entry.published),
         "tolerance": entry.tolerance,
         "verdict": entry.verdict,
         "reason": entry.reason,
         "causes": " ".join(_causes(entry)),
-        "runs": " ".join(entry.runs),
+        "runs": " ".join(defined.runs),
         "published_note": entry.printed.text["note"] if entry.printed else "",
         "note": " ".join(notes).strip(),
         "replay_mean": replay.mean,
         "replay_sd": replay.sd,
         "replay_seeds": len(replay.rows),
-        "replay_difference": replay.less(entry.published),
+        "replay_difference": replay.difference(entry.published),
         "replay_runs": " ".join(replay.runs),
     }

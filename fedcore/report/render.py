@@ -18,14 +18,7 @@ _TEX = Style(
     r"\rlap{\textsuperscript{%s}}",
     r"{\scriptsize\,%s}",
 )
-_MARKDOWN = Style(
-    escaping.markdown,
-    "**%s**",
-    "<ins>%s</ins>",
-    " ± %s",
-    "<sup>%s</sup>",
-    " %s",
-)
+_MARKDOWN = Style(escaping.markdown, "**%s**", "<ins>%s</ins>", " ± %s", "<sup>%s</sup>", " %s")
 _HTML = Style(
     escape, "<b>%s</b>", "<u>%s</u>", "<small> ± %s</small>", "<sup>%s</sup>", "<small> %s</small>"
 )
@@ -64,8 +57,7 @@ def latex(table: Table | TextTable) -> str:
 
 def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
     text, cells, notes = _TEX.escape, panel.cells, panel.notes
-    repeated = index > 0 and panel.caption == table.caption
-    caption = f"As in the first panel. {table.reminder}" if repeated else panel.caption
+    caption = f"As in the first panel. {table.reminder}" if index else table.caption
     lines = []
     *groups, last = _header_rows(panel)
     for level in groups:
@@ -86,7 +78,7 @@ def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
         [
             r"\begin{table}[htbp]",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{text(panel.heading)}. {text(caption)}}}\label{{{label}}}",
+            rf"\caption{{{text(panel.heading)}. {text(panel.caption or caption)}}}\label{{{label}}}",
             r"\smallskip\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}",
@@ -94,23 +86,25 @@ def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
             *lines,
             r"\bottomrule",
             r"\end{tabular}}",
-            *([rf"\par\smallskip{{\footnotesize {' '.join(notes)}\par}}"] if notes else []),
+            *(
+                [rf"\par\smallskip{{\footnotesize\raggedright {' '.join(notes)}\par}}"]
+                if notes
+                else []
+            ),
             r"\end{table}",
         ]
     )
 
 
-def _notes(table: TextTable, panel: TextPanel, style: Style) -> list[str]:
-    """Return a panel's notes, and its caption unless that stands once below the whole table."""
-    if panel.caption == table.caption:
-        return panel.notes
-    return [*panel.notes, style.escape(panel.caption)]
+def _notes(panel: TextPanel, style: Style) -> list[str]:
+    """Return a panel's notes, and its own caption if it has one."""
+    return [*panel.notes, style.escape(panel.caption)] if panel.caption else panel.notes
 
 
 def markdown(table: Table | TextTable) -> str:
     table, text, parts = as_text(table), _MARKDOWN.escape, []
     for panel in table.panels(_MARKDOWN):
-        cells, notes = panel.cells, _notes(table, panel, _MARKDOWN)
+        cells, notes = panel.cells, _notes(panel, _MARKDOWN)
         headings = ["<br>".join(map(text, filter(None, column))) for column in panel.columns]
         lines = [[text(table.row_title), *headings], [":--", *["--:"] * len(panel.columns)]]
         for block, rows in panel.blocks:
@@ -126,7 +120,7 @@ def html(table: Table | TextTable) -> str:
     table = as_text(table)
     lines = ['<meta charset="utf-8">', _CSS, '<div class="fedcore">']
     for panel in table.panels(_HTML):
-        cells, notes = panel.cells, _notes(table, panel, _HTML)
+        cells, notes = panel.cells, _notes(panel, _HTML)
         lines.append(f"<h3>{escape(panel.heading)}</h3><table><thead>")
         for level in _header_rows(panel):
             spans = "".join(f'<th colspan="{span}">{escape(label)}</th>' for label, span in level)

@@ -34,11 +34,11 @@ class TextPanel(NamedTuple):
     """One grid of text. `cells` and `notes` are marked up, and the other fields are plain."""
 
     heading: str
-    caption: str
     columns: list[Labels]
     blocks: list[tuple[Labels, list[Labels]]]
     cells: dict[Labels, list[str]]  # each row's label, then its columns
     notes: list[str]
+    caption: str = ""  # its own, in place of the table's
 
 
 class TextTable(NamedTuple):
@@ -46,7 +46,7 @@ class TextTable(NamedTuple):
 
     name: str
     row_title: str
-    caption: str  # of the whole table; a panel may have another
+    caption: str
     reminder: str  # what a panel that does not repeat the caption must still say
     panels: Callable[[Style], Iterable[TextPanel]]
 
@@ -69,8 +69,7 @@ def footnote_letters(notes: Iterable[str]) -> dict[str, str]:
 def _panels(table: Table, style: Style) -> Iterator[TextPanel]:
     for panel in table.panels:
         heading = f"{table.title}: {', '.join(panel.at)}" if panel.at else table.title
-        cells, notes = _cells_and_notes(panel, style)
-        yield TextPanel(heading, table.caption, panel.columns, panel.blocks(), cells, notes)
+        yield TextPanel(heading, panel.columns, panel.blocks(), *_cells_and_notes(panel, style))
         if panel.ranks:
             yield _comparison_panel(table, panel, heading, style)
 
@@ -99,13 +98,13 @@ def _comparison_panel(table: Table, panel: Panel, heading: str, style: Style) ->
         for row in panel.rows:
             cells[row].append(f"{ranks[row]:.2f}" if row in ranks else style.escape("–"))
     caption = (
-        f"Each row less {table.baseline}, paired by seed, with its {CONFIDENCE:.0%} confidence "
+        f"Each row minus {table.baseline}, paired by seed, with its {CONFIDENCE:.0%} confidence "
         "interval (Student's t, not corrected for the number of cells); one seed gives none. "
         "A rank is within its block, 1 being best, and averaged over the columns. "
         f"Preset {table.origin}."
     )
     heading = f"{heading}, against {table.baseline}"
-    return TextPanel(heading, caption, columns, panel.blocks(), cells, [])
+    return TextPanel(heading, columns, panel.blocks(), cells, [], caption)
 
 
 def _signed(value: float, entry: Entry) -> str:

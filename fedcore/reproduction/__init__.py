@@ -1,1 +1,1 @@
-"""The papers' numbers, ours, and the ledger that joins them."""
+"""Compares fedcore's results with the numbers that the two papers publish."""

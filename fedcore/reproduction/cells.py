@@ -4,7 +4,7 @@ import csv
 import fnmatch
 import io
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ _NUMERIC = ("beta", "byzantine_ratio", "sample_rate")
 
 
 class Cell(NamedTuple):
+    """What identifies one number in a paper. A field that its table does not use is empty."""
+
     paper: str
     table: str = ""
     dataset: str = ""
@@ -29,19 +31,19 @@ class Cell(NamedTuple):
 
     @classmethod
     def of(cls, paper: str, row: Mapping[str, Any]) -> "Cell":
-        return cls(paper, *(_spelt(key, row.get(key, "")) for key in cls._fields[1:]))
+        return cls(paper, *(_normalised(key, row.get(key, "")) for key in cls._fields[1:]))
 
 
 COLUMNS = (*Cell._fields[1:], "value", "note")  # a file's name says the paper
 
 
-def _spelt(key: str, value: Any) -> str:
-    """In one form, as a spreadsheet saves 1.0 as 1."""
+def _normalised(key: str, value: Any) -> str:
+    """Return a field as text. Numbers get one spelling, since a spreadsheet saves 1.0 as 1."""
     text = str(value).strip()
-    return str(number(text, key)) if text and key in _NUMERIC else text
+    return str(_finite_number(text, key)) if text and key in _NUMERIC else text
 
 
-def number(text: str, key: str) -> float:
+def _finite_number(text: str, key: str) -> float:
     try:
         if math.isfinite(value := float(text)):
             return value
@@ -51,23 +53,27 @@ def number(text: str, key: str) -> float:
 
 
 def listed(value: Any) -> list[Any]:
+    """Return a list as it is, and put any other value in a list."""
     return value if isinstance(value, list) else [value]
 
 
 class Row(NamedTuple):
+    """One line of a CSV file of published or measured values."""
+
     cell: Cell
-    value: float | None
-    text: dict[str, str]  # every column
+    value: float | None  # None if the paper prints none, or if training diverged
+    text: dict[str, str]  # every column, as written
 
 
 def read_rows(path: Path, columns: Collection[str] = COLUMNS) -> list[Row]:
+    """Read a CSV file that has these columns and is named for its paper."""
     try:
-        content = path.read_bytes().decode("utf-8-sig")
+        content = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}; check the path") from None
-    reader, rows = csv.DictReader(io.StringIO(content, newline=None), strict=True), []
+    reader, rows = csv.DictReader(io.StringIO(content), strict=True), []
     try:
         header = reader.fieldnames or ()
         if lacking := [name for name in columns if name not in header]:
@@ -75,34 +81,47 @@ def read_rows(path: Path, columns: Collection[str] = COLUMNS) -> list[Row]:
         if len(set(header)) < len(header):
             raise UserError("two columns have the same heading, or none; name each")
         for written in reader:
-            if None in written or None in written.values():
+            if None in written or None in written.values():  # too many fields, or too few
                 raise UserError("it has other columns than the header; mend or remove it")
             text = {name: cell.strip() for name, cell in written.items()}
             if any(text.values()):
-                if text["metric"] not in METRICS:
-                    mend = suggest(text["metric"], METRICS)
-                    raise UserError(f"metric: unknown name '{text['metric']}'; {mend}")
-                value = number(text["value"], "value") if text["value"] else None
+                require_known("metric", [text["metric"]], METRICS)
+                value = _finite_number(text["value"], "value") if text["value"] else None
                 rows.append(Row(Cell.of(path.stem, text), value, text))
     except (UserError, csv.Error) as error:
         raise UserError(f"{path}: line {max(1, reader.line_num)}: {error}") from None
     return rows
 
 
+def require_known(
+    key: str, names: Iterable[str], known: Collection[str], noun: str = "name"
+) -> None:
+    """Raise a UserError about this key of a file, unless all of its names are known."""
+    for name in names:
+        if name not in known:
+            raise UserError(f"{key}: unknown {noun} '{name}'; {suggest(name, known)}")
+
+
+def require_keys(parent: str, keys: Iterable[str], known: Collection[str]) -> None:
+    """Raise a UserError unless all of the keys under `parent` are known."""
+    for key in keys:
+        if key not in known:
+            raise UserError(f"{parent}.{key}: unknown key; {suggest(key, known)}")
+
+
 class Where:
-    """The cells with one of these values in each of these columns. `*` stands for any text."""
+    """A filter for cells. It gives the allowed values of some columns, where `*` is any text."""
 
     def __init__(self, given: Mapping[str, Any], known: Mapping[str, Collection[str]]) -> None:
         self._allowed: dict[str, set[str]] = {}
+        require_keys("where", given, known)
         for key, patterns in given.items():
-            if key not in known:
-                raise UserError(f"where.{key}: unknown key; {suggest(key, known)}")
             for pattern in listed(patterns):
                 with located("where"):
-                    found = fnmatch.filter(known[key], _spelt(key, pattern))
+                    found = fnmatch.filter(known[key], _normalised(key, pattern))
                 if not found:
-                    mend = suggest(pattern, filter(None, known[key]))
-                    raise UserError(f"where.{key}: no cell has '{pattern}'; {mend}")
+                    advice = suggest(pattern, filter(None, known[key]))
+                    raise UserError(f"where.{key}: no cell has '{pattern}'; {advice}")
                 self._allowed.setdefault(key, set()).update(found)
 
     def __contains__(self, cell: Cell) -> bool:

@@ -1,8 +1,8 @@
-"""`reports/measured/`: our value for each cell and seed, kept without the runs that gave it."""
+"""Reads and extends `reports/measured/`, which keeps our value for each cell and seed."""
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+import itertools
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,14 +18,15 @@ from fedcore.util.files import write_text
 
 _ORIGIN = ("seed", "spec_hash", "commit", "hardware")
 COLUMNS = (*cells.COLUMNS, *_ORIGIN)
-DIVERGED = "Training diverged."
 
 
 def spec_hash(specs: list[Spec]) -> str:
+    """Return the text by which a measured row names the runs that gave it."""
     return "+".join(spec.hash for spec in specs)
 
 
 def read_measured(folder: Path) -> list[Row]:
+    """Return the rows of both papers' files. A file that does not exist yet has none."""
     rows = []
     for path in (folder / f"{paper}.csv" for paper in PAPERS):
         for row in read_rows(path, COLUMNS) if path.exists() else ():
@@ -36,7 +37,7 @@ def read_measured(folder: Path) -> list[Row]:
 
 
 def is_whole(result: Result) -> bool:
-    """Whether its copy of the data was neither partial nor resized."""
+    """Return whether the run's copy of the data was neither partial nor resized."""
     difference = result.provenance.get("data_difference")
     return not difference or all(part.endswith(REPACKED) for part in difference.split("; "))
 
@@ -47,8 +48,12 @@ def record(study: Reproduction, results: dict[str, Result]) -> None:
     known = set(map(_identity, stored))
     seeds = sorted({result.spec["seed"] for result in results.values()})
     lines = [*study.lines, *filter(None, map(study.replayed, study.lines))]
-    found = (row for line in lines for row in _rows(study, line, seeds, results.get))
-    new = [row for row in found if _identity(row) not in known]
+    new = []
+    for line, seed in itertools.product(lines, seeds):
+        with suppress(NotApplicableError):
+            row = _row(line, study.specs(line, seed), results)
+            if row and _identity(row) not in known:
+                new.append(row)
     for paper in {row.cell.paper for row in new}:
         texts = [row.text for row in (*stored, *new) if row.cell.paper == paper]
         content = io.StringIO()
@@ -60,39 +65,35 @@ def record(study: Reproduction, results: dict[str, Result]) -> None:
 
 
 def _identity(row: Row) -> tuple[object, ...]:
-    return (
-        row.cell,
-        row.text["value"] and float(row.text["value"]),
-        *(row.text[key] for key in _ORIGIN),
-    )
+    """Return what tells one measurement from another, which is all of a row but its note."""
+    return row.cell, row.value, *(row.text[key] for key in _ORIGIN)
 
 
-def _rows(
-    study: Reproduction, line: Line, seeds: list[int], find: Callable[[str], Result | None]
-) -> Iterator[Row]:
-    with suppress(NotApplicableError):
-        for seed in seeds:
-            specs = study.specs(line, seed)
-            results = [result for spec in specs if (result := find(spec.name))]
-            if len(results) < len(specs):
-                continue
-            diverged = any(result.status == "diverged" for result in results)
-            if (value := value_of(line.cell, results)) is None and not diverged:
-                continue
-            notes = [line.variant and f"Variant: {line.variant}.", DIVERGED * diverged]
-            notes += (warning for result in results for warning in result.provenance["warnings"])
-            text = dict(zip(cells.COLUMNS, line.cell[1:], strict=False)) | {
-                "value": "" if value is None else f"{value:z.6g}",
-                "note": " ".join(dict.fromkeys(filter(None, notes))),
-                "seed": str(seed),
-                "spec_hash": spec_hash(specs),
-                "commit": "+".join(dict.fromkeys(map(_commit, results))),
-                "hardware": " + ".join(dict.fromkeys(r.provenance["hardware"] for r in results)),
-            }
-            yield Row(line.cell, value, text)
+def _row(line: Line, specs: list[Spec], finished: dict[str, Result]) -> Row | None:
+    """Return the row of a line's runs at one seed, or None if they do not give its value."""
+    if not all(spec.name in finished for spec in specs):
+        return None
+    results = [finished[spec.name] for spec in specs]
+    notes = [f"Variant: {line.variant}."] if line.variant else []
+    value = value_of(line.cell, results)
+    if any(result.status == "diverged" for result in results):
+        notes.append("Training diverged.")
+    elif value is None:
+        return None
+    notes += [warning for result in results for warning in result.provenance["warnings"]]
+    written = "" if value is None else f"{value:z.6g}"
+    text = dict(zip(cells.COLUMNS, line.cell[1:], strict=False)) | {
+        "value": written,
+        "note": " ".join(dict.fromkeys(notes)),
+        "seed": str(specs[0].seed),
+        "spec_hash": spec_hash(specs),
+        "commit": "+".join(dict.fromkeys(map(_commit, results))),
+        "hardware": " + ".join(dict.fromkeys(r.provenance["hardware"] for r in results)),
+    }
+    return Row(line.cell, float(written) if written else None, text)
 
 
 def _commit(result: Result) -> str:
-    """An installed copy has a version in its place."""
+    """Return the commit that made the run, or the version of an installed copy."""
     commit, dash, state = (result.provenance["git_commit"] or "").partition("-")
     return commit[:12] + dash + state or f"v{result.provenance['versions']['fedcore']}"

@@ -1,4 +1,4 @@
-"""The runs behind a published cell, and the cell's value from their results."""
+"""Says which runs a paper made for a cell, and computes the cell's value from their results."""
 
 from statistics import fmean
 from typing import Any
@@ -13,20 +13,20 @@ SEEDS = {"atr-bench": [0], "pfl-bench": [1, 2, 3]}
 PROTOCOLS = {"atr-bench": "atr", "pfl-bench": "pfl"}
 _BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
 _BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
-_UNEQUAL = "-hetero-device"
-_KNOWN_SPLITS = ("cora", "citeseer", "pubmed", "cifar-10", "cola", "sst-2")
+_UNEQUAL_DEVICES = "-hetero-device"
+_WITH_PUBLISHED_SPLIT = ("cora", "citeseer", "pubmed", "cifar-10", "cola", "sst-2")
 _WITH_BATCH_NORM = ("cora", "citeseer", "pubmed", "cifar-10", "femnist")
 
-Given = dict[str, Any]
+Given = dict[str, Any]  # a spec as a user would write it
 
 
 def specs_of(cell: Cell) -> list[Given]:
-    """Without a seed. A decline has the attacked run and then the clean one."""
+    """Return a cell's specs, without a seed. A decline has the attacked run, then the clean one."""
     _require_used(cell)
     given: Given = {"protocol": PROTOCOLS[cell.paper], "dataset": cell.dataset}
     given["partition"] = {"beta": float(cell.beta)} if cell.beta else {}
     if cell.paper == "pfl-bench":
-        return [_personalised(cell, given)]
+        return [_pfl_bench_spec(cell, given)]
     if cell.table == _HELD_OUT:
         domains = [cell.domain] if cell.domain else getattr(dataset_of(given), "names", ())
         if not domains:
@@ -44,7 +44,7 @@ def specs_of(cell: Cell) -> list[Given]:
 
 
 def _require_used(cell: Cell) -> None:
-    """A column that changed no run would label a result as what it is not."""
+    """Refuse a column that changes no run, as it would label a result as what it is not."""
     atr = cell.paper == "atr-bench"
     attacked = atr and cell.table in (_BYZANTINE, _BACKDOOR)
     used = {
@@ -54,24 +54,29 @@ def _require_used(cell: Cell) -> None:
         "domain": atr and not attacked,
         "sample_rate": not atr,
     }
-    for column in (name for name, counts in used.items() if getattr(cell, name) and not counts):
-        raise UserError(f"{column}: {cell.paper}'s Table {cell.table} has no use for it; remove it")
+    for column, is_used in used.items():
+        if getattr(cell, column) and not is_used:
+            raise UserError(
+                f"{column}: {cell.paper}'s Table {cell.table} has no use for it; remove it"
+            )
 
 
-def _personalised(cell: Cell, given: Given) -> Given:
-    method: Given = {"name": cell.method.removesuffix(_UNEQUAL)}
+def _pfl_bench_spec(cell: Cell, given: Given) -> Given:
+    method: Given = {"name": cell.method.removesuffix(_UNEQUAL_DEVICES)}
     if "fedbn" in cell.method and cell.dataset in _WITH_BATCH_NORM:
         method["estimate"] = True
     given = given | {"method": method}
-    if cell.method.endswith(_UNEQUAL):
+    if cell.method.endswith(_UNEQUAL_DEVICES):
         given["devices"] = "unequal"
-    if cell.dataset in _KNOWN_SPLITS:
-        given["partition"] = given["partition"] | {"published": True}
-    return given | ({"train": {"sample_rate": float(cell.sample_rate)}} if cell.sample_rate else {})
+    if cell.dataset in _WITH_PUBLISHED_SPLIT:
+        given["partition"] |= {"published": True}
+    if cell.sample_rate:
+        given["train"] = {"sample_rate": float(cell.sample_rate)}
+    return given
 
 
 def value_of(cell: Cell, results: list[Result]) -> float | None:
-    """In the paper's units; None if the runs do not have it."""
+    """Return the cell's value in the paper's units, or None if the runs do not have it."""
     key = "accuracy" if cell.metric == "accuracy-decline" else stored_as(cell.metric)
     if cell.domain and cell.table != _HELD_OUT:
         key += f"/{cell.domain}"
@@ -80,4 +85,6 @@ def value_of(cell: Cell, results: list[Result]) -> float | None:
     values = [result.metrics[key] for result in results]
     if cell.metric == "accuracy-decline":
         return values[-1] - values[0]
-    return values[0] ** 2 / 100 if cell.metric == "performance-deviation" else fmean(values)
+    if cell.metric == "performance-deviation":  # the paper prints the variance, divided by 100
+        return values[0] ** 2 / 100
+    return fmean(values)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fedcore.core.component import Component
 from fedcore.core.spec import Spec
-from fedcore.reproduction.cells import listed
+from fedcore.reproduction.cells import listed, require_keys, require_known
 from fedcore.runs.overlay import overlay
 from fedcore.runs.plugins import load
 from fedcore.runs.resolve import resolve
-from fedcore.util.errors import UserError, located, suggest
+from fedcore.util.errors import UserError, located
 from fedcore.util.files import read_yaml, reading_from
 from fedcore.util.options import Options, validate
 
-_KEYS = ("protocol", "dataset", "model", "method", "named", "aggregator", "attack")
+_WHERE_KEYS = ("protocol", "dataset", "model", "method", "named", "aggregator", "attack")
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,12 @@ class Variant(Options):
 
 
 @dataclass(frozen=True)
-class _File(Options):
+class _VariantsFile(Options):
     variants: list[Variant]
 
 
 def _names(spec: Spec, key: str) -> set[str]:
+    """Return the names that the spec has under one key of a variant's `where`."""
     if key == "protocol":
         return {spec.protocol}
     if key == "method":
@@ -64,18 +64,12 @@ class Replay:
         self.variants = [variant for path in lists for variant in _read(path)]
         self.sources = [*lists, *sorted(folder.rglob("*.py"))]
 
-    def require_known(self, files: Iterable[str]) -> None:
-        known = {variant.file for variant in self.variants}
-        for file in files:
-            if file not in known:
-                raise UserError(f"replayed_by: unknown variant '{file}'; {suggest(file, known)}")
-
     def variants_of(self, spec: Spec) -> list[Variant]:
         return [variant for variant in self.variants if variant.applies_to(spec)]
 
     @reading_from()
     def published(self, spec: Spec) -> Spec:
-        """The same spec if the paper's code departs from none of its definitions."""
+        """Return the spec with its variants in place, or the same spec if none applies."""
         variants = self.variants_of(spec)
         if not variants:
             return spec
@@ -83,7 +77,7 @@ class Replay:
         defined = {part.name: part.to_dict() for part in spec.method.parts}
         parts = dict(defined)
         for variant in variants:
-            (component,) = self._components(variant)
+            component = self._component(variant)
             if component.kind == "method":
                 replaced = defined.get(variant.replaces, {})
                 parts[variant.replaces or component.name] = _entry(variant, component, replaced)
@@ -95,20 +89,16 @@ class Replay:
             given = overlay(given, variant.spec, {"plugins": [str(self.folder / variant.file)]})
         return resolve(given | {"method": list(parts.values())})
 
-    def _components(self, variant: Variant) -> list[type[Component]]:
+    def _component(self, variant: Variant) -> type[Component]:
         components = load(self.folder / variant.file)
         if len(components) > 1:
             raise UserError(f"{self.folder / variant.file}: defines several components; keep one")
-        return components
+        return components[0]
 
 
 def _entry(variant: Variant, component: type[Component], replaced: dict[str, Any]) -> Any:
-    """The variant as a spec names it, with the options that it keeps."""
-    for option in variant.keeps:
-        if option not in replaced:
-            raise UserError(
-                f"{variant.file}: keeps: unknown option '{option}'; {suggest(option, replaced)}"
-            )
+    """Return the variant's entry in a spec, with the options that it keeps of `replaced`."""
+    require_known(f"{variant.file}: keeps", variant.keeps, replaced, "option")
     kept = {option: replaced[option] for option in variant.keeps}
     return {"name": component.name, **kept, **variant.options}
 
@@ -116,11 +106,9 @@ def _entry(variant: Variant, component: type[Component], replaced: dict[str, Any
 def _read(path: Path) -> list[Variant]:
     given = read_yaml(path)
     with located(path):
-        variants = validate(_File, given).variants
+        variants = validate(_VariantsFile, given).variants
         for variant in variants:
             if not (path.parent / variant.file).is_file():
                 raise UserError(f"file: there is no {variant.file}; check the path")
-            for key in variant.where:
-                if key not in _KEYS:
-                    raise UserError(f"where.{key}: unknown key; {suggest(key, _KEYS)}")
+            require_keys("where", variant.where, _WHERE_KEYS)
     return variants

@@ -51,11 +51,11 @@ def unmeasured(study: Reproduction, wanted: Where, way: Way) -> list[Task]:
     """The published cells that lack a seed, and that a run would give a verdict."""
     tasks = []
     for line, entry in zip(study.lines, Ledger.of(study).entries, strict=True):
-        if line.further or not entry.runs or line.cell not in wanted:
+        if line.further or not entry.defined.runs or line.cell not in wanted:
             continue
         seeds, replayed = set(SEEDS[line.cell.paper]), study.replayed(line)
         asked = way != "published" or not replayed  # without a variant, both ways are one
-        if asked and not seeds <= set(entry.seeds) and not obstacle(study, line, []):
+        if asked and not seeds <= set(entry.defined.seeds) and not obstacle(study, line, []):
             tasks.append(_task(study, line))
         if not replayed or way == "defined" or seeds <= set(entry.replay.seeds):
             continue

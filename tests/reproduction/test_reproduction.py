@@ -410,7 +410,7 @@ def shipped():
 def test_every_shipped_row_counts_and_every_cell_has_a_run_or_a_reason(shipped):
     assert shipped.ignored == 0, "a component's numbers changed: measure its rows again"
     assert len(shipped.published) == 1628 + 3103
-    assert all(entry.runs or entry.reason for entry in shipped.entries)
+    assert all(entry.defined.runs or entry.reason for entry in shipped.entries)
     assert not any("No tolerance" in entry.reason for entry in shipped.entries)
 
 
@@ -442,7 +442,10 @@ def test_the_studys_file_names_no_tolerance_that_is_never_used(shipped):
 def test_the_ledger_of_both_whole_papers_compiles(shipped, tmp_path):
     far_off = [Row(shipped.entries[0].cell, -1.0, {"seed": "0"})]
     rows = {entry.cell: far_off for entry in shipped.published}
-    full = [replace(entry, rows=rows.get(entry.cell, [])) for entry in shipped.entries]
+    full = [
+        replace(entry, defined=replace(entry.defined, rows=rows.get(entry.cell, [])))
+        for entry in shipped.entries
+    ]
     sheet = ledger_table(replace(shipped, entries=full), "paper", 0)
     (tmp_path / "full.tex").write_text(render.latex(sheet))
     assert "MovieLens-10M" in pdflatex(tmp_path / "full.tex")
