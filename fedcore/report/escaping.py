@@ -24,6 +24,7 @@ _TEX = {
     **{symbol: f"{{{symbol}}}" for symbol in "[]*"},  # or a row's end would take it as an option
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": "$<$", ">": "$>$", "|": "$|$", "–": "--", "—": "---", "−": "$-$", "`": r"{}`"},
+    "\0": "{}",
     **{"‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}", '"': r"\texttt{\char34}"},
 }
 _TEX_LETTERS = "ßæÆœŒøØłŁı°§£¡¿"
@@ -38,8 +39,6 @@ def tex(text: str) -> str:
 
 
 def _tex_letter(letter: str) -> str:
-    if letter == "\0":
-        return "{}"
     if letter in _TEX or letter in _TEX_LETTERS or " " <= letter <= "~":
         return _TEX.get(letter, letter)
     base, *marks = list(unicodedata.normalize("NFD", letter))

@@ -51,7 +51,7 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
     keys: dict[str, Artist] = {verdict: Patch(color=c) for verdict, c in _COLOURS.items()}
     keys |= {"hollow: as defined": _key("o", "none"), "filled: as published": _key("o", "full")}
     keys |= {dataset: _key(marker, "none") for dataset, marker in markers.items()}
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=math.ceil(len(keys) / 2))
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=max(4, 2 * columns))
     figure.suptitle(f"{ledger.study.file.title} (published protocols)")
     save(figure, outputs)
 

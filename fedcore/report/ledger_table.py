@@ -35,16 +35,16 @@ def ledger_table(ledger: Ledger, preset: str, left_out: int) -> TextTable:
         "A cell has three values: the published one, ours with each method as its own paper "
         "defines it, and ours with each method as the benchmark's code has it (the replay, under "
         "“As published”). Ours are means ± standard deviations over seeds, with the difference "
-        "from the published value in brackets. “Same” means that the code follows the definitions, "
+        "from the published value in brackets. There, “same” means that the code is as defined, "
         "“div.” that training diverged, and a dash that there is no value. A cell is reproduced if "
         "the definition is within its tolerance, and explained if only the replay is. A cause is "
         "confirmed, inferred, or marked as run if the replay has tested it. "
         "The CSV file has every cell, those of cost among them."
     ]
-    if count := ledger.ignored:
-        sentences.append(f"Measured rows from other specs than today's, and so ignored: {count}.")
-    if count := left_out:
-        sentences.append(f"Runs on partial or resized data, and so left out: {count}.")
+    if ledger.ignored:
+        sentences.append(f"Measured rows from other specs, and so ignored: {ledger.ignored}.")
+    if left_out:
+        sentences.append(f"Runs on partial or resized data, and so left out: {left_out}.")
     caption = " ".join([*sentences, origin(preset)])
     return TextTable(ledger.study.name, "", caption, "Full-length runs.", partial(_panels, ledger))
 

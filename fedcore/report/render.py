@@ -56,9 +56,7 @@ def latex(table: Table | TextTable) -> str:
 
 
 def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
-    text, cells, notes = _TEX.escape, panel.cells, panel.notes
-    caption = f"As in the first panel. {table.reminder}" if index else table.caption
-    lines = []
+    text, lines = _TEX.escape, []
     *groups, last = _header_rows(panel)
     for level in groups:
         headings = [rf"\multicolumn{{{span}}}{{c}}{{{text(label)}}}" for label, span in level]
@@ -72,28 +70,25 @@ def _latex_panel(table: TextTable, panel: TextPanel, index: int) -> str:
         if block:
             width, heading = len(panel.columns) + 1, text(", ".join(block))
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\textit{{{heading}}}}} \\")
-        lines += [" & ".join(cells[row]) + r" \\" for row in rows]
+        lines += [" & ".join(panel.cells[row]) + r" \\" for row in rows]
     label = f"tab:{slug(table.name)}" + (f"-{index + 1}" if index else "")
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{text(panel.heading)}. {text(panel.caption or caption)}}}\label{{{label}}}",
-            r"\smallskip\providecommand{\resizebox}[3]{#3}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}}",
-            *(
-                [rf"\par\smallskip{{\footnotesize\raggedright {' '.join(notes)}\par}}"]
-                if notes
-                else []
-            ),
-            r"\end{table}",
-        ]
-    )
+    caption = f"As in the first panel. {table.reminder}" if index else table.caption
+    caption = text(f"{panel.heading}. {panel.caption or caption}")
+    lines = [
+        r"\begin{table}[htbp]",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{caption}}}\label{{{label}}}",
+        r"\smallskip\providecommand{\resizebox}[3]{#3}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{'r' * len(panel.columns)}}}",
+        r"\toprule",
+        *lines,
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    if panel.notes:
+        lines.append(rf"\par\smallskip{{\footnotesize\raggedright {' '.join(panel.notes)}\par}}")
+    return "\n".join([*lines, r"\end{table}"])
 
 
 def _notes(panel: TextPanel, style: Style) -> list[str]:

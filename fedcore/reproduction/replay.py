@@ -77,7 +77,10 @@ class Replay:
         defined = {part.name: part.to_dict() for part in spec.method.parts}
         parts = dict(defined)
         for variant in variants:
-            component = self._component(variant)
+            path = self.folder / variant.file
+            component, *others = load(path)
+            if others:
+                raise UserError(f"{path}: defines several components; keep one")
             if component.kind == "method":
                 replaced = defined.get(variant.replaces, {})
                 parts[variant.replaces or component.name] = _entry(variant, component, replaced)
@@ -86,14 +89,8 @@ class Replay:
             else:
                 replaced = getattr(spec, component.kind).to_dict()
                 given[component.kind] = _entry(variant, component, replaced)
-            given = overlay(given, variant.spec, {"plugins": [str(self.folder / variant.file)]})
+            given = overlay(given, variant.spec, {"plugins": [str(path)]})
         return resolve(given | {"method": list(parts.values())})
-
-    def _component(self, variant: Variant) -> type[Component]:
-        components = load(self.folder / variant.file)
-        if len(components) > 1:
-            raise UserError(f"{self.folder / variant.file}: defines several components; keep one")
-        return components[0]
 
 
 def _entry(variant: Variant, component: type[Component], replaced: dict[str, Any]) -> Any:

@@ -164,6 +164,12 @@ def test_each_cell_gets_its_value_and_verdict(project):
     assert (project.folder / "scatter.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_figure_names_a_metric_that_it_has_no_panel_for(project):
+    train(project, lambda spec: {"accuracy": 99} if spec.dataset.name == "mnist" else None)
+    build(project)
+    assert "Not measured yet: weighted accuracy." in paths.caption("figures/scatter").read_text()
+
+
 def with_replay(project, **cause):
     project.write("config/studies/ledger.yaml", STUDY | {"replay": "../../replay"})
     causes = [
