@@ -76,7 +76,7 @@ class FedEm(Ensemble):
         for copies, per_model in zip(clients, _e_step(clients), strict=True):
             for model, (client, _) in enumerate(copies):
                 # A ChainMap adds the entry without loading a memory that lies on disk.
-                memory = ChainMap({"responsibility": per_model[model]}, client.memory)  # type: ignore[arg-type]
+                memory = ChainMap({"responsibility": per_model[model]}, client.memory)
                 trainers[model].append(replace(client, memory=memory))
         return trainers
 

@@ -72,7 +72,7 @@ def draw(study: Collected, name: str, outputs: list[Path], store: Store | None =
     if layout["kind"] == "scatter":
         others = _select(study.values(layout["against"]), fixed)
         cells = cells.assign(x=others["value"])
-        notes += _why_not_shown(layout["against"], others[cells["reason"] == ""], list(axes))
+        notes += _why_not_shown(layout["against"], others, list(axes))
     elif layout["kind"] == "trend":
         cells, panel_axes = _trends(cells, study, layout), [*panel_axes, "series"]
         axes = axes | {"series": list(dict.fromkeys(cells["series"]))}

@@ -15,7 +15,6 @@ _BYZANTINE, _BACKDOOR, _HELD_OUT = "7", "8", "10"  # ATR-Bench's tables
 _BACKDOOR_RATIO = 0.2  # from the paper's launch scripts
 _UNEQUAL_DEVICES = "-hetero-device"
 _WITH_PUBLISHED_SPLIT = ("cora", "citeseer", "pubmed", "cifar-10", "cola", "sst-2")
-_WITH_BATCH_NORM = ("cora", "citeseer", "pubmed", "cifar-10", "femnist")
 
 Given = dict[str, Any]  # a spec as a user would write it
 
@@ -63,7 +62,7 @@ def _require_used(cell: Cell) -> None:
 
 def _pfl_bench_spec(cell: Cell, given: Given) -> Given:
     method: Given = {"name": cell.method.removesuffix(_UNEQUAL_DEVICES)}
-    if "fedbn" in cell.method and cell.dataset in _WITH_BATCH_NORM:
+    if "fedbn" in cell.method:
         method["estimate"] = True
     given = given | {"method": method}
     if cell.method.endswith(_UNEQUAL_DEVICES):

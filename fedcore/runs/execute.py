@@ -48,11 +48,10 @@ def execute(
         storage = Storage(out / MEMORIES if out else None, state_mb)
         with explaining_lack_of_memory("this run's data and model"):
             start = set_up(spec, store, chosen, threads, trainer, storage)
-        state, federation = start.state, start.state.server.federation
+        federation = start.state.server.federation
         stack.enter_context(start.trainer.workers.started())
         evaluator = spec.procedure.evaluator(federation, start.order)
 
-        history: History = []
         checkpoints = None
         if out is not None:
             stack.enter_context(claimed(out))
@@ -61,13 +60,11 @@ def execute(
             if finished := checkpoints.finished():
                 federation.vault.clear()  # a kill may have come between its last two steps
                 return finished
-            state, history, evaluator_memory = checkpoints.resume(state)
-            evaluator.memory.update(evaluator_memory)
         about = provenance.describe(start, threads)
         about |= federation.spec.dataset.provenance() | spec.model.provenance(store)
 
         with evaluator.watching():
-            state, diverged = _play_rounds(state, evaluator, history, checkpoints, on_round)
+            state, history, diverged = _play_rounds(start.state, evaluator, checkpoints, on_round)
         about |= provenance.describe_computation(chosen, numerics)
         about["warnings"] += numerics.warnings() + start.trainer.fallbacks.warnings()
         scores = None if diverged else evaluator.final_scores(history)
@@ -78,13 +75,13 @@ def execute(
 
 
 def _play_rounds(
-    state: State,
-    evaluator: Evaluator,
-    history: History,
-    checkpoints: Checkpoints | None,
-    on_round: OnRound,
-) -> tuple[State, bool]:
-    """Add a row to `history` for each round. Return the last state, and whether it diverged."""
+    state: State, evaluator: Evaluator, checkpoints: Checkpoints | None, on_round: OnRound
+) -> tuple[State, History, bool]:
+    """Return the last state, a row for each round, and whether the run diverged."""
+    history: History = []
+    if checkpoints:  # resumed here, so that no caller keeps the stored state's vectors alive
+        state, history, evaluator_memory = checkpoints.resume(state)
+        evaluator.memory.update(evaluator_memory)
     federation, is_over, diverged = state.server.federation, False, False
     while not is_over:
         began = time.perf_counter()
@@ -109,7 +106,7 @@ def _play_rounds(
             checkpoints.save_if_due(state, history, evaluator.memory)
         federation.vault.sweep()
         on_round(row)
-    return state, diverged
+    return state, history, diverged
 
 
 def _result(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fedcore.core.spec import Spec
+from fedcore.runs.search_space import candidates
 from fedcore.studies import missing_data, paths
 from fedcore.studies.budget import budget_lines
 from fedcore.studies.downloads import Downloads
@@ -53,7 +54,7 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
         left = [run for run in own if run in pending]
         searches = {pending[run].search.name: run for run in left if pending[run].tune}
         total = sum(seconds.get(run, 0) for run in left) + sum(
-            seconds.get(run, 0) * len(tune.candidates())
+            seconds.get(run, 0) * len(candidates(tune))
             for search, run in searches.items()
             if (tune := pending[run].tune) and not paths.searched(search).exists()
         )

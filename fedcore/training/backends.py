@@ -18,7 +18,9 @@ _ROW_BY_ROW = (nn.Flatten, nn.Identity, nn.ReLU, nn.GELU, nn.Tanh, nn.Softplus, 
 
 
 def flatten(tensors: Iterable[Tensor], device: torch.device) -> Tensor:
-    return torch.cat([torch.empty(0), *(t.detach().cpu().flatten() for t in tensors)]).to(device)
+    """Return the tensors' values as one vector, which is empty if there are no tensors."""
+    pieces = [tensor.detach().flatten().to(device) for tensor in tensors]
+    return torch.cat([torch.empty(0, device=device), *pieces])
 
 
 def unflatten(matrix: Tensor, like: Iterable[Tensor]) -> list[Tensor]:

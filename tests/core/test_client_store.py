@@ -5,7 +5,7 @@ import torch
 
 import fedcore
 from fedcore import UserError
-from fedcore.core import client_store as vault
+from fedcore.core import client_store
 from fedcore.core.client_store import ClientStore
 from tests.helpers import CPU, NORMALISED, personal, played, small, start
 from tests.simulation.test_resume import assert_resumes_exactly, interrupted, timeless
@@ -52,7 +52,7 @@ def test_the_budget_changes_no_number(method, tmp_path):
 
 
 def test_a_checkpoint_writes_only_the_clients_that_trained(tmp_path, monkeypatch):
-    monkeypatch.setattr(vault, "_FILE_BYTES", 1)
+    monkeypatch.setattr(client_store, "_FILE_BYTES", 1)
     spec, model = personal(method="ditto", train={"rounds": 30, "sample_rate": 0.25}), 9610 * 4
     interrupted(spec, tmp_path, after=19)
     before = files(tmp_path / "clients")

@@ -281,7 +281,8 @@ def test_copa_dg_trains_through_the_others_last_head_and_averages_all_heads():
         for id, model in enumerate(models):
             features, logits = model(inputs[id])
             loss = sum(F.cross_entropy(z, labels[id]) for z in (logits, heads[1 - id](features)))
-            gradient = parameters_to_vector(torch.autograd.grad(loss, list(model.parameters())))
+            gradients = torch.autograd.grad(loss, list(model.parameters()))
+            gradient = torch.cat([each.flatten() for each in gradients])
             vector_to_parameters(weights - 0.1 * gradient, model.parameters())
         heads = [model.head for model in models]
         weights = sum(parameters_to_vector(model.parameters()).detach() for model in models) / 2
@@ -328,7 +329,7 @@ def test_kd3as_target_learns_the_votes_for_as_many_epochs_as_a_client():
     for _ in range(3):
         loss = F.cross_entropy(network(inputs)[1], torch.full([len(inputs)], 7))
         parameters = list(network.parameters())
-        gradient = parameters_to_vector(torch.autograd.grad(loss, parameters))
+        gradient = torch.cat([each.flatten() for each in torch.autograd.grad(loss, parameters)])
         vector_to_parameters(parameters_to_vector(parameters) - 0.05 * gradient, parameters)
     gains = [each.item() - server.weights[-3].item() for each in (target[-3], network.head.bias[7])]
     assert gains[0] == pytest.approx(gains[1], rel=0.1)

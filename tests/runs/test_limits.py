@@ -130,10 +130,10 @@ def test_options_that_are_too_large_together_are_refused(given, message):
 
 def test_the_refusals_need_no_torch():
     code = (
-        "import sys, contextlib, fedcore.core.spec\n"
+        "import sys, contextlib, fedcore.runs.resolve\n"
         f"for given, _ in {TOO_LARGE!r}:\n"
         "    with contextlib.suppress(fedcore.UserError):\n"
-        "        fedcore.core.spec.resolve(given)\n"
+        "        fedcore.runs.resolve.resolve(given)\n"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

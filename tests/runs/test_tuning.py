@@ -7,6 +7,7 @@ import fedcore
 from fedcore import Result, UserError
 from fedcore.runs import setup
 from fedcore.runs.resolve import resolve
+from fedcore.runs.search_space import candidates
 from fedcore.runs.tuning import tuned
 from tests.helpers import small
 from tests.simulation.test_resume import PowerCutError
@@ -27,7 +28,7 @@ def test_each_method_gets_the_same_number_of_trials_from_its_own_space():
         "ditto.lam",
         "fedopt.server_lr",
     }
-    assert [len({str(c) for c in tune.candidates()}) for tune in spaces.values()] == [10] * 3
+    assert [len({str(c) for c in candidates(tune)}) for tune in spaces.values()] == [10] * 3
     assert resolve({"dataset": "cora", "tune": True}).tune.space["train.epochs"] == [1, 3, 6]
 
 
@@ -43,9 +44,9 @@ def test_a_key_for_another_cell_of_a_study_is_left_out():
         "aggregator.tau": [1, 2],
         "method.mu": [1],
     }
-    assert len(resolve(TUNED | {"tune": {"space": space}}).tune.candidates()) == 2
+    assert len(candidates(resolve(TUNED | {"tune": {"space": space}}).tune)) == 2
     other = TUNED | {"method": "ditto", "aggregator": "centred-clipping", "tune": {"space": space}}
-    assert len(resolve(other).tune.candidates()) == 8
+    assert len(candidates(resolve(other).tune)) == 8
 
 
 def test_the_seeds_share_one_search_and_a_spec_names_its_own():

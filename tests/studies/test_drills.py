@@ -105,7 +105,7 @@ def test_checkpoints_are_frequent_when_cheap_and_cheap_when_large(
 
     monkeypatch.setattr(checkpoint, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     monkeypatch.setattr(checkpoint.Checkpoints, "_write", write)
-    checkpoints, state = checkpoint.Checkpoints(tmp_path, resolve(small()), ""), start(small())
+    checkpoints, state = checkpoint.Checkpoints(tmp_path, "run", "", print), start(small())
     for _ in range(500):
         now[0] += round_seconds
         checkpoints.save_if_due(state, [], {})
