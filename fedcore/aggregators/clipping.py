@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fedcore.aggregators.averaging import Mean
 from fedcore.core.aggregator import Aggregator, Context, Verdict
+from fedcore.core.state import Server
 from fedcore.util.geometry import distances_to, norms
 from fedcore.util.lazy import torch
 from fedcore.util.options import Bound, Count, Natural, NonNegative, Positive
@@ -16,8 +17,6 @@ from fedcore.util.randomness import Key, normal_like
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.core.state import Server
 
 
 def clipping_factors(lengths: Tensor, bound: float) -> Tensor:

@@ -13,6 +13,9 @@ from pydantic import AfterValidator
 from fedcore.core.aggregator import Aggregator, Context, Verdict
 from fedcore.core.dataset import Dataset, Domains
 from fedcore.core.job import Job, Query
+from fedcore.core.samples import Samples
+from fedcore.core.spec import Spec
+from fedcore.core.state import Server
 from fedcore.util.errors import NotApplicableError, UserError, located
 from fedcore.util.geometry import norms, products_with
 from fedcore.util.lazy import torch
@@ -20,10 +23,6 @@ from fedcore.util.options import Count, NonNegative, Positive
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.core.samples import Samples
-    from fedcore.core.spec import Spec
-    from fedcore.core.state import Server
 
 
 def _canonical_name(name: str) -> str:

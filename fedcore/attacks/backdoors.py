@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedcore.core.attack import Attack, Bait
+from fedcore.core.samples import Samples
+from fedcore.core.spec import Spec
+from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.lazy import torch
 from fedcore.util.options import Natural, NonNegative, Share
@@ -15,10 +18,6 @@ from fedcore.util.randomness import Key, stream
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.core.samples import Samples
-    from fedcore.core.spec import Spec
-    from fedcore.util.arrays import Array
 
 # The trigger: four runs of three pixels in channel 0, each as (row, first column).
 SEGMENTS = ((0, 0), (0, 4), (2, 0), (2, 4))

@@ -1,21 +1,16 @@
 """Attackers who train honestly on wrong labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedcore.core.attack import Attack
+from fedcore.core.samples import Samples
+from fedcore.core.spec import Spec
+from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError
 from fedcore.util.options import Share
 from fedcore.util.randomness import stream
-
-if TYPE_CHECKING:
-    from fedcore.core.samples import Samples
-    from fedcore.core.spec import Spec
-    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING, Literal
 
 from fedcore.core.attack import Attack, Sight, untrained
+from fedcore.core.spec import Spec
 from fedcore.util.geometry import distances_to, products_with, squared_distances
 from fedcore.util.lazy import torch
 from fedcore.util.options import NonNegative, Real, share_of
@@ -17,8 +18,6 @@ from fedcore.util.randomness import normal_like
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

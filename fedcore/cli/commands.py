@@ -23,7 +23,7 @@ from fedcore.runs.resolve import load_spec
 from fedcore.runs.runner import Runner
 from fedcore.studies import measuring, overview, paths
 from fedcore.studies.project import create_project, upgrade_project
-from fedcore.util.errors import UserError, in_words, located
+from fedcore.util.errors import UserError, exit_with, in_words, located
 from fedcore.util.files import atomic, to_json, write_text
 from fedcore.util.progress import showing_progress
 
@@ -114,10 +114,8 @@ def plan(
     probe_seconds: Annotated[float, typer.Option(min=0, help="For the time estimate.")] = 15,
 ) -> None:
     """Show the workflow's runs, downloads, time, jobs and disk. Trains nothing."""
-    print(
-        *overview.plan_lines(overview.project_plan(overrides or [], configfile), probe_seconds),
-        sep="\n",
-    )
+    planned = overview.project_plan(overrides or [], configfile)
+    print(*overview.plan_lines(planned, probe_seconds), sep="\n")
 
 
 @app.command()
@@ -201,8 +199,7 @@ def main() -> None:
     try:
         app(prog_name="fedcore")
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        exit_with(error)
     except OSError as error:  # a full disk, or a folder that cannot be written
         print(f"error: {in_words(error)}", file=sys.stderr)
         sys.exit(1)

@@ -61,7 +61,7 @@ def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
 
     built = build_table(_collected(study))
     write_text(csv, render.csv(built))
-    _write_sheet(as_text(built), built.origin, tex, markdown, html)
+    _write_table(as_text(built), built.origin, tex, markdown, html)
 
 
 def _collected(study: str) -> "Collected":
@@ -73,13 +73,13 @@ def _collected(study: str) -> "Collected":
     return collected
 
 
-def _write_sheet(sheet: "TextTable", origin: str, tex: Path, markdown: Path, html: Path) -> None:
+def _write_table(table: "TextTable", origin: str, tex: Path, markdown: Path, html: Path) -> None:
     from fedcore.report import render
 
-    write_text(tex, render.latex(sheet))
-    write_text(markdown, render.markdown(sheet))
-    write_text(html, render.html(sheet))
-    origins.record(f"tables/{sheet.name}", origin, sheet.caption)
+    write_text(tex, render.latex(table))
+    write_text(markdown, render.markdown(table))
+    write_text(html, render.html(table))
+    origins.record(f"tables/{table.name}", origin, table.caption)
 
 
 @app.command()
@@ -101,8 +101,8 @@ def ledger(
         record(study, whole)
     built = Ledger.of(study)
     write_text(csv, ledger_csv(built))
-    sheet = ledger_table(built, preset, len(results) - len(whole))
-    _write_sheet(sheet, "full-length runs", tex, markdown, html)
+    text_table = ledger_table(built, preset, len(results) - len(whole))
+    _write_table(text_table, "full-length runs", tex, markdown, html)
     write_text(paths.caption(f"figures/{figures[0].stem}"), draw_ledger(built, preset, figures))
     write_text(paths.collected(study.name), to_json(planned))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from fedcore.cli import report_steps, train_steps
-from fedcore.cli.train_steps import batch, planned_spec, train, tune
+from fedcore.cli.train_steps import planned_spec
 from fedcore.core.dataset import Dataset
 from fedcore.core.result import Result
 from fedcore.data.store import Store
@@ -15,8 +15,6 @@ from fedcore.studies import data_copies, missing_data, paths
 from fedcore.studies.job_logs import logged, say
 from fedcore.util.errors import UserError
 from fedcore.util.files import write_text
-
-__all__ = ["app", "batch", "train", "tune"]
 
 app = typer.Typer(help="The workflow's steps; Snakemake calls them.", no_args_is_help=True)
 app.add_typer(train_steps.app)
@@ -35,7 +33,7 @@ def _store(data_dir: Path | None) -> Store:
 
 
 def _dataset(given: str) -> Dataset:
-    """From a name, or from JSON with its options and plugins."""
+    """Return the dataset that a name, or JSON with options and plugins, describes."""
     described = json.loads(given) if given.startswith("{") else {"name": given}
     load(described.pop("plugins", None))
     return Dataset.parse(described).settled(None)

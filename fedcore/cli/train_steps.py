@@ -115,7 +115,7 @@ def planned_spec(run: str) -> Spec:
 
 @contextmanager
 def _placed(described: str, folders: list[Path]) -> Iterator[list[Engine]]:
-    """An engine for each of the job's devices. A cluster job is watched for its time limit."""
+    """Yield an engine for each of the job's devices, and watch a cluster job's time limit."""
     engine = Engine(**json.loads(described))
     with ExitStack() as stack:
         if engine.cluster:
@@ -128,7 +128,7 @@ def _placed(described: str, folders: list[Path]) -> Iterator[list[Engine]]:
 
 
 def _take_a_gpu(count: int, stack: ExitStack) -> int:
-    """Snakemake starts no more jobs than there are GPUs, so only an earlier call's job delays."""
+    """Lock a free GPU until the stack closes, and return its index. Wait if none is free."""
     # Another call in this project may see other GPUs under the same numbers.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else map(str, range(count))
@@ -158,7 +158,7 @@ def _run_side_by_side(commands: list[list[str]]) -> None:
 
 
 def _train_in_turn(runs: list[str], engine: Engine, threads: int, data_dir: Path | None) -> None:
-    """One run that fails does not stop the others."""
+    """Train the runs one after another. One that fails does not stop the others."""
     failed = []
     # A run that killed the process before goes last, or it would keep the rest from starting.
     for run in sorted(runs, key=lambda run: ended_badly(paths.log(run))):
@@ -170,14 +170,14 @@ def _train_in_turn(runs: list[str], engine: Engine, threads: int, data_dir: Path
                 try:
                     _train(run, engine, threads, data_dir)
                 except Exception as error:
-                    told = _told(error)
-                    print(told, file=log)
-                    failed.append(f"{paths.log(run)}: {told.strip().splitlines()[-1]}")
+                    message = _error_message(error)
+                    print(message, file=log)
+                    failed.append(f"{paths.log(run)}: {message.strip().splitlines()[-1]}")
     if failed:
         sys.exit("\n".join(failed))
 
 
-def _told(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, UserError | OSError):
         return f"error: {in_words(error) if isinstance(error, OSError) else error}"
     return traceback.format_exc()
@@ -207,7 +207,7 @@ def _must_restart(folder: Path, engine: Engine) -> bool:
 
 
 def _restart_once(folder: Path, engine: Engine) -> None:
-    """A forced run starts anew in its first attempt. Its retries and further slots resume."""
+    """Empty a forced run's folder in its first attempt, so that its later attempts resume."""
     if engine.restart and _must_restart(folder, engine):
         if folder.exists():
             shutil.rmtree(folder)

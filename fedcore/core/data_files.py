@@ -1,7 +1,5 @@
 """Where a dataset's raw files are, on disk or on the web."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, ClassVar
 

@@ -1,11 +1,9 @@
 """The outcome of one run, as stored in `result.json`."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from fedcore.util.errors import UserError
 from fedcore.util.files import to_json, write_text
@@ -40,7 +38,7 @@ class Result:
         write_text(folder / FILE_NAME, to_json({"format": self.format} | vars(self)))
 
     @classmethod
-    def load(cls, folder: Path) -> Result:
+    def load(cls, folder: Path) -> Self:
         path = folder / FILE_NAME
         try:
             stored = json.loads(path.read_bytes())

@@ -1,10 +1,8 @@
 """A spec: everything that decides a run's numbers, complete and valid, and the run's name."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack
@@ -75,7 +73,7 @@ class Spec:
         return sorted({each.origin.entry for each in used if each.origin})
 
     @cached_property
-    def search(self) -> Spec:
+    def search(self) -> Self:
         """The spec that a search's trials start from. All seeds of a table's cell share it."""
         assert self.tune
         return replace(self, seed=self.tune.seed)

@@ -1,7 +1,5 @@
 """The store finds or downloads data, and caches the arrays and partitions made from it."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os
@@ -9,7 +7,7 @@ import zipfile
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -36,7 +34,7 @@ class Store:
     mirrors: tuple[str, ...] = ()  # addresses that replace the publishers'
 
     @classmethod
-    def open(cls, cache: Path | None = None, data_dir: Path | None = None) -> Store:
+    def open(cls, cache: Path | None = None, data_dir: Path | None = None) -> Self:
         """Return a store at these folders, or at those that the environment names."""
         local = data_dir or os.environ.get("FEDCORE_DATA")
         mirrors = tuple(os.environ.get("FEDCORE_MIRRORS", "").split())

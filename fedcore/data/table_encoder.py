@@ -1,7 +1,5 @@
 """Turns a table's columns into a network's inputs, using statistics of the training rows alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,17 +1,12 @@
 """Facts about a run's data: the clients' sizes, how their labels differ, and what 0 scores."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedcore.core.state import Federation
 from fedcore.tasks.regression import Regression
 from fedcore.util.arrays import Array
-
-if TYPE_CHECKING:
-    from fedcore.core.state import Federation
 
 MOST_COMPARED = 1000  # clients, as their pairs grow with the square
 
@@ -24,7 +19,9 @@ def task_facts(federation: Federation) -> dict[str, float]:
     facts["parameters"] = len(federation.trainer.initial_weights)
     if isinstance(federation.spec.task, Regression):
         facts |= zero_losses(federation)
-    return facts | ({"label-distance": distances.mean()} if len(distances) else {})
+    if len(distances):
+        facts["label-distance"] = distances.mean()
+    return facts
 
 
 def zero_losses(federation: Federation) -> dict[str, float]:

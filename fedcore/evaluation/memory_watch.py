@@ -37,5 +37,4 @@ class MemoryWatch:
         return {"mean-memory-mb": fmean(samples), "peak-memory-mb": max(samples)}
 
     def _sample(self) -> None:
-        megabytes = self._process.memory_info().rss / 2**20
-        self._samples.append(megabytes)
+        self._samples.append(self._process.memory_info().rss / 2**20)

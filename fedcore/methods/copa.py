@@ -10,6 +10,7 @@ import numpy as np
 from fedcore.core.job import Job, Pass
 from fedcore.core.losses import Batch
 from fedcore.core.part import Part, Stage
+from fedcore.core.spec import Spec
 from fedcore.core.state import Client, Server, Step
 from fedcore.util.errors import NotApplicableError, UserError
 from fedcore.util.lazy import torch
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedcore.core.network import Classifier
-    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,12 @@ from fedcore.core.job import Fit, Job
 from fedcore.core.losses import Batch
 from fedcore.core.part import Ensemble
 from fedcore.core.state import Client, Held, Server, Update
+from fedcore.util.arrays import Array
 from fedcore.util.lazy import torch
 from fedcore.util.options import Count
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

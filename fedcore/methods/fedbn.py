@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedcore.core.part import Part, Stage
+from fedcore.core.spec import Spec
 from fedcore.util.errors import NotApplicableError
 from fedcore.util.lazy import torch
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fedcore.core.network import Classifier
-    from fedcore.core.spec import Spec
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 from fedcore.core.job import Fit, Job, Query
 from fedcore.core.losses import Batch
 from fedcore.core.part import Part
+from fedcore.core.spec import Spec
 from fedcore.core.state import Client, Server, Step, Update, Vectors
 from fedcore.util.lazy import torch
 from fedcore.util.options import NonNegative, Positive, Share
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedcore.core.network import Classifier
-    from fedcore.core.spec import Spec
 
 
 def prototype_mse(prototypes: Tensor, known: Tensor, batch: Batch) -> Tensor:

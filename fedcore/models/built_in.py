@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 
 from fedcore.core.model import Footprint, Model, Shape
+from fedcore.core.spec import Spec
 from fedcore.util.errors import UserError
 from fedcore.util.limits import MOST_LAYERS
 from fedcore.util.options import Count, ProperShare
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fedcore.core.network import Classifier
-    from fedcore.core.spec import Spec
 
 
 def _dense_weights(*widths: int) -> int:

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from fedcore.core.dataset import Dataset
 from fedcore.core.model import Footprint, Model, ModelFiles, Shape
+from fedcore.core.spec import Spec
+from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.options import Count, Repository, Revision
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from fedcore.core.dataset import Dataset
     from fedcore.core.network import Classifier
-    from fedcore.core.spec import Spec
-    from fedcore.util.arrays import Array
 
 
 @dataclass(frozen=True)

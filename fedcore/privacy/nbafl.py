@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from fedcore.core.job import Job
 from fedcore.core.privacy import Privacy
+from fedcore.core.spec import Spec
+from fedcore.core.state import Server, Step, Update
 from fedcore.util.options import Count, NonNegative, Positive
 from fedcore.util.randomness import normal_like
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedcore.core.job import Job
-    from fedcore.core.spec import Spec
-    from fedcore.core.state import Server, Step, Update
 
 _CLAMP = 0.1  # pFL-Bench's bound on each weight
 _DELTA = 0.01  # of the original form

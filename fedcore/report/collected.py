@@ -1,14 +1,12 @@
 """A study's manifest and results, from which its table and figures are made."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -63,7 +61,7 @@ class Collected:
     clients: pd.DataFrame
 
     @classmethod
-    def gather(cls, manifest_file: Path, store: Store) -> Collected:
+    def gather(cls, manifest_file: Path, store: Store) -> Self:
         """Read the result of every run that the manifest lists."""
         manifest = manifests.after_downloads(manifest_file)
         load(manifest["plugins"])
@@ -100,7 +98,7 @@ class Collected:
         write_text(path, to_json(self.manifest))
 
     @classmethod
-    def load(cls, study: str) -> Collected:
+    def load(cls, study: str) -> Self:
         path = paths.collected(study)
         frames = (pd.read_csv(path.with_suffix(suffix), **_CSV_OPTIONS) for suffix in _SUFFIXES)
         return cls(json.loads(path.read_bytes()), *frames)

@@ -14,6 +14,7 @@ from fedcore.reproduction.measured import read_measured, spec_hash
 from fedcore.reproduction.protocol import SEEDS
 from fedcore.reproduction.study import Cause, Line, Reproduction
 from fedcore.util.errors import NotApplicableError
+from fedcore.util.grouping import grouped
 
 
 class Verdict(StrEnum):
@@ -105,10 +106,9 @@ class Ledger:
 
     @classmethod
     def of(cls, study: Reproduction) -> "Ledger":
-        rows, by_cell = read_measured(study.measured), defaultdict(list)
-        for row in rows:
-            by_cell[row.cell].append(row)
-        entries = [_entry(study, line, by_cell[line.cell]) for line in study.lines]
+        rows = read_measured(study.measured)
+        by_cell = grouped(rows, lambda row: row.cell)
+        entries = [_entry(study, line, by_cell.get(line.cell, [])) for line in study.lines]
         used = sum(entry.defined.row_count + entry.replay.row_count for entry in entries)
         return cls(study, entries, len(rows) - used)
 

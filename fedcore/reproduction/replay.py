@@ -1,7 +1,5 @@
 """Turns a run as its methods are defined into the run that a paper's code makes of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any

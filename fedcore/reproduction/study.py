@@ -1,7 +1,5 @@
 """Reads a study of published cells: what to run for each, and what counts as reproducing it."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Merges fragments of a spec, such as a study's over its protocol's defaults."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

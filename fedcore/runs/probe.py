@@ -9,8 +9,8 @@ import torch
 
 from fedcore.core.spec import Spec
 from fedcore.core.state import State
-from fedcore.data.store import Store
 from fedcore.evaluation.client_scores import score_clients
+from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
 from fedcore.simulation.rounds import play_round
 from fedcore.training.device import choose_device
@@ -19,11 +19,12 @@ _MOMENT = 0.4  # seconds
 _SCORED = 500  # samples
 
 
-def seconds_of(spec: Spec, store: Store, device_name: str, threads: int, trainer: str) -> float:
+def seconds_of(spec: Spec, runner: Runner) -> float:
     """Return the time of all rounds, which is an upper bound if the run may stop early."""
+    threads = runner.threads or 1
     torch.set_num_threads(threads)
-    device = choose_device("cpu" if device_name == "cpu" else "auto")
-    start = set_up(spec, store, device, threads, trainer)
+    device = choose_device("cpu" if runner.device == "cpu" else "auto")
+    start = set_up(spec, runner.store, device, threads, runner.trainer)
     state, batches = start.state, start.trainer.backend.batches
     federation, train = state.server.federation, spec.train
     holders = [federation.pooled] if federation.pooled else federation.clients

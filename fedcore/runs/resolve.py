@@ -3,8 +3,6 @@
 Importing it registers every built-in component.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path

@@ -3,14 +3,13 @@
 The sizes are worked out from the spec alone, without torch, so planning can refuse the run.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from fedcore.aggregators.proxy import FlTrust
 from fedcore.core.component import Component
+from fedcore.core.model import Footprint
+from fedcore.core.spec import Spec
 from fedcore.data.partitions.owners import ByDomain, ByOwner
 from fedcore.util.errors import UserError
 from fedcore.util.limits import (
@@ -21,10 +20,6 @@ from fedcore.util.limits import (
     require_images_fit,
 )
 from fedcore.util.options import is_built_in_option
-
-if TYPE_CHECKING:
-    from fedcore.core.model import Footprint
-    from fedcore.core.spec import Spec
 
 
 def check_run_size(spec: Spec) -> None:

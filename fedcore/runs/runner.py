@@ -1,7 +1,5 @@
 """How runs are carried out: choices such as the device, which are no part of a spec."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +14,7 @@ from fedcore.util.progress import OnRound
 
 
 def _ignore(row: dict[str, float]) -> None:
-    pass
+    """Stand in for `on_round` when nobody watches the run."""
 
 
 @dataclass(frozen=True)

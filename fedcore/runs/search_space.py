@@ -1,23 +1,19 @@
 """Which settings a search tries. Planning reads this, so it needs neither torch nor Optuna."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.component import Component
 from fedcore.core.model import Model
 from fedcore.core.part import Part
 from fedcore.core.settings import Tune
+from fedcore.core.spec import Spec
 from fedcore.util.errors import UserError
 from fedcore.util.randomness import stream
-
-if TYPE_CHECKING:
-    from fedcore.core.spec import Spec
 
 _OWNERS: dict[str, type[Component]] = {base.kind: base for base in (Part, Model, Aggregator)}
 

@@ -1,7 +1,5 @@
 """Builds the state before a run's first round."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

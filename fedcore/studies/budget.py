@@ -15,6 +15,7 @@ _FILES_OF_AN_OUTPUT = 10  # a table or figure in each format, with captions and 
 
 
 def budget_lines(plan: Plan) -> Iterator[str]:
+    """Yield the lines that `fedcore plan` prints about the cost on a cluster."""
     schedule = Schedule(plan, Call(cluster=True))
     if not schedule.left:
         return
@@ -55,5 +56,5 @@ def _size(megabytes: float) -> str:
 
 
 def _rounded(value: float) -> str:
-    """To two digits, as an estimate has no more."""
+    """Round to two significant digits, as an estimate has no more."""
     return f"{float(f'{value:.2g}'):,g}" if value < 10**6 else f"{value:,.0f}"

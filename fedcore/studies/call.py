@@ -9,6 +9,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Call:
+    """The options on Snakemake's command line that change which jobs are planned."""
+
     executing: bool = False  # not for a dry run, a report or a listing, which write nothing
     dry_run: bool = False
     cluster: bool = False
@@ -22,7 +24,7 @@ class Call:
 
     @classmethod
     def of(cls, workflow: Any, deleting: bool) -> Self:
-        """From Snakemake's `workflow`, which knows this only once it builds its graph of jobs."""
+        """Read the options from Snakemake's `workflow`, once it is building its graph of jobs."""
         graph = workflow.dag_settings
         forced = [*graph.forcerun, *(graph.targets if graph.forcetargets else ())]
         # A dry run hides its executor. One for a cluster limits the nodes, and asks for threads.

@@ -9,12 +9,12 @@ from fedcore.util.errors import UserError
 
 
 def is_named_by_content(dataset: Dataset) -> bool:
-    """A user's own files enter the run's name, so two copies never meet."""
+    """Tell whether the files' content is part of a run's name, as for a user's own data."""
     return isinstance(dataset, OwnData) and dataset.surveyed
 
 
 def fingerprints_of(result: Result) -> dict[Dataset, str]:
-    """The copy of each dataset that this run was trained on."""
+    """Return the fingerprint of each dataset that this run was trained on."""
     named = filter(None, (result.spec["dataset"], result.spec["aggregator"].get("proxy")))
     # A device trace's fingerprint may follow those of the datasets.
     fingerprints = result.provenance["data_fingerprint"].split("+")
@@ -27,6 +27,7 @@ def fingerprints_of(result: Result) -> dict[Dataset, str]:
 
 
 def require_copy(result: Result, dataset: Dataset, fingerprint: str, store: Store) -> None:
+    """Raise a UserError if the run was trained on a copy with another fingerprint."""
     if fingerprints_of(result).get(dataset, fingerprint) == fingerprint:
         return
     place = f"in {store.data_dir}" if store.local_stamp(dataset) else "that is in use now"
@@ -40,7 +41,7 @@ def require_copy(result: Result, dataset: Dataset, fingerprint: str, store: Stor
 
 
 def require_one_copy(results: list[Result], store: Store) -> None:
-    """Results count only if they were trained on the copy of the data that is in use now."""
+    """Raise a UserError unless all runs were trained on the copy that is in use now."""
     expected: dict[Dataset, str] = {}
     for result in results:
         for dataset, found in fingerprints_of(result).items():

@@ -20,7 +20,7 @@ class Download(NamedTuple):
 
 
 class Downloads:
-    """It looks at each dataset once, so its answers stay the same while a call's jobs run."""
+    """Finds the downloads that runs need. Answers are cached, so they hold for a whole call."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

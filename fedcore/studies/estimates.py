@@ -39,7 +39,7 @@ _UNKNOWN_SAMPLES = 50_000  # of a library's dataset that has not been downloaded
 
 @dataclass(frozen=True)
 class Estimate:
-    """For all of a run's rounds, so an upper bound if it may stop early."""
+    """What a run needs for all of its rounds. One that stops early needs less."""
 
     cpu_seconds: float  # on one thread
     gpu_seconds: float
@@ -57,6 +57,7 @@ class Estimate:
 
 
 def estimate(spec: Spec, state_mb: float) -> Estimate:
+    """Return the run's needs, if it keeps up to `state_mb` of its clients' state in memory."""
     measured = spec.dataset.is_measured
     fallback = _UNKNOWN_MODELS.get(spec.dataset.modality, _UNKNOWN_MODEL)
     model = (footprint_of(spec) if measured else None) or fallback
@@ -89,7 +90,7 @@ def estimate(spec: Spec, state_mb: float) -> Estimate:
 
 
 def prepared_mb(dataset: Dataset) -> float:
-    """The size of its decoded arrays; 0 if only a download can tell."""
+    """Return the size of the decoded arrays, or 0 if only a download can tell."""
     if not dataset.is_measured:
         return 0
     values = math.prod(dataset.shape)
@@ -98,7 +99,7 @@ def prepared_mb(dataset: Dataset) -> float:
 
 
 def preparing_mb(dataset: Dataset) -> float:
-    """The memory that decoding takes. JSON and text become Python objects on their way."""
+    """Return the memory that decoding takes. Text takes more, as Python objects hold it."""
     return 500 + prepared_mb(dataset) * (3 if dataset.modality == "images" else 12)
 
 
@@ -108,7 +109,7 @@ def _seconds(spec: Spec, model: Footprint, samples: int, batch: int, speed: Spee
     scored = min(scored, train.eval_samples or scored)
 
     def steps_seconds(steps: float, trainers: int) -> float:
-        """For this many clients that take this many steps each."""
+        """Return the time for this many clients to take this many steps each."""
         launched = 1 if spec.model.name in _TRAINED_TOGETHER else trainers
         overhead = launched * model.operations * speed.operation_seconds
         arithmetic = trainers * (
@@ -120,9 +121,8 @@ def _seconds(spec: Spec, model: Footprint, samples: int, batch: int, speed: Spee
     epoch = math.ceil(trained / clients / batch)
     steps, tuning_steps = train.steps or train.epochs * epoch, 0
     for part in spec.method.parts:  # the built-in parts that train more than the one model once
-        steps = steps * getattr(part, "inner_steps", 1) + epoch * getattr(
-            part, "personal_epochs", 0
-        )
+        steps *= getattr(part, "inner_steps", 1)
+        steps += epoch * getattr(part, "personal_epochs", 0)
         if part.name in ("ft", "pfedme"):
             tuning_steps += getattr(part, "steps", 0) + getattr(part, "inner_steps", 0)
     scoring = scored * model.flops / speed.flops + clients * _CLIENT_SECONDS

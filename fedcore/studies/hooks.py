@@ -10,38 +10,39 @@ from typing import Any
 from fedcore.studies import missing_data, origins, paths, patient_sbatch, slurm
 from fedcore.studies.inputs import Inputs
 from fedcore.studies.schedule import Schedule
+from fedcore.util.errors import exit_with
+from fedcore.util.grouping import grouped
+from fedcore.util.notes import note_once
 
 _LEAD_TO_TRAINING = ("train", "train_batch", "tune", "collect", "ledger")
 
 
 def start(workflow: Any, schedule: Schedule, inputs: Inputs, outputs: list[str]) -> None:
-    """`outputs` are the tables and figures that the call may replace."""
+    """Check the device and adapt to Slurm. The call may replace the tables and figures given."""
     # The runs of a dataset that is still to be downloaded join the graph of jobs only later.
     trains = any(job.rule.name in _LEAD_TO_TRAINING for job in workflow.dag.needrun_jobs())
     if trains and schedule.device_error:
-        print(schedule.device_error, file=sys.stderr)
-        raise SystemExit(2)
+        exit_with(schedule.device_error)
     if trains and schedule.device_notes:
         print(schedule.device_notes, file=sys.stderr)
     if workflow.executor_plugin.name == "slurm":
         _adapt_to_slurm(workflow, schedule.call.token)
-    atexit.register(_finish, schedule, inputs, origins.grouped(outputs), Path.cwd())
+    before = grouped(dict.fromkeys(outputs), origins.of)
+    atexit.register(_finish, schedule, inputs, before, Path.cwd())
 
 
 def require_own_folder() -> None:
-    """Snakemake writes into `.snakemake` even in a dry run, and would end in a traceback."""
+    """Exit if the folder is read-only, as Snakemake writes into it even in a dry run."""
     folder = Path(".snakemake") if Path(".snakemake").exists() else Path()
     if not os.access(folder, os.W_OK):
-        print(
-            f"error: {folder.resolve()} is read-only, and Snakemake keeps its records there; "
-            "name another working folder with `--directory`, or use `fedcore plan`",
-            file=sys.stderr,
+        exit_with(
+            f"{folder.resolve()} is read-only, and Snakemake keeps its records there; "
+            "name another working folder with `--directory`, or use `fedcore plan`"
         )
-        raise SystemExit(2)
 
 
 def hidden_profiles() -> list[Path]:
-    """The user's and the site's own `slurm` profiles, if `--profile slurm` passed them over."""
+    """Return the user's and the site's `slurm` profiles that this project's own one hides."""
     from snakemake.common import get_appdirs
 
     named = {*sys.argv, os.environ.get("SNAKEMAKE_PROFILE")} & {"slurm", "--profile=slurm"}
@@ -52,10 +53,9 @@ def hidden_profiles() -> list[Path]:
 
 def _adapt_to_slurm(workflow: Any, token: str) -> None:
     for profile in hidden_profiles():
-        print(
-            f"note: `--profile slurm` is this project's ./slurm, which hides {profile}. To use "
-            f"that one too, give `--profile slurm --profile {profile}`.",
-            file=sys.stderr,
+        note_once(
+            f"`--profile slurm` is this project's ./slurm, which hides {profile}. To use "
+            f"that one too, give `--profile slurm --profile {profile}`."
         )
     os.environ.setdefault("SBATCH_REQUEUE", "1")  # whatever the profile and the site's default
     folder = Path(".snakemake", f"sbatch-{token}").resolve()  # /tmp may forbid programs
@@ -66,7 +66,7 @@ def _adapt_to_slurm(workflow: Any, token: str) -> None:
 
 
 def _finish(schedule: Schedule, inputs: Inputs, before: dict[str, list[str]], folder: Path) -> None:
-    """It runs as Python exits, so that its lines are the call's last."""
+    """Delete the files of finished shared jobs, and print the call's closing notes."""
     if not folder.is_dir():
         return
     os.chdir(folder)  # under `--directory`, Snakemake has left it by now

@@ -15,6 +15,8 @@ from fedcore.util.files import to_json, write_text
 
 
 class Inputs:
+    """Each public method returns the input files of one of the workflow's rules."""
+
     def __init__(
         self, schedule: Schedule, scratch: Path, wait_for: Callable[[Download], object]
     ) -> None:
@@ -25,6 +27,7 @@ class Inputs:
         """
         self._schedule, self._plan, self._call = schedule, schedule.plan, schedule.call
         self._scratch, self._wait_for = scratch, wait_for
+        self._now = scratch / "this-call"
         self._downloads = Downloads(self._plan.store)
         self.listings: set[Path] = set()  # of the downloads that this call has depended on
         self._finished_on = self._find_finished_runs()
@@ -34,10 +37,6 @@ class Inputs:
         write_text(self._now, "")
         for study in self._plan.runs_of:
             self._write_manifest(study)
-
-    @property
-    def _now(self) -> Path:
-        return self._scratch / "this-call"
 
     def manifest(self, study: str) -> Path:
         return self._scratch / "manifests" / f"{study}.json"
@@ -55,11 +54,11 @@ class Inputs:
                 self._plan.store.prepared_path(dataset.key).unlink(missing_ok=True)
 
     def downloading(self, listing: Path) -> list[Path]:
-        """A download that runs wait for is tried in every call, until their data is prepared."""
+        """Return a new file if runs wait for this download, so that every call tries it again."""
         return [self._now] if listing in self._undecided else []
 
     def training(self, runs: list[str]) -> list[Path]:
-        """A finished run needs nothing, so that touching or deleting data never retrains it."""
+        """Return the runs' data and searches. A finished run has none, so it is never redone."""
         forced = self._schedule.forced
         specs = [self._plan.spec(r) for r in runs if r in forced or not paths.result(r).exists()]
         searches = {paths.searched(spec.search.name) for spec in specs if spec.tune}
@@ -81,14 +80,14 @@ class Inputs:
         return [self._plan.store.prepared_path(self._plan.partitions[name].dataset.key)]
 
     def downloads(self, study: str | None = None) -> list[Path]:
-        """Of a study or of all, named at once so that they run side by side."""
+        """Return all downloads of one study or of every study, so that they run side by side."""
         specs = [self._plan.runs[run] for run in self._left_of(study)]
         listings = [download.listing for download in self._downloads.of(specs)]
         self.listings.update(listings)
         return listings
 
     def offline(self) -> list[Path]:
-        """All that the runs that are left need from outside, as far as it can be had."""
+        """Return the data and pretrained models of the remaining runs, where they can be had."""
         return self._data([self._plan.runs[run] for run in self._with_data(self._left_of(None))])
 
     def results(self, study: str) -> list[Path]:
@@ -104,7 +103,7 @@ class Inputs:
         return list(dict.fromkeys(files))
 
     def figure_data(self, figure: str) -> list[Path]:
-        """The partitions behind a figure that shows data, not results."""
+        """Return the partitions behind a figure that shows the clients' data."""
         study, name = self._plan.figures[figure]
         if self._plan.studies[study].study.figures[name].kind not in DATA_FIGURES:
             return []
@@ -118,19 +117,19 @@ class Inputs:
         return sorted(map(self._plan.store.partition_path, names))
 
     def changed_manifest(self, study: str) -> list[Path]:
-        """The study's manifest if its table is out of date, and otherwise nothing."""
+        """Return the study's manifest if its table is out of date, and otherwise nothing."""
         path = self.manifest(study)
         planned = json.loads(path.read_bytes())["digest"]
         current = manifests.as_built(study).get("digest") == planned and not self._left_of(study)
         return [] if current else [path]
 
     def changed_studies(self) -> list[Path]:
-        """A new file if `results.csv` holds other studies than those of this call."""
+        """Return a new file if `results.csv` holds other studies than those of this call."""
         merged = json.loads(paths.MERGED.read_bytes()) if paths.MERGED.exists() else None
         return [] if merged == list(self._plan.studies) else [self._now]
 
     def _find_finished_runs(self) -> dict[Dataset, str]:
-        """For each dataset, a finished run with which the new ones will share a table."""
+        """Return for each dataset a finished run with which the new ones will share a table."""
         plan, found = self._plan, {}
         # A narrowed call may leave out all the finished runs of the table as it stands.
         for study in plan.studies if plan.narrowing() and not self._schedule.forced else ():
@@ -158,7 +157,7 @@ class Inputs:
         return [run for run in runs if run in self._schedule.left]
 
     def _with_data(self, runs: list[str]) -> list[str]:
-        """A call that downloads nothing, such as a dry run, expects every download to succeed."""
+        """Return the runs whose downloads succeeded. A dry run expects all of them to."""
         if not self._call.executing:
             return runs
         downloads = self._downloads.of(self._plan.runs[run] for run in runs)

@@ -16,7 +16,7 @@ def say(text: str) -> None:
 
 @contextmanager
 def logged(work: str) -> Iterator[None]:
-    """Slurm ends a job with SIGTERM, which counts as Ctrl-C in here."""
+    """Log the start of the work, and any interruption by Ctrl-C or by Slurm's SIGTERM."""
     say(f"{socket.gethostname()} starts {work}")
     usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

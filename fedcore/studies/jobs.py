@@ -1,13 +1,13 @@
 """Which runs share a job, and what each job asks for."""
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fedcore.studies.estimates import Estimate
 from fedcore.studies.settings import Preset, Settings
+from fedcore.util.grouping import balanced, grouped
 
 WORTH_A_GPU_SECONDS = 300  # a run that one core finishes sooner stays on the CPU
 # Short runs are gathered until they take about this long, which outweighs a job's start.
@@ -27,6 +27,8 @@ class Machine(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
+    """One of Snakemake's jobs: its runs, and the resources that it asks for."""
+
     lanes: list[list[str]]  # the lanes run side by side, and each lane's runs one after another
     gpus: int
     threads: int
@@ -41,22 +43,22 @@ class Job:
 
 @dataclass(frozen=True)
 class Packer:
+    """Groups runs into jobs, from an estimate of each run's time and memory."""
+
     settings: Settings
     preset: Preset
     machine: Machine
     estimates: Mapping[str, Estimate]
 
     def pack(self, groups: Mapping[str, Hashable]) -> list[Job]:
-        """Jobs for these runs. Only runs of the same group may share one."""
-        alike = defaultdict(list)
-        for run in sorted(groups):
-            alike[groups[run], self._per_gpu(run)].append(run)
+        """Return jobs for these runs. Only runs of the same group may share one."""
+        alike = grouped(sorted(groups), lambda run: (groups[run], self._per_gpu(run)))
         return [job for runs in alike.values() for job in self._jobs(runs)]
 
     def job(self, runs: list[str]) -> Job:
-        """One job for all of these runs, which want the same kind of device."""
+        """Return one job for all of these runs, which want the same kind of device."""
         per_gpu = self._per_gpu(runs[0])
-        lanes = self._deal(runs, min(len(runs), self._width(per_gpu)))
+        lanes = balanced(runs, self._seconds, min(len(runs), self._width(per_gpu)))
         gpus = math.ceil(len(lanes) / per_gpu) if per_gpu else 0
         seconds = max(sum(map(self._seconds, lane)) for lane in lanes)
         memory = sum(max(map(self._memory_mb, lane)) for lane in lanes)
@@ -93,25 +95,15 @@ class Packer:
             jobs.append(self.job(gathered))
         return jobs
 
-    def _deal(self, runs: list[str], count: int) -> list[list[str]]:
-        """Each run, longest first, goes to the lane with the least work."""
-        lanes: list[list[str]] = [[] for _ in range(count)]
-        loads = [0.0] * count
-        for run in sorted(runs, key=self._seconds, reverse=True):
-            lightest = loads.index(min(loads))
-            lanes[lightest].append(run)
-            loads[lightest] += self._seconds(run)
-        return lanes
-
     def _per_gpu(self, run: str) -> int:
-        """How many runs like this one share a GPU; 0 if it trains on the CPU."""
+        """Return how many runs like this one share a GPU, or 0 if it trains on the CPU."""
         estimate = self.estimates[run]
         if not (self.machine.gpus and wants_gpu(estimate, self.settings)):
             return 0
         return 1 if estimate.fills_a_gpu else self.settings.runs_per_gpu
 
     def _width(self, per_gpu: int) -> int:
-        """How many runs a job trains at once. On a workstation a job takes one GPU."""
+        """Return how many runs a job trains at once. On a workstation a job takes one GPU."""
         return max(1, per_gpu * (self.machine.gpus if self.machine.cluster else 1))
 
     def _seconds(self, run: str) -> float:

@@ -37,7 +37,7 @@ class Task:
 
 
 def cells_named(study: Reproduction, filters: list[str]) -> Where:
-    """From arguments such as `dataset=cora,pubmed`."""
+    """Return the cells that arguments such as `dataset=cora,pubmed` select."""
     given = {}
     for text in filters:
         column, equals, values = text.partition("=")
@@ -48,7 +48,7 @@ def cells_named(study: Reproduction, filters: list[str]) -> Where:
 
 
 def unmeasured(study: Reproduction, wanted: Where, way: Way) -> list[Task]:
-    """The published cells that lack a seed, and that a run would give a verdict."""
+    """Return a task for each published cell that lacks a seed and could get a verdict."""
     tasks = []
     for line, entry in zip(study.lines, Ledger.of(study).entries, strict=True):
         if line.further or not entry.defined.runs or line.cell not in wanted:
@@ -70,7 +70,7 @@ def _task(study: Reproduction, line: Line) -> Task:
 
 
 def cheapest_first(tasks: list[Task], on_gpu: bool, state_mb: float) -> list[Task]:
-    """Of cells that need the same runs, one stands for all. A finished run costs nothing."""
+    """Return the distinct tasks, sorted by the estimated time of their unfinished runs."""
 
     def seconds(task: Task) -> float:
         waiting = [spec for spec in task.specs if not paths.result(spec.name).exists()]
@@ -84,7 +84,7 @@ def cheapest_first(tasks: list[Task], on_gpu: bool, state_mb: float) -> list[Tas
 def measure(
     path: Path, filters: list[str], way: Way, runner: Runner, minutes: float
 ) -> Iterator[str]:
-    """Yields a line for each cell's runs. Rows are added as they come, so a stop loses none."""
+    """Train and record one cell after another, and yield a line that reports on each."""
     from fedcore.training.device import choose_device
 
     deadline = time.monotonic() + 60 * minutes
@@ -117,7 +117,7 @@ def measure(
 
 
 def _result(spec: Spec, runner: Runner, deadline: float) -> Result:
-    """The run is kept where the workflow keeps it, so that neither trains it twice."""
+    """Return the run's result, training it in the workflow's own folder if there is none."""
 
     def watch_the_clock(row: dict[str, float] | None = None) -> None:
         if time.monotonic() > deadline:

@@ -1,4 +1,7 @@
-"""Data that cannot be had. Its download still ends well, and its listing holds the advice."""
+"""Records data that cannot be downloaded, so that the runs on other data can go on.
+
+The download's job still succeeds. Its listing then holds advice in place of the files' names.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,7 +22,7 @@ def record(listing: Path, missing: Missing) -> None:
 
 
 def among(listings: Iterable[Path]) -> list[Missing]:
-    """What these listings say is missing. One that does not exist says nothing."""
+    """Return the missing data that these listings record."""
     found = []
     for listing in sorted(set(listings)):
         text = listing.read_text(encoding="utf-8") if listing.exists() else ""

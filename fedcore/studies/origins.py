@@ -1,10 +1,10 @@
 """Which preset and which narrowing made each table and figure."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from fedcore.studies import paths
 from fedcore.util.files import write_text
+from fedcore.util.grouping import grouped
 
 UNRECORDED = "named in its caption"  # of an output that is older than these records
 
@@ -20,21 +20,14 @@ def record(output: str, origin: str, caption: str = "") -> None:
 
 
 def of(output: str) -> str:
-    """A table or figure goes without its suffix, as in `tables/byzantine`."""
+    """Return the origin of a table or figure, named without its suffix: `tables/byzantine`."""
     path = paths.origin(output)
     return path.read_text(encoding="utf-8") if path.exists() else UNRECORDED
 
 
-def grouped(outputs: Iterable[str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for output in dict.fromkeys(outputs):
-        groups[of(output)].append(output)
-    return dict(groups)
-
-
 def report_lines(outputs: Iterable[str]) -> list[str]:
-    """What a report of these outputs says first."""
-    groups = grouped(outputs)
+    """Return the report's opening sentences, which say what made these outputs."""
+    groups = grouped(dict.fromkeys(outputs), of)
     if len(groups) < 2:
         return [f"Everything here was made by the preset {origin}." for origin in groups]
     return [
@@ -45,10 +38,10 @@ def report_lines(outputs: Iterable[str]) -> list[str]:
 
 
 def replacement_lines(before: dict[str, list[str]]) -> list[str]:
-    """Of the outputs that were grouped `before`, those that now have another origin."""
+    """Return a note for the outputs whose origin has changed since they were grouped `before`."""
     lines = []
     for old, outputs in before.items():
-        for new, changed in grouped(outputs).items():
+        for new, changed in grouped(outputs, of).items():
             if old not in (new, UNRECORDED):
                 lines.append(
                     f"note: {', '.join(changed)} showed the preset {old}, and now {new}. No run "

@@ -1,12 +1,12 @@
 """What `fedcore plan` and `fedcore status` print."""
 
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fedcore.core.spec import Spec
+from fedcore.runs.runner import Runner
 from fedcore.runs.search_space import candidates
 from fedcore.studies import missing_data, paths
 from fedcore.studies.budget import budget_lines
@@ -17,9 +17,11 @@ from fedcore.studies.schedule import LARGE_TO_PREPARE_MB
 from fedcore.studies.states import STATES, state_of
 from fedcore.util.errors import UserError
 from fedcore.util.files import parse_yaml_value, read_yaml, reading_from
+from fedcore.util.notes import note_once
 
 
 def status_lines(plan: Plan) -> Iterator[str]:
+    """Yield each study's count of runs in each state, and the files that need a look."""
     found = {run: state_of(spec) for run, spec in plan.runs.items()}
     states = {run: state for run, (state, _) in found.items()}
     counts = {name: Counter(map(states.get, runs)) for name, runs in plan.runs_of.items()}
@@ -36,6 +38,7 @@ def status_lines(plan: Plan) -> Iterator[str]:
 
 
 def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
+    """Yield each study's runs and time, the downloads, and the cost on a cluster."""
     pending = {run: spec for run, spec in plan.runs.items() if run in plan.pending}
     with reading_from():
         lacking = {run: plan.store.lacking(spec) for run, spec in pending.items()}
@@ -59,9 +62,9 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
             if (tune := pending[run].tune) and not paths.searched(search).exists()
         )
         unknown = sum(run not in seconds for run in left)
-        estimate = [_duration(total)] * (unknown < len(left)) + [f"{unknown} not probed"] * bool(
-            unknown
-        )
+        estimate = [_duration(total)] if unknown < len(left) else []
+        if unknown:
+            estimate.append(f"{unknown} not probed")
         return [name, len(own), len(own) - len(left), len(left), " + ".join(estimate) or "-"]
 
     yield f"Preset {plan.settings.preset}: {plan.preset.description}.\n"
@@ -86,7 +89,7 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
 
 
 def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]:
-    """A probe for each task, then while time remains for each method and rule on it."""
+    """Return the runs' seconds, from timing one run of each task and then of each method."""
     if not (specs and budget):
         return {}
     from fedcore.runs.probe import seconds_of
@@ -95,36 +98,25 @@ def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]
         return spec.protocol, spec.dataset, spec.model, spec.cohort_size, spec.train.batch_size
 
     def variant(spec: Spec) -> object:
-        return (
-            task(spec),
-            spec.method,
-            spec.aggregator.full_name,
-            spec.train.epochs,
-            spec.train.steps,
-        )
+        train = spec.train
+        return task(spec), spec.method, spec.aggregator.full_name, train.epochs, train.steps
 
     def work(spec: Spec) -> float:
         return spec.train.rounds * (spec.train.steps or spec.train.epochs)
 
     # The plainest run stands for its task.
     plainest = sorted(specs, key=lambda s: (s.method.name != "fedavg", s.aggregator.name != "mean"))
+    settings = plan.settings
+    runner = Runner(plan.store, settings.device, settings.threads, settings.trainer)
     rates: dict[object, float] = {}
     end = time.monotonic() + budget
     for kind in (task, variant):
         for spec in plainest:
             if kind(spec) not in rates and time.monotonic() < end:
                 try:
-                    found = seconds_of(
-                        spec,
-                        plan.store,
-                        plan.settings.device,
-                        plan.settings.threads,
-                        plan.settings.trainer,
-                    )
+                    found = seconds_of(spec, runner)
                 except Exception as error:  # its job will fail too, and log the details
-                    print(
-                        f"note: {spec.name} fails: {type(error).__name__}: {error}", file=sys.stderr
-                    )
+                    note_once(f"{spec.name} fails: {type(error).__name__}: {error}")
                     continue
                 rates[variant(spec)] = found / work(spec)
                 rates.setdefault(task(spec), found / work(spec))
@@ -147,7 +139,7 @@ def _aligned(rows: list[list[object]]) -> Iterator[str]:
 
 
 def project_plan(overrides: list[str], configfile: Path | None) -> Plan:
-    """As Snakemake would make it in this folder, with `--configfile` and `--config`."""
+    """Return the plan that Snakemake would make here with this `--configfile` and `--config`."""
     if not Path("config/config.yaml").exists():
         raise UserError("there is no config/config.yaml here; run this where you run snakemake")
     config = read_yaml(Path("config/config.yaml")) | (read_yaml(configfile) if configfile else {})

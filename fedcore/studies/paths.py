@@ -11,17 +11,17 @@ MERGED = RESULTS / "report" / "merged.json"  # the studies that `results.csv` ho
 
 
 def source(dataset: str) -> Path:
-    """Lists the dataset's raw files, or says why they cannot be had."""
+    """Return the file that lists a dataset's raw files, or says why they cannot be had."""
     return RESOURCES / "sources" / f"{dataset}.txt"
 
 
 def checked(dataset: str, run: str) -> Path:
-    """Marks that the prepared dataset is the copy on which this finished run was trained."""
+    """Return the file which marks that this finished run was trained on the prepared dataset."""
     return RESOURCES / "checked" / dataset / f"{run}.ok"
 
 
 def pretrained(repository: str) -> Path:
-    """Names the folder that holds the model."""
+    """Return the file that names a pretrained model's folder."""
     return RESOURCES / "sources" / "models" / f"{repository}.path"
 
 
@@ -38,22 +38,22 @@ def log(name: str, rule: str = "train") -> Path:
 
 
 def busy(log: Path) -> Path:
-    """Locked for as long as the job that writes this log works."""
+    """Return the file that is locked for as long as a job writes this log."""
     return log.with_suffix(".lock")
 
 
 def searched(search: str) -> Path:
-    """The winner's settings. The folder of the same name holds the search."""
+    """Return the file of a search's best settings. The folder of that name holds its trials."""
     return RESULTS / "searches" / f"{search}.txt"
 
 
 def batch(name: str) -> Path:
-    """A line of runs for each lane of a shared job."""
+    """Return the file that lists a shared job's runs, with a line for each lane."""
     return RESULTS / "batches" / f"{name}.txt"
 
 
 def request(rule: str, name: str) -> Path:
-    """What a cluster job asks for and runs, so that a config edit cannot change a queued job."""
+    """Return the file of a cluster job's request, which a later edit to the config leaves alone."""
     return RESULTS / "jobs" / rule / f"{name}.json"
 
 
@@ -62,15 +62,15 @@ def gpu_lock(name: str) -> Path:
 
 
 def collected(study: str) -> Path:
-    """The manifest as built. Beside it are `<study>.csv`, `.history.csv` and `.clients.csv`."""
+    """Return the file of a built study's manifest. Its tidy CSV files lie beside it."""
     return RESULTS / "tidy" / f"{study}.json"
 
 
 def caption(output: str) -> Path:
-    """Written with the table or figure, so that a report describes what was really built."""
+    """Return the file of the caption that a table or figure was built with."""
     return RESULTS / "captions" / f"{output}.txt"
 
 
 def origin(output: str) -> Path:
-    """Says which preset and which narrowing made the table or figure."""
+    """Return the file that says which preset and narrowing made a table or figure."""
     return RESULTS / "captions" / f"{output}.origin"

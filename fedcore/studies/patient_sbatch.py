@@ -78,7 +78,7 @@ def _stop_file(script: Path) -> Path:
 
 
 def _tell(logs: list[Path], text: str) -> None:
-    """The executor hides what `sbatch` prints, so this goes to a log and to the terminal."""
+    """Append the text to each log, because the executor hides what `sbatch` prints."""
     for log in logs:
         with suppress(OSError):
             log.parent.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,10 @@
 """From the config to runs: which of them exist, and which are done."""
 
-from __future__ import annotations
-
 import functools
 import json
-import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fedcore.core.spec import Spec
 from fedcore.data.store import Store
@@ -24,7 +21,7 @@ from fedcore.studies.project import require_current_workflow
 from fedcore.studies.selection import Matches, Selection
 from fedcore.studies.settings import Settings, load_preset, named_file, study_files, yaml_files
 from fedcore.studies.states import state_of
-from fedcore.util.errors import UserError, located, suggest
+from fedcore.util.errors import UserError, exit_with, located, suggest
 from fedcore.util.files import digest, read_yaml, reading_from, to_json, write_text
 from fedcore.util.options import validate
 
@@ -32,6 +29,8 @@ _ENGINE = ("trainer", "state_mb", "tensorboard", "keep_models")
 
 
 class Plan:
+    """The chosen studies under one preset, with the spec of every run and search in them."""
+
     @reading_from()
     def __init__(self, config: Mapping[str, Any], folder: Path, whole: bool = True) -> None:
         """`whole` is false inside a cluster job, which reads its one spec from disk instead."""
@@ -71,7 +70,7 @@ class Plan:
         self.pending = {run for run in self.runs if not paths.result(run).exists()}
 
     def _read_studies(self, files: dict[str, Path], presets: Collection[str]) -> None:
-        """Every file's first mistake is reported at once."""
+        """Expand every study. The first mistake of each file is reported, all in one error."""
         settings, selection = self.settings, self._selection
         chosen = settings.preset, self.preset, settings.seeds, selection
         matches, mistakes = Matches(), []
@@ -100,7 +99,7 @@ class Plan:
             raise UserError(f"no run has all of {keys}; name fewer")
 
     def _replay_studies(self, replay: Replay) -> None:
-        """Under other names, so that their tables never replace those of the definitions."""
+        """Replace the studies by their replays, whose names and so whose tables are different."""
         replayed = {name: as_published(grid, replay) for name, grid in self.studies.items()}
         self.studies = {name + SUFFIX: grid for name, grid in replayed.items() if grid}
         if not (self.studies or self.ledgers):
@@ -112,7 +111,7 @@ class Plan:
     @classmethod
     def or_exit(
         cls, config: Mapping[str, Any], folder: Path, whole: bool, workflow_format: int = 1
-    ) -> Plan:
+    ) -> Self:
         """Return the plan for the Snakefile, or print the user's mistake and exit.
 
         The first released workflow passes no `workflow_format`, and is told to upgrade.
@@ -121,8 +120,7 @@ class Plan:
             require_current_workflow(workflow_format, folder.parent)
             return cls(config, folder, whole)
         except UserError as error:
-            print(f"error: {error}", file=sys.stderr)
-            raise SystemExit(2) from None
+            exit_with(error)
 
     def write(self) -> None:
         """Put the specs on disk, so that an edit to a study cannot change a queued job."""
@@ -132,7 +130,7 @@ class Plan:
                 write_text(path, text)
 
     def spec(self, name: str) -> Spec:
-        """Of a run or a search. One that an earlier call planned may be a target too."""
+        """Return the spec of a run or a search, which an earlier call may have planned."""
         return self.specs.get(name) or load_spec(paths.spec(name))
 
     def manifest(self, name: str) -> manifests.Manifest:
@@ -157,7 +155,7 @@ class Plan:
         return manifest | {"digest": digest(json.dumps(manifest))}
 
     def narrowing(self) -> str:
-        """Every output names it, as a worst case or a rank over fewer runs means something else."""
+        """Say in words how the config narrows the runs, as that changes ranks and worst cases."""
         settings = self.settings
         limits = [", ".join(names) for names in self._selection.wanted.values()]
         if settings.seeds:

@@ -20,7 +20,7 @@ _LONGEST_NAP = 600  # seconds; an administrator may change the limit meanwhile
 
 @contextmanager
 def requeued_at_limit(folders: list[Path]) -> Iterator[None]:
-    """Progress is a new checkpoint in one of these folders, or in a search's trial below it."""
+    """Requeue this Slurm job near its time limit, if these folders have got a new checkpoint."""
     job, done = os.environ.get("SLURM_JOB_ID"), threading.Event()
     if job:
         arguments = job, folders, _progress(folders), done

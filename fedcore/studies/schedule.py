@@ -47,6 +47,8 @@ class Request:
 
 
 class Schedule:
+    """Decides which runs to train in this call, which share a job, and what each job asks for."""
+
     def __init__(self, plan: Plan, call: Call) -> None:
         self.plan, self.call, settings = plan, call, plan.settings
         self.forced = set() if settings.partial else set(filter(self._is_forced, plan.runs))
@@ -67,13 +69,13 @@ class Schedule:
         self.request = functools.cache(self._request)
 
     def job_alone(self, name: str, search: bool = False) -> Job:
-        """Of a search, or of a run that shares no job or is itself the target."""
+        """Return a job that holds only this search or this run."""
         estimates = {name: self._estimate(name, search)}
         return Packer(self.plan.settings, self.plan.preset, self.machine, estimates).job([name])
 
     @functools.cached_property
     def most_minutes(self) -> dict[bool, int]:
-        """The longest request of a job without GPUs, and of one with."""
+        """The longest time that a job may ask for, by whether it uses GPUs."""
         settings, limits = self.plan.settings, {}
         for gpus in (0, 1):
             partition = self._site(gpus).get("slurm_partition")
@@ -149,7 +151,7 @@ class Schedule:
         return self._is_forced_search(search) or not paths.searched(search).exists()
 
     def _group(self, run: str) -> object:
-        """Runs share a job only if the same tables need them, and if they need the same data."""
+        """Return a key that runs share if the same tables need them and they need the same data."""
         if self.call.deleting or paths.result(run) in self.call.forced:
             return run  # Snakemake deletes or forces only the file that a job declares
         spec = self.plan.runs[run]
@@ -166,7 +168,7 @@ class Schedule:
         if call.cluster:
             gpus = slurm.gpus_per_job(settings)
             if settings.device == "cuda" and not gpus:
-                self.device_error = "error: device: cuda needs `gpus` above 0; change either"
+                self.device_error = "device: cuda needs `gpus` above 0; change either"
             return Machine(cluster=True, gpus=gpus)
         searches = (self._estimate(name, search=True) for name in self.searches)
         wanted = any(wants_gpu(each, settings) for each in (*self.estimates.values(), *searches))
@@ -176,14 +178,14 @@ class Schedule:
         line = [sys.executable, "-m", "fedcore", "step", "gpus", settings.device]
         done = subprocess.run(line, capture_output=True, text=True)
         if done.returncode:
-            self.device_error = done.stderr.strip()
+            self.device_error = done.stderr.strip().removeprefix("error: ")
             return Machine(cluster=False, gpus=0, cores=call.cores)
         self.device_notes = done.stderr.strip()
         return Machine(cluster=False, gpus=int(done.stdout), cores=call.cores)
 
 
 def large_datasets(plan: Plan) -> list[str]:
-    """Those that are decoded in a job."""
+    """Return the keys of the datasets that are decoded in a job, and not on the login node."""
     datasets = plan.datasets.items() if plan.settings.prepare_in_jobs else ()
     return [key for key, dataset in datasets if prepared_mb(dataset) > LARGE_TO_PREPARE_MB]
 
@@ -194,7 +196,7 @@ def large_partitions(plan: Plan) -> list[str]:
 
 
 def described(dataset: Dataset) -> str:
-    """A dataset with its options, as the data steps take it."""
+    """Return a dataset with its options as JSON, which the data steps take."""
     return json.dumps(dataset.to_dict() | {"plugins": dataset.origin and dataset.origin.entry})
 
 

@@ -21,7 +21,7 @@ SiteKey = Literal[
 
 
 def _shaped_like(pattern: str, example: str) -> AfterValidator:
-    """Snakemake's executor has the same rules, but applies them only as it submits each job."""
+    """Return a check of a text's form, which Snakemake would make only as it submits a job."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
@@ -98,11 +98,11 @@ def named_file(folder: Path, name: str, key: str) -> Path:
 
 
 def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
-    """Each of `names` is a study in the folder, or the path of one elsewhere."""
+    """Return the studies' files by name. Each name is a study in the folder, or a file's path."""
     known, files = yaml_files(folder), dict[str, Path]()
-    given = (
-        part for name in names or known for part in ([name] if name in known else name.split(","))
-    )
+    given = []
+    for name in names or known:
+        given += [name] if name in known else name.split(",")
     for name in given:
         elsewhere = name.lower().endswith((".yaml", ".yml"))
         path = Path(name).expanduser() if elsewhere else named_file(folder, name.strip(), "studies")
@@ -112,10 +112,8 @@ def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
 
 
 def yaml_files(folder: Path) -> dict[str, Path]:
-    found = (
-        path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")
-    )
-    return {path.stem: path for path in found}
+    files = sorted(folder.glob("[!.]*"))
+    return {path.stem: path for path in files if path.suffix.lower() in (".yaml", ".yml")}
 
 
 def load_preset(path: Path) -> Preset:

@@ -55,7 +55,7 @@ def check_settings(settings: Settings) -> None:
 
 
 def _options(extra: str) -> list[str]:
-    """Snakemake's own docs put a second pair of quotes around all the options."""
+    """Split the options into words. Snakemake's docs put further quotes around them all."""
     words = shlex.split(extra)
     if len(words) == 1 and extra.lstrip().startswith(("'", '"')):
         return shlex.split(words[0])
@@ -63,7 +63,7 @@ def _options(extra: str) -> list[str]:
 
 
 def gpus_per_job(settings: Settings) -> int:
-    """A count in `slurm_gres` takes the place of `gpus`."""
+    """Return the most GPUs that a job asks for. A count in `slurm_gres` outranks `gpus`."""
     if settings.slurm_gres is None:
         return settings.gpus
     found = _GPU_GRES.fullmatch(settings.slurm_gres)
@@ -73,7 +73,7 @@ def gpus_per_job(settings: Settings) -> int:
 
 
 def site_resources(settings: Settings, gpus: int, defaults: Mapping[str, str]) -> Resources:
-    """All that a job with this many GPUs asks for, except time and memory.
+    """Return all that a job with this many GPUs asks for, except time and memory.
 
     The config outranks the profile's `defaults`, and `slurm_cpu_jobs` outranks both.
     """
@@ -96,13 +96,13 @@ def site_resources(settings: Settings, gpus: int, defaults: Mapping[str, str]) -
 
 
 def resource_names(settings: Settings) -> set[str]:
-    """Those that the rules set. Any other is left to the profile's `default-resources`."""
+    """Return the resources that the rules set. The profile's defaults supply any others."""
     for_cpus = (_PASSED_ON[key] for key in settings.slurm_cpu_jobs)
     return {"gpu", *for_cpus, *site_resources(settings, 1, {})}
 
 
 def partition_limits(partition: str) -> list[int]:
-    """The minutes that a job may ask for in these partitions, or else in the default one."""
+    """Return the time limits, in minutes, of these partitions or else of the default one."""
     limits = []
     for line in ask("sinfo", "--noheader", "--format=%P %l").splitlines():
         name, _, limit = line.partition(" ")
@@ -113,12 +113,12 @@ def partition_limits(partition: str) -> list[int]:
 
 
 def keeps_accounts() -> bool:
-    """Without accounting `sacct` knows no job, and Snakemake would wait on it forever."""
+    """Tell whether `sacct` knows jobs. If it does not, Snakemake would wait on it forever."""
     return bool(ask("sacct", "--format=JobID", "--starttime=now"))
 
 
 def seconds_of(text: str) -> int | None:
-    """Slurm's `[[days-]hours:]minutes:seconds`; None for a word such as UNLIMITED."""
+    """Parse `[[days-]hours:]minutes:seconds`. Return None for a word such as UNLIMITED."""
     found = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", text.strip())
     if found is None:
         return None
@@ -127,7 +127,7 @@ def seconds_of(text: str) -> int | None:
 
 
 def ask(*command: str) -> str:
-    """What one of Slurm's commands prints; nothing if it is absent or fails."""
+    """Return what one of Slurm's commands prints, or nothing if it is absent or fails."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):

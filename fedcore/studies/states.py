@@ -15,7 +15,7 @@ _START_UP = 30  # seconds in which a job may have a log and no lock yet
 
 
 def state_of(spec: Spec) -> tuple[str, Path | None]:
-    """With the file to look at. A job that was killed has left no result, and counts as failed."""
+    """Return one of STATES, and the file to look at. A job that was killed counts as failed."""
     if (result := paths.result(spec.name)).exists():
         try:
             completed = Result.load(result.parent).status == "completed"
@@ -41,5 +41,5 @@ def state_of(spec: Spec) -> tuple[str, Path | None]:
 
 
 def ended_badly(log: Path) -> bool:
-    """Whether an unfinished run was tried before, and not merely interrupted."""
+    """Tell whether an unfinished run was tried before, and not merely interrupted."""
     return log.exists() and not log.read_bytes().rstrip().endswith(INTERRUPTED.encode())

@@ -25,7 +25,7 @@ def check_study_options(options: StudyOptions) -> None:
 
 
 def with_study_options(given: dict[str, Any], options: StudyOptions) -> dict[str, Any]:
-    """The spec with these options, except for those that it sets itself."""
+    """Return the spec with these options, except for those that it sets itself."""
     changed = dict(given)
     if not options:
         return changed
@@ -42,7 +42,7 @@ def with_study_options(given: dict[str, Any], options: StudyOptions) -> dict[str
 
 
 def _completed_parts(method: Any, options: StudyOptions) -> list[dict[str, Any]]:
-    """The parts are listed one by one, as two of them may have an option of the same name."""
+    """Return the method as a list of parts, as two of them may have an option of one name."""
     parts = {
         part.name: {"name": part.name} | options.get(part.name, {})
         for part in Method.parse(method).named

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -21,8 +22,9 @@ from fedcore.training.backends import choose_backend, flatten
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.training.local_loop import train_together
-from fedcore.training.workers import R, T, Workers, grouped
+from fedcore.training.workers import R, T, Workers
 from fedcore.util.errors import UserError
+from fedcore.util.grouping import grouped
 from fedcore.util.randomness import Key, torch_seeded
 
 # Bytes for the models that run together. More than its cache holds gains a CPU nothing.
@@ -82,7 +84,7 @@ class Trainer:
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
         chunks = []
-        for alike in grouped(_with_companions(jobs), _kind_of_job):
+        for alike in grouped(_with_companions(jobs), _kind_of_job).values():
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
             room = self._models_that_fit(rows, alike[0].samples.source)
             chunks += self.workers.chunks(alike, lambda job: job.steps, room)
@@ -96,12 +98,12 @@ class Trainer:
         self, queries: Sequence[Query], output: Literal["logits", "features"] = "logits"
     ) -> list[Tensor]:
         pieces, chunks = [_pieces(query) for query in queries], []
-        for alike in grouped((piece for own in pieces for piece in own), _kind_of_piece):
+        for alike in grouped(chain(*pieces), _kind_of_piece).values():
             room = self._models_that_fit(max(map(len, alike)), alike[0].query.samples.source)
             chunks += self.workers.chunks(alike, len, room)
         answer = partial(self._halving_if_needed, partial(self._answer_in_parts, output=output))
         outputs = self.workers.each(answer, chunks)
-        answers = dict(zip((piece for chunk in chunks for piece in chunk), outputs, strict=True))
+        answers = dict(zip(chain(*chunks), outputs, strict=True))
         return [torch.cat([answers[piece] for piece in own]) for own in pieces]
 
     def score(self, queries: Sequence[Query]) -> list[Score]:

@@ -1,12 +1,13 @@
 """Splits work into chunks that fit a memory budget, and runs them on the CPU's threads."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
+
+from fedcore.util.grouping import balanced
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,22 +41,10 @@ class Workers:
 
     def chunks(self, items: list[T], cost: Callable[[T], int], room: int) -> list[list[T]]:
         """Return lists of at most `room` items, costliest first, that load the threads evenly."""
-        lanes: list[list[T]] = [[] for _ in range(self._count)]
-        loads, costs = [0] * self._count, list(map(cost, items))
-        for index in sorted(range(len(items)), key=costs.__getitem__, reverse=True):
-            lightest = loads.index(min(loads))
-            lanes[lightest].append(items[index])
-            loads[lightest] += costs[index]
+        lanes = balanced(items, cost, self._count)
         starts = range(0, max(map(len, lanes)), room)
         return [chunk for at in starts for lane in lanes if (chunk := lane[at : at + room])]
 
     def each(self, work: Callable[[T], list[R]], chunks: list[T]) -> list[R]:
         apply = self._pool.map if self._pool and len(chunks) > 1 else map
         return [result for results in apply(work, chunks) for result in results]
-
-
-def grouped(items: Iterable[T], kind: Callable[[T], object]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[kind(item)].append(item)
-    return list(groups.values())

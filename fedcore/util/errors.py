@@ -3,8 +3,10 @@
 import difflib
 import errno
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 
 class UserError(ValueError):
@@ -37,6 +39,12 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UserError(f"{error.name} is missing; run `pip install 'fedcore[{extra}]'`") from None
+
+
+def exit_with(error: object) -> NoReturn:
+    """Print a user's mistake, and end the program with status 2."""
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(2)
 
 
 def in_words(error: OSError) -> str:

@@ -23,9 +23,10 @@ _MOST_REPEATS = 1_000_000
 _MOST_WIDTH = 1_000_000
 _MOST_SIDE = 8192
 _MOST_MODELS = 1000
-_ANY_INT64 = 2**63 - 1
 
-# The largest value of each built-in integer option, unless its type already has one.
+# The largest value of each built-in integer option. For those that are not listed, a large value
+# costs nothing, or is refused once it is compared with the data.
+LARGEST_INTEGER = 2**63 - 1
 OPTION_LIMITS = {
     "train.rounds": 10**9,
     "train.epochs": _MOST_REPEATS,
@@ -45,27 +46,6 @@ OPTION_LIMITS = {
     "model.rank": _MOST_WIDTH,
     "model.size": _MOST_SIDE,
     "dataset.size": _MOST_SIDE,
-    # A large value of these costs nothing, or is refused once it is compared with the data.
-    "train.batch_size": _ANY_INT64,
-    "train.eval_every": _ANY_INT64,
-    "train.eval_samples": _ANY_INT64,
-    "train.patience": _ANY_INT64,
-    "dataset.field": _ANY_INT64,
-    "dataset.image": _ANY_INT64,
-    "dataset.shards": _ANY_INT64,
-    "partition.clients": _ANY_INT64,
-    "partition.min_size": _ANY_INT64,
-    "partition.shards": _ANY_INT64,
-    "partition.slack": _ANY_INT64,
-    "model.tokens": _ANY_INT64,
-    "aggregator.coordinates": _ANY_INT64,
-    "aggregator.f": _ANY_INT64,
-    "aggregator.m": _ANY_INT64,
-    "aggregator.samples": _ANY_INT64,
-    "aggregator.threshold": _ANY_INT64,
-    "attack.source": _ANY_INT64,
-    "attack.target": _ANY_INT64,
-    "privacy.exposures": _ANY_INT64,
 }
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from fedcore.util.errors import UserError, suggest
-from fedcore.util.limits import OPTION_LIMITS
+from fedcore.util.limits import LARGEST_INTEGER, OPTION_LIMITS
 
 
 def _not_bool(value: Any) -> Any:
@@ -68,8 +68,8 @@ def validate(cls: type[T], given: Any, key: str = "") -> T:
         )
     options = check(cls, dict(given), key)
     for name in given:
-        limit = OPTION_LIMITS.get(f"{prefix}{name}")
-        if limit and is_built_in_option(cls, name) and _largest(getattr(options, name)) > limit:
+        limit = OPTION_LIMITS.get(f"{prefix}{name}", LARGEST_INTEGER)
+        if _largest(getattr(options, name)) > limit and is_built_in_option(cls, name):
             raise UserError(f"{prefix}{name}: is over the limit of {limit:,}; lower it")
     return options
 

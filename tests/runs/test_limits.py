@@ -56,7 +56,6 @@ def validated(section, cls, name, value):
 
 
 def test_every_integer_option_has_a_limit():
-    """If this fails for a new option, add it to OPTION_LIMITS and to docs/formats.md."""
     for section, cls, name, annotation in INTEGER_OPTIONS:
         refusal = rf"^{section}\.{name}: (is over the limit of|should be less than).* [\d,]{{4}}"
         with pytest.raises(UserError, match=refusal):
@@ -73,8 +72,7 @@ def test_each_limit_is_the_largest_value_allowed_and_is_in_the_manual():
             validated(section, cls, name, in_shape_of(annotation, limit))
             with pytest.raises(UserError, match=f"{key}: is over the limit of {limit:,};"):
                 validated(section, cls, name, in_shape_of(annotation, limit + 1))
-            if limit < 2**63 - 1:
-                assert re.search(rf"^\|.*`{key}`.*\|.*(?<![\d,]){limit:,}(?![\d,])", manual, re.M)
+            assert re.search(rf"^\|.*`{key}`.*\|.*(?<![\d,]){limit:,}(?![\d,])", manual, re.M)
     assert seen == set(limits.OPTION_LIMITS)
 
 
@@ -156,7 +154,7 @@ def test_large_but_real_runs_are_planned(given):
 
 
 def test_options_that_are_only_a_cap_work_at_their_limit():
-    most = limits.OPTION_LIMITS["train.batch_size"]
+    most = limits.LARGEST_INTEGER
     train = {"rounds": 1, "batch_size": most, "eval_every": most, "patience": most}
     spec = personal(train=train, aggregator={"name": "dnc", "coordinates": most})
     assert fedcore.run(spec).status == "completed"

@@ -7,7 +7,7 @@ import yaml
 from filelock import FileLock
 
 from fedcore import UserError
-from fedcore.cli import steps
+from fedcore.cli import steps, train_steps
 from fedcore.studies import overview, paths
 from fedcore.util.files import write_text
 from tests.project import Project, study
@@ -54,7 +54,7 @@ def test_a_name_that_narrows_to_nothing_is_refused(planned, overrides, message):
 def test_the_plan_counts_runs_names_downloads_and_trains_nothing(planned, tmp_path):
     plan = planned()
     plan.write()
-    steps.train(next(iter(plan.runs_of["b"])), plan.engine)
+    train_steps.train(next(iter(plan.runs_of["b"])), plan.engine)
     text = "\n".join(overview.plan_lines(planned(), probe_seconds=60))
     assert re.search(r"^a +12 +1 +11 +\d+ s \+ 6 not probed$", text, re.MULTILINE)
     assert re.search(r"^b +1 +1 +0 +-$", text, re.MULTILINE) and "To download: usps." in text
@@ -72,7 +72,7 @@ def test_status_tells_every_state_apart(planned, tmp_path):
     paths.spec(failed).write_text("{}")
     write_text(paths.batch("x"), f"{done} {failed} {diverged}")
     with pytest.raises(SystemExit, match="dataset: missing"):
-        steps.batch("x", plan.engine)
+        train_steps.batch("x", plan.engine)
     paths.log(running).write_text("round 1")
     with FileLock(paths.busy(paths.log(running))):
         text = "\n".join(overview.status_lines(plan))
@@ -112,4 +112,4 @@ def test_a_job_refuses_a_plugin_that_was_edited_after_planning(planned, tmp_path
     with (tmp_path / "examples/my_rule.py").open("a") as file:
         file.write("# edited\n")
     with pytest.raises(UserError, match="has changed since it was planned"):
-        steps.train(next(iter(plan.runs)), plan.engine)
+        train_steps.train(next(iter(plan.runs)), plan.engine)

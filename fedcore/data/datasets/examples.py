@@ -1,7 +1,5 @@
 """Checks the samples that a reader returns, splits them, and describes and fingerprints them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Datasets that torchvision and Hugging Face know by name. They are read only once downloaded."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import io

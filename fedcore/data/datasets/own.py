@@ -1,7 +1,5 @@
 """The base class of a user's own datasets, whose shape, classes and sizes come from the data."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import json
@@ -9,20 +7,18 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
 from fedcore.core.dataset import Dataset, Modality, Split
+from fedcore.core.spec import Spec
 from fedcore.data.datasets.examples import Examples, Facts, split_and_describe
 from fedcore.data.folders import files_under
 from fedcore.data.table_encoder import TableEncoder
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, located
 from fedcore.util.files import default_cache, digest, found, remembered, to_json, write_text
-
-if TYPE_CHECKING:
-    from fedcore.core.spec import Spec
 
 UserPath = Annotated[
     str,

@@ -1,7 +1,5 @@
 """A user's folders of images, NumPy archives and LEAF files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -3,7 +3,6 @@
 import csv
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from fedcore.core.method import Method
 from fedcore.core.protocol import Fragment, Protocol
 from fedcore.runs.overlay import overlay
 from fedcore.util.files import read_yaml
+from fedcore.util.grouping import grouped
 
 # The columns of a table of best settings: those of `train`, and those of each part.
 _TRAIN_COLUMNS = ("lr", "epochs", "patience")
@@ -54,11 +54,9 @@ class ProtocolWithDefaults(Protocol):
 @functools.cache
 def _read(path: Path) -> tuple[Fragment, dict[str, list[Row]]]:
     """Return the defaults, and for each dataset the rows of best settings."""
-    table, rows = path.with_suffix(".csv"), defaultdict(list)
-    if table.exists():
-        for row in csv.DictReader(table.read_text().splitlines()):
-            rows[row["dataset"]].append(row)
-    return read_yaml(path), dict(rows)
+    table = path.with_suffix(".csv")
+    rows = csv.DictReader(table.read_text().splitlines() if table.exists() else [])
+    return read_yaml(path), grouped(rows, lambda row: row["dataset"])
 
 
 def _numbers(row: Row, columns: tuple[str, ...]) -> dict[str, float]:
