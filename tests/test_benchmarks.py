@@ -17,6 +17,7 @@ def test_the_plain_loop_learns_as_fedcore_does(real_data, monkeypatch):
     assert ours.accuracy == pytest.approx(plain.accuracy, abs=1.5)
 
 
+@pytest.mark.slow
 def test_the_peers_train_the_same_network(real_data):
     real_data("fashion-mnist")
     assert sum(tensor.numel() for tensor in load("A", "cpu").network.parameters()) == 92_626

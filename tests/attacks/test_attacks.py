@@ -218,6 +218,7 @@ def test_f_follows_the_cohort(monkeypatch):
     assert all(f == present for f, present in told) and len(set(told)) > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", sorted(Attack.registered()))
 def test_any_attack_meets_any_rule_under_sampling(attack):
     train = {"rounds": 3, "sample_rate": 0.5, "steps": 1}

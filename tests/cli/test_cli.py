@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import fedcore
-from fedcore.cli import commands
+from fedcore.cli import commands, main
 from tests.helpers import command, small
 
 
@@ -36,6 +36,7 @@ def test_run_writes_the_documented_result(spec_file, tmp_path):
     assert row["value"] == stored["metrics"]["accuracy"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(spec_file, tmp_path):
     screen, terminal = pty.openpty()
     line = [sys.executable, "-m", "fedcore", "run", spec_file, "--out", tmp_path / "out"]
@@ -56,12 +57,17 @@ def test_a_terminal_gets_a_progress_bar(spec_file, tmp_path):
         ("dataset: usps", [], "could not download usps"),
     ],
 )
-def test_a_mistake_exits_with_2_and_one_line(tmp_path, text, flags, message):
+def test_a_mistake_exits_with_2_and_one_line(tmp_path, monkeypatch, capsys, text, flags, message):
     if text:
         (tmp_path / "run.yaml").write_text(text)
-    done = command("run", "run.yaml", "--out", "out", "--cache", "cache", *flags, cwd=tmp_path)
-    assert done.returncode == 2
-    assert message in done.stderr and len(done.stderr.splitlines()) == 1
+    line = ["fedcore", "run", "run.yaml", "--out", "out", "--cache", "cache", *flags]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", line)
+    with pytest.raises(SystemExit) as ended:
+        main()
+    printed = capsys.readouterr().err
+    assert ended.value.code == 2
+    assert message in printed and len(printed.splitlines()) == 1
     assert not (tmp_path / "out").exists()
 
 

@@ -42,6 +42,7 @@ def test_a_row_does_not_keep_its_matrix():
     assert memory["w"].untyped_storage().nbytes() == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ditto-fedbn", "fedem-fedbn", "isolated", "scaffold"])
 def test_the_budget_changes_no_number(method, tmp_path):
     train = {"rounds": 4, "steps": 2, "eval_every": 2, "sample_rate": 1}

@@ -116,6 +116,7 @@ def test_a_differing_copy_is_recorded_and_never_mixed_with_another(tmp_path, mon
         fedcore.run(spec, tmp_path / "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dataset", "name"), [(Mnist(), "MNIST"), (FashionMnist(), "FashionMNIST")]
 )
@@ -136,6 +137,7 @@ def test_real_idx_data_equals_torchvisions_reading(dataset, name, real_data, sto
     assert ours.difference is None
 
 
+@pytest.mark.slow
 def test_real_usps_equals_torchvisions_reading(real_data):
     import torchvision
 

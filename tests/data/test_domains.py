@@ -60,6 +60,7 @@ def test_a_client_holds_a_share_of_one_domain_whichever_others_take_part():
     assert len(np.unique([*everyone.clients, *everyone.validation])) == 8 * 180
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [n for n, part in Part.registered().items() if not part.personal]
 )
@@ -242,6 +243,7 @@ def test_resnet_parameter_counts(model, classes, size):
     assert sum(parameter.numel() for parameter in network.parameters()) == size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["moon-fedopt", "copa-da"])
 def test_a_resnet_trains_with_its_statistics(method):
     model = {"name": "resnet-18", "stem": "standard", "size": 12}

@@ -446,6 +446,7 @@ def test_a_torchvision_model_by_name_exports_into_torchvisions_own_class():
     assert loss.item() == pytest.approx(result.metrics["loss"], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_hugging_face_dataset_and_classifier_by_name(tmp_path, monkeypatch):
     pytest.importorskip("datasets")
     transformers = pytest.importorskip("transformers")

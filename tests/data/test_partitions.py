@@ -35,6 +35,7 @@ def test_a_client_that_fills_early_gets_no_later_class():
     assert np.bincount(labels[rows]).tolist() == [820, 2411, 2824]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_the_real_data_gives_them_too_and_again_from_the_cache(name, real_data):
     real_data(name)

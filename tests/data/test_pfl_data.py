@@ -109,6 +109,7 @@ def test_louvain_cuts_large_communities_and_skips_full_clients():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "edges", "classes", "splits"),
     [

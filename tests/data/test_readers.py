@@ -238,6 +238,7 @@ def test_colour_changes_are_torchvisions():
         torch.testing.assert_close(found, tv.rgb_to_grayscale(image, 3) if greyed else image)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "clients", "tests"),
     [
@@ -265,6 +266,7 @@ def test_real_files_give_balanced_classes(real_data, name, classes):
         assert len(set(np.bincount(split.labels, minlength=classes))) == 1
 
 
+@pytest.mark.slow
 def test_real_digits_have_the_papers_client_sizes(real_data):
     real_data("mnist"), real_data("usps")
     spec = {"dataset": {"name": "digits", "domains": ["mnist", "usps"]}, "model": "linear"}

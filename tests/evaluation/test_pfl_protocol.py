@@ -224,6 +224,7 @@ def test_isolated_clients_each_stop_and_report_by_themselves():
     assert "unseen-accuracy" not in result.metrics
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", sorted({*PUBLISHED, *OTHERS}))
 def test_test_labels_change_no_weight_and_no_chosen_round(method, monkeypatch):
     train = {"rounds": 3, "steps": 2, "lr": 0.3, "eval_every": 1, "patience": 1}

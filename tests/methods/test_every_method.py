@@ -32,6 +32,7 @@ def weights(spec, rounds=3):
     return played(start(spec), rounds).server.weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_it_learns(method):
     # On the held-out domain for those that need one, which is the harder test.
@@ -107,6 +108,7 @@ def test_one_part_that_assumes_sgd_is_enough_for_a_refusal():
         resolve(small(method="scaffold-fedopt", train={"optimizer": "adam"}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drop_last", [False, True])
 @pytest.mark.parametrize("method", METHODS)
 def test_it_survives_sampling_and_clients_smaller_than_a_batch(method, drop_last):
@@ -122,6 +124,7 @@ def test_it_survives_sampling_and_clients_smaller_than_a_batch(method, drop_last
     assert idle == (drop_last and method != "global-train")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_it_runs_under_attack_with_each_kind_of_rule(method):
     for rule, attack in [("median", "nan"), ("fltrust", "backdoor"), ("foolsgold", "min-sum")]:

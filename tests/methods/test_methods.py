@@ -155,6 +155,7 @@ def test_feddcs_control_is_the_size_weighted_mean_of_the_clients():
     torch.testing.assert_close(state.server.memory["control"], sum(controls))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [{"name": "feddyn", "alpha": 0.5}, "feddc"], ids=str)
 def test_drift_corrections_reach_the_optimum_with_momentum(method):
     train = {"steps": 20, "lr": 0.01, "momentum": 0.9}

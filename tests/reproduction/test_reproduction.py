@@ -420,6 +420,7 @@ def test_every_shipped_row_counts_and_every_cell_has_a_run_or_a_reason(shipped):
     assert not any("No tolerance" in entry.reason for entry in shipped.entries)
 
 
+@pytest.mark.slow
 def test_the_example_replays_torchvisions_crops(real_data, tmp_path, monkeypatch):
     from torchvision.transforms import RandomCrop
 

@@ -34,6 +34,7 @@ def test_its_numbers_are_those_of_its_version(key):
     assert complaint(key, found, STORED.get(key)) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", SENSITIVE)
 def test_rounding_does_not_move_the_most_sensitive_references(key):
     """`python -m tests.references` asks the same of every reference before it stores it."""

@@ -92,6 +92,7 @@ class Curves:
         return Result(spec.name, {}, status, metrics, [], [], "", {})
 
 
+@pytest.mark.slow
 def test_hyperband_prunes_and_the_best_validation_score_wins(tmp_path):
     train, spec = Curves(), resolve(CURVES)
     winner = tuned(spec, tmp_path, train)
@@ -102,6 +103,7 @@ def test_hyperband_prunes_and_the_best_validation_score_wins(tmp_path):
     assert tuned(replace(spec, seed=3), tmp_path, None).train.lr == 0.12  # no search again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut_at", [3, 300])
 def test_a_search_that_is_cut_off_ends_as_an_unbroken_one(tmp_path, cut_at):
     spec, whole, rest = resolve(CURVES), Curves(), Curves()

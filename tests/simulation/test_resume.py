@@ -41,6 +41,7 @@ def assert_resumes_exactly(spec, out, **options):
     assert timeless(resumed) == timeless(execute(resolve(spec), None, Store.open(), **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", sorted(Part.registered()))
 def test_every_method_resumes_exactly(method, tmp_path):
     train = {"rounds": 6, "sample_rate": 0.7, "augment": True}

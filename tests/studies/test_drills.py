@@ -240,6 +240,7 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path):
     assert list(tmp_path.rglob("*")) == [tmp_path / "in", path]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["table", "npz", "image-folder", "leaf", "tar"])
 def test_an_archive_cannot_unpack_without_bound(tmp_path, kind):
     path, zeros = tmp_path / "bomb", bytes(2**24)

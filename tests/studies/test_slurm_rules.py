@@ -47,6 +47,7 @@ def sbatch(program, tmp_path):
     signal.signal(signal.SIGINT, usual)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", ["QOSMaxSubmitJobPerUserLimit", "AssocMaxSubmitJobLimit"])
 def test_a_full_queue_is_waited_out(sbatch, tmp_path, reason):
     process = sbatch(reason)

@@ -48,6 +48,7 @@ def asked(plan, name):
     return [metric.to_dict() for metric in spec.metrics]
 
 
+@pytest.mark.slow
 def test_the_table_and_a_figure_show_it_where_it_suits_the_task(tmp_path):
     tasks = {"Shared": {}, "Own": PFL, "Heights": HEIGHTS}
     metrics = ["accuracy", "weighted-accuracy", "errors"]

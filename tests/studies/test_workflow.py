@@ -53,6 +53,7 @@ def test_a_table_is_built_once_and_an_edit_reruns_only_what_it_touches(tmp_path)
     assert project.results() == after
 
 
+@pytest.mark.slow
 def test_all_builds_everything_with_one_job_a_run(tmp_path):
     project = Project(tmp_path, {"first": study(figures=CURVES), "second": study(["fedavg"])})
     output = project.snakemake("all", "--config", "preset=paper", "runs_per_job=1")
@@ -78,7 +79,9 @@ def test_the_ledger_trains_a_published_cell_and_keeps_it_without_the_run(tmp_pat
     accuracy = Result.load(tmp_path / "results/runs" / run).metrics["weighted-accuracy"]
     shutil.rmtree(tmp_path / "results")
     assert jobs(project.snakemake("tables/reproduction.md"), "train") == 0
-    assert f"| 5, 18 | 81.30 | {accuracy:.2f} | 1 |" in project.read("tables/reproduction.md")
+    difference = f"{accuracy - 81.3:+.2f}".replace("-", "−")
+    row = f"| FedAvg | 5, 18 | 81.30 | {accuracy:.2f} ({difference}) | – | 3.5 |"
+    assert row in project.read("tables/reproduction.md")
 
     (tmp_path / "figures/reproduction_scatter.png").unlink()
     project.snakemake("--report")

@@ -36,6 +36,7 @@ def without_flock(request, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 1)
 
 
+@pytest.mark.slow
 def test_a_living_holder_keeps_the_lock_and_a_killed_one_loses_it(without_flock, tmp_path):
     lock, pipes = tmp_path / ".lock", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HOLDER, lock], **pipes) as holder:
