@@ -199,3 +199,29 @@ def test_crfl_clips_the_model_and_adds_noise_except_in_the_last_round():
 def test_updates_may_be_a_list_or_an_array():
     for updates in (list(column(X)), column(X).numpy(), column(X).tolist()):
         assert aggregate("median", updates).item() == 2.5
+
+
+def verdict_of(rule, updates, f=0):
+    weights = torch.full([len(updates)], 1 / len(updates))
+    return Aggregator.parse(rule).combine(updates, Context(weights, f, (0,), range(len(updates))))
+
+
+def test_centred_clipping_credits_each_client_by_its_clipping_factor():
+    verdict = verdict_of({"name": "centred-clipping", "tau": 1}, column([1, 2, -4]))
+    assert verdict.shares.tolist() == pytest.approx([4 / 7, 2 / 7, 1 / 7])
+
+
+def test_bulyan_takes_only_as_many_tied_values_as_it_has_places_for():
+    # Krum keeps the first five. Their median is 0, and four tie for the two places beside it.
+    verdict = verdict_of("bulyan", column([0, 1, 1, -1, -1, 50, -90]), f=1)
+    assert verdict.delta.item() == pytest.approx(2 / 3)
+
+
+def test_dnc_projects_on_the_direction_of_most_variance():
+    # That direction is nearly the first axis. The fourth update stands out only across it.
+    updates = torch.tensor([[10, 0.1], [-4, 0], [-4, -0.1], [-2, 3], [0, -1]])
+    assert verdict_of("dnc", updates, f=1).accepted() == [False, True, True, True, True]
+
+
+def test_dnc_can_drop_all_updates_but_one():
+    assert verdict_of("dnc", column([-5, 1, 7]), f=2).delta.item() == 1

@@ -8,9 +8,11 @@ import torch
 
 import fedcore
 from fedcore import UserError
+from fedcore.aggregators.proxy import Sageflow
 from fedcore.core.aggregator import Aggregator
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
+from fedcore.training.trainer import Trainer
 from tests.helpers import played, quadratic, small, start
 from tests.raw_files import write_mnist
 
@@ -139,3 +141,21 @@ def test_the_proxy_set_can_be_another_dataset(tmp_path, monkeypatch):
 def test_an_impossible_proxy_set_is_refused(options, message):
     with pytest.raises(UserError, match=message):
         resolve(small(aggregator={"name": "sageflow", **options}))
+
+
+def test_sageflow_measures_each_models_entropy_and_loss(monkeypatch):
+    state = start(small(aggregator="sageflow", partition={"clients": 2}))
+    labels = torch.from_numpy(state.server.federation.proxy.labels)
+    # The first model knows nothing. The second gives a half each to the label and to the next.
+    halves = torch.eye(10)[labels] + torch.eye(10)[(labels + 1) % 10]
+    logits, seen = [torch.zeros(len(labels), 10), 50 * halves], {}
+
+    def credit(self, weights, losses, entropies, classes):
+        seen.update(losses=losses.tolist(), entropies=entropies.tolist())
+        return weights
+
+    monkeypatch.setattr(Trainer, "predict", lambda self, queries: logits)
+    monkeypatch.setattr(Sageflow, "credit", credit)
+    play_round(state)
+    assert seen["losses"] == pytest.approx(np.log([10, 2]))
+    assert seen["entropies"] == pytest.approx(np.log([10, 2]))

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import fedcore
+from fedcore.attacks import fang
 from fedcore.attacks.model_poisoning import Ipm
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack, Sight
@@ -12,6 +13,7 @@ from fedcore.core.samples import Samples
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
 from fedcore.training.trainer import Trainer
+from fedcore.util.geometry import krum_scores
 from tests.helpers import NORMALISED, played, quadratic, small, start
 
 LABELS = np.arange(20_000) % 10
@@ -226,3 +228,17 @@ def test_any_attack_meets_any_rule_under_sampling(attack):
         rule = {"name": rule} | {"crfl": {"votes": 2}, "fltrust": {"epochs": 1}}.get(rule, {})
         spec = small(method="scaffold", aggregator=rule, attack={"name": attack, "ratio": 0.4})
         assert fedcore.run(spec | {"train": train}).status == "completed", rule
+
+
+def test_fang_against_krum_starts_from_the_papers_bound(monkeypatch):
+    # The least sum of distances to three neighbours is 1 + 1 + 2, and n - 2f - 1 is 3.
+    # The longest update adds 5. Here Krum picks the last update at once, so nothing is halved.
+    def scores(distances, f):
+        return krum_scores(distances, f) if f == 0 else -torch.arange(len(distances))
+
+    monkeypatch.setattr(fang, "krum_scores", scores)
+    assert sent("fang", [1, 2, 3, 4, 5], target="krum").item() == pytest.approx(-(4 / 3 + 5))
+
+
+def test_lie_sends_the_mean_if_it_needs_every_honest_client():
+    assert Attack.parse("lie").z_for(n=2, f=1) == 0

@@ -7,6 +7,8 @@ import torch
 import fedcore
 from fedcore import UserError
 from fedcore.aggregators.clipping import Crfl
+from fedcore.attacks.backdoors import Backdoor
+from fedcore.core.samples import Samples
 from fedcore.evaluation.shared_test import backdoor_success, evaluate
 from fedcore.runs.resolve import resolve
 from tests.helpers import played, small, start
@@ -113,3 +115,16 @@ def test_crfls_voters_are_noisy_copies():
     server = start(small(aggregator="crfl")).server
     offsets = torch.stack(list(server.federation.spec.aggregator.voters(server))) - server.weights
     assert len(offsets) == 100 and offsets.std(0).mean().item() == pytest.approx(0.01, rel=0.01)
+
+
+@pytest.mark.parametrize("probability", [0, 0.2, 1])
+def test_a_backdoor_poisons_its_share_of_the_samples(probability):
+    attack = Backdoor(probability=probability)
+    samples = Samples.all_of(None, np.zeros(20_000, int))
+    chosen = attack.chosen(samples, 9, resolve(small()))
+    assert chosen.mean() == pytest.approx(probability, abs=0.01)
+
+
+def test_a_target_that_is_no_class_is_refused_with_the_range():
+    with pytest.raises(UserError, match=r"has no class 10; choose from 0 to 9$"):
+        resolve(small(attack={"name": "backdoor", "target": 10}))

@@ -20,6 +20,7 @@ from fedcore.models.ensemble import HybridNorm
 from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
+from fedcore.training.trainer import Trainer
 from tests.helpers import played, small, start
 
 
@@ -195,6 +196,18 @@ def test_copa_trains_only_a_clients_own_head_and_collects_the_heads(augment):
     torch.testing.assert_close(moved[-3 * 1290 :], heads.sum(0).flatten())
     job = state.server.federation.spec.method.plan(state.client(0), state.server)
     assert bool(job.passes) == augment
+
+
+def test_copa_da_trains_on_the_images_that_a_majority_agrees_on(monkeypatch):
+    # Two of the three sources put the first 60 images in class 4. On the others all disagree.
+    classes = torch.tensor([[4] * 180, [4] * 60 + [5] * 120, [6] * 180])
+    monkeypatch.setattr(Server, "target_logits", lambda *_: torch.eye(10)[classes])
+    jobs, fit = [], Trainer.fit
+    monkeypatch.setattr(Trainer, "fit", lambda self, given: jobs.extend(given) or fit(self, given))
+    state = start(domains("bold", method="copa-da"))
+    play_round(state)
+    assert jobs[-1].samples.labels.tolist() == [4] * 60
+    assert np.array_equal(jobs[-1].samples.rows, state.server.federation.target.rows[:60])
 
 
 def test_copa_da_without_agreement_is_copa_dg(monkeypatch):

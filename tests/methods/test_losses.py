@@ -14,7 +14,7 @@ from fedcore.core.losses import Batch, Outputs
 from fedcore.core.network import Classifier
 from fedcore.core.part import Part
 from fedcore.core.state import Step, Update
-from fedcore.methods.prototypes import finch
+from fedcore.methods.prototypes import finch, prototype_loss
 from fedcore.models.networks import Wrapped
 from fedcore.util import fused
 from tests.helpers import federation, played, small, start
@@ -175,3 +175,11 @@ def test_a_class_that_the_cohort_lacks_keeps_its_prototype(method):
     update = part.report(Update(0, fit.delta, 1, fit.statistics), fit, state.client(0), server)
     step = Step(update.delta, update.statistics, update.side, 1, [update])
     assert part.merge(step, server).memory["prototypes"][:2].tolist() == [[1, 2], [3, 4]]
+
+
+def test_the_prototype_loss_is_a_mean_over_the_batch_at_its_temperature():
+    # The cosines are 1 and 0, so the logits are 2 and 0. The second label has no prototype.
+    memory = {"prototypes": torch.eye(3), "known": torch.tensor([[True], [True], [False]])}
+    features, labels = tensor((4, 0, 0), (4, 0, 0)), torch.tensor([0, 2])
+    loss = prototype_loss(memory, 0.5, Batch(None, features, None, labels, None, {}))
+    assert loss.item() == pytest.approx(math.log(1 + math.exp(-2)) / 2)

@@ -252,3 +252,17 @@ def test_fedga_by_hand(losses):
     assert mixture.tolist() == pytest.approx([0.4333, 0.3333, 0.2333], abs=1e-4)
     halfway = replace(state, server=replace(state.server, round=50))
     assert played(halfway).server.memory["mixture"][0].item() == pytest.approx(0.3833, abs=1e-4)
+
+
+def test_feddc_divides_its_terms_by_the_clients_relative_size():
+    # The first client has half of the mean size, and starts at its optimum. So its one step is
+    # -lr * c / 0.5, with the server's control c = 3.
+    state = quadratic([[0], [0, 0, 0]], method="feddc")
+    server = state.server.remembering({"control": torch.tensor([3.0])})
+    job = server.federation.spec.method.plan(state.client(0), server)
+    (fit,) = server.federation.trainer.fit([job])
+    assert fit.delta.item() == pytest.approx(-0.6)
+
+
+def test_yogi_leaves_a_weight_alone_that_never_had_an_update():
+    assert server_steps([0.0], optimizer="yogi") == [0]

@@ -310,3 +310,13 @@ def test_private_layers_cost_no_bytes():
         for method in ("fedavg", "fedbn")
     )
     assert plain["upload-bytes"] - private["upload-bytes"] == 4 * 384 * 4
+
+
+def test_fedems_mixture_sums_to_one_for_new_and_trained_clients():
+    # Each of the two samples favours the first model by 3 to 1.
+    method = {"name": "fedem", "components": 2}
+    state = scalar([[0, 0]], w=[0, math.sqrt(2 * math.log(3))], method=method)
+    ensemble = state.server.federation.spec.method.ensemble
+    for each in (state, played(state)):
+        shares = ensemble.mix([[model.held(0)] for model in each.models])
+        assert shares[:, 0].tolist() == pytest.approx([0.75, 0.25])
