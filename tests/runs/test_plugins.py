@@ -314,7 +314,7 @@ def test_the_check_takes_every_kind(write):
 
 
 BUILT_IN = [
-    pytest.param(each, marks=[pytest.mark.long] * each.name.startswith("resnet"))
+    pytest.param(each, marks=pytest.mark.long if each.name.startswith("resnet") else ())
     for base in (Part, *KINDS.values())
     for each in base.registered().values()
     if each.kind != "dataset" or each.name.startswith("optdigits")

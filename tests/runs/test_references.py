@@ -24,7 +24,7 @@ def store_with_real_data():
 @pytest.mark.parametrize(
     "key",
     [
-        pytest.param(k, marks=[pytest.mark.slow] * c.name.startswith(HEAVY))
+        pytest.param(k, marks=pytest.mark.slow if c.name.startswith(HEAVY) else ())
         for k, c in COMPONENTS.items()
     ],
 )
