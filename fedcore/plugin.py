@@ -14,7 +14,7 @@ from fedcore.core.attack import Attack, Sight, untrained
 from fedcore.core.dataset import Dataset, Split
 from fedcore.core.evaluator import Evaluations, Evaluator
 from fedcore.core.job import Fit, Job, Pass, Query, Tether
-from fedcore.core.losses import Batch, Outputs, sample_losses
+from fedcore.core.losses import Batch, MeanLoss, Outputs, sample_losses
 from fedcore.core.mixture import Prediction
 from fedcore.core.model import Model
 from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
@@ -100,6 +100,7 @@ __all__ = [
     "GlobalTrain",
     "Held",
     "Job",
+    "MeanLoss",
     "Metric",
     "MinSum",
     "Model",

@@ -66,7 +66,8 @@ _OPTIONS: dict[str, Given] = {
 class Case(NamedTuple):
     name: str
     given: Given
-    # None if the CPU's result must differ: a GPU draws other dropout masks, and has bfloat16.
+    # None if the CPU's result must differ: a GPU draws other dropout masks, it has bfloat16, and
+    # several steps of a deep network amplify its rounding.
     tolerance: float | None = TOLERANCE
 
     @property
@@ -105,7 +106,15 @@ def _combinations() -> list[Case]:
     augmented = {"train": {"augment": True}}
     mixed = {"train": {"mixed_precision": True}}
     small_cnn = overlay(ATR, _TWO_CLIENTS, augmented, {"model": "simple-cnn"})
+    longer = {"train": {"rounds": 2, "steps": 4}}
+    resnet = {"model": {"name": "resnet-18", "size": 8}}
+    mobilenet = {"model": {"name": "torchvision", "source": "mobilenet_v3_small", "size": 40}}
+    adamw = {"train": {"optimizer": "adamw", "lr": 1e-3, "clip": 1}}
     return [
+        Case("adamw with clipping", overlay(ATR, longer, adamw)),
+        Case("ratings in large batches", overlay(_RATINGS, {"train": {"batch_size": 4096}})),
+        Case("several steps of a resnet", overlay(_DEEP, longer, resnet), None),
+        Case("several steps with dropout", overlay(_DEEP, longer, mobilenet), None),
         Case("shifted and mirrored images", overlay(small_cnn, {"dataset": "cifar-10"})),
         Case("photographs", overlay(_PHOTOS, augmented)),
         Case("photographs with copa", overlay(_PHOTOS, augmented, {"method": "copa-da"})),

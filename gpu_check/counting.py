@@ -55,7 +55,7 @@ class _Operations(TorchDispatchMode):
             return result
         if any(map(_is_on_gpu, tensors_in([args, result]))):
             self._counts.operations += 1
-            if func.overloadpacket in _READS or _selects_by_mask(func, args):
+            if is_host_read(func, args):
                 self._counts.reads += 1
         return result
 
@@ -75,9 +75,9 @@ class _Copies(TorchFunctionMode):
         return result
 
 
-def _selects_by_mask(func: Any, args: Any) -> bool:
+def is_host_read(func: Any, args: Any) -> bool:
     if func.overloadpacket is not aten.index:
-        return False
+        return func.overloadpacket in _READS
     return any(index.dtype == torch.bool for index in tensors_in(args[1]))
 
 

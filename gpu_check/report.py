@@ -18,7 +18,7 @@ from fedcore.runs import provenance
 from fedcore.training import nvidia
 from fedcore.training.device import why_no_cuda
 from fedcore.training.numerics import FAST_VARIABLE
-from gpu_check import memory, speed
+from gpu_check import graphs, memory, speed
 from gpu_check.cases import all_cases
 from gpu_check.pretend import pretend_gpus
 from gpu_check.runs import CheckFailedError, check_case
@@ -73,6 +73,9 @@ def _checks(store: StandInStore, real: bool) -> Checks:
     for phase in memory.SHORTAGES:
         checks[f"short of memory in {phase}"] = partial(memory.check_survival, phase, store)
     checks["short of memory for one batch"] = partial(memory.check_refusal, store)
+    for name in graphs.FAULTS:
+        checks[f"graphs of a layer that {name}"] = partial(graphs.check_fallback, name, store)
+    checks["graphs reuse their memory"] = partial(graphs.check_memory, store)
     for name in WORKLOADS:
         checks[f"workload {name}"] = partial(speed.time_workload, name, store, full_size=real)
     for name in speed.STEPS:

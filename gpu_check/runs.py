@@ -1,9 +1,11 @@
 """Holds a case's run on the GPU to its run on the CPU, and to a run that is stopped and resumed."""
 
+import os
 import tempfile
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from fedcore.data.store import Store
 from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
 from fedcore.simulation.checkpoint import final_models
+from fedcore.training import cuda_graphs
 from gpu_check.cases import Case
 
 _COUNTS = ("accepted", "dropped", "upload-bytes", "download-bytes")
@@ -39,6 +42,10 @@ def require(condition: object, complaint: str) -> None:
         raise CheckFailedError(complaint)
 
 
+def without_graphs() -> AbstractContextManager[object]:
+    return mock.patch.dict(os.environ, {cuda_graphs.GRAPHS_VARIABLE: "0"})
+
+
 def run(spec: Spec, store: Store, device: str, interrupted: bool = False) -> Run:
     def stop(row: dict[str, float]) -> None:
         raise _StopError
@@ -56,15 +63,19 @@ def run(spec: Spec, store: Store, device: str, interrupted: bool = False) -> Run
 def check_case(case: Case, store: Store, repeat: bool = True) -> str:
     """Raises CheckFailedError, or says how far the GPU's result lies from the CPU's.
 
-    The run on the GPU is stopped and resumed. With `repeat`, an unbroken one must equal it.
+    The run on the GPU replays its steps as CUDA graphs, and is stopped and resumed. With
+    `repeat`, an unbroken one without graphs must equal it.
     """
     spec = case.spec
-    on_gpu = run(spec, store, "cuda", interrupted=spec.train.rounds > 1)
+    with mock.patch.object(cuda_graphs, "FEWEST_STEPS", 2):
+        on_gpu = run(spec, store, "cuda", interrupted=spec.train.rounds > 1)
     about = on_gpu.result.provenance
     require(on_gpu.result.status == "completed", "the run diverged")
     require(about["deterministic"], f"it is not deterministic: {about['warnings']}")
+    require("CUDA graphs" not in str(about["warnings"]), f"its warnings are {about['warnings']}")
     if repeat:
-        unbroken = run(spec, store, "cuda")
+        with without_graphs():
+            unbroken = run(spec, store, "cuda")
         require(_outcome(unbroken) == _outcome(on_gpu), "a second run gives other numbers")
     if case.tolerance is None:
         return "not compared with the CPU"

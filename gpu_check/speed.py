@@ -14,10 +14,11 @@ from fedcore.runs.resolve import resolve
 from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
 from fedcore.simulation.rounds import play_round
+from fedcore.training.cuda_graphs import FEWEST_STEPS
 from fedcore.training.numerics import FAST_VARIABLE, fixed_numerics
 from gpu_check.cases import TEXT, Given
 from gpu_check.counting import Counts, counting
-from gpu_check.runs import require
+from gpu_check.runs import require, without_graphs
 from gpu_check.stand_ins import StandInStore
 
 _CIFAR = {"dataset": "cifar-10", "partition": {"name": "iid", "clients": 10}}
@@ -31,7 +32,7 @@ STEPS: dict[str, Given] = {
     "resnet-50": _ALONE | {"model": "resnet-50"},
     "bert-tiny": TEXT | {"partition": {"name": "iid", "clients": 1}},
 }
-_TIMED_STEPS = 30
+_TIMED_STEPS = 40
 
 
 def step_cost(name: str, store: StandInStore, timed: bool) -> tuple[Counts, float | None]:
@@ -56,14 +57,21 @@ def step_cost(name: str, store: StandInStore, timed: bool) -> tuple[Counts, floa
             train_for(1)
         with counting() as two:
             train_for(2)
-        seconds = (train_for(1 + _TIMED_STEPS) - train_for(1)) / _TIMED_STEPS if timed else None
+        seconds = None
+        if timed:
+            few = min(train_for(FEWEST_STEPS) for _ in range(2))
+            seconds = (train_for(FEWEST_STEPS + _TIMED_STEPS) - few) / _TIMED_STEPS
     return Counts(two.operations - one.operations, two.reads - one.reads), seconds
 
 
 def describe_step(name: str, store: StandInStore, timed: bool) -> str:
     counts, seconds = step_cost(name, store, timed)
     text = f"{counts.operations} operations, {counts.reads} reads back to the host"
-    return text if seconds is None else f"{text}, {1000 * seconds:.2f} ms"
+    if seconds is None:
+        return text
+    with without_graphs():
+        _, plain_seconds = step_cost(name, store, timed)
+    return f"{text}, {1000 * seconds:.2f} ms, {1000 * plain_seconds:.2f} ms without graphs"
 
 
 def time_workload(name: str, store: StandInStore, full_size: bool) -> str:
@@ -79,7 +87,10 @@ def time_workload(name: str, store: StandInStore, full_size: bool) -> str:
         require(result.status == "completed", f"the run on {device} diverged")
         return median(row["seconds"] for row in result.history[1:])
 
+    with without_graphs():
+        plain_seconds = seconds("cuda")
     return (
-        f"{seconds('cuda'):.3g} s a round, {seconds('cuda', fast=True):.3g} s with "
-        f"{FAST_VARIABLE}=1, {seconds('cpu'):.3g} s on the CPU"
+        f"{seconds('cuda'):.3g} s a round, {plain_seconds:.3g} s without graphs, "
+        f"{seconds('cuda', fast=True):.3g} s with {FAST_VARIABLE}=1, "
+        f"{seconds('cpu'):.3g} s on the CPU"
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedcore.core.attack import Attack, Bait
-from fedcore.core.samples import Samples
+from fedcore.core.samples import Samples, capturable
 from fedcore.core.spec import Spec
 from fedcore.util.arrays import Array
 from fedcore.util.errors import NotApplicableError, UserError
@@ -115,7 +115,8 @@ class SemanticBackdoor(TargetedAttack):
         noise[0] = 0  # for the samples that were not chosen
         table = torch.from_numpy(noise).to(device)
         places = torch.from_numpy(np.where(chosen, chosen.cumsum(), 0)).to(device)  # rows of table
-        return replace(samples, edit=lambda inputs, positions: inputs + table[places[positions]])
+        add_noise = capturable(lambda inputs, positions: inputs + table[places[positions]])
+        return replace(samples, edit=add_noise)
 
 
 def _stamped(
@@ -127,6 +128,7 @@ def _stamped(
         pixels[0, row, column : column + 3] = True
     trigger, marked = (torch.from_numpy(a).to(samples.source.device) for a in (pixels, chosen))
 
+    @capturable
     def stamp(inputs: Tensor, positions: Tensor) -> Tensor:
         # A grey image becomes three channels here if the model has three, and only one is marked.
         stamped = inputs.expand(-1, len(trigger), -1, -1).clone(memory_format=torch.channels_last)

@@ -41,7 +41,7 @@ class Job:
     statistics: Tensor  # normalisation statistics, flat
     train: Train
     key: Key  # batch order, augmentation and dropout follow from it
-    losses: tuple[Loss, ...] = (MeanLoss(sample_losses),)  # summed; the first is the main one
+    losses: tuple[Loss, ...] = (MeanLoss.of_logits(sample_losses),)  # the first is the main one
     passes: Mapping[str, Pass] = field(default_factory=dict)
     pull: float = 0.0
     shift: Tensor | None = None  # each step adds pull * w + shift to the gradient
@@ -92,8 +92,20 @@ class Job:
         main, *rest = self.losses
         return replace(self, losses=(lambda b: main(b._replace(logits=adjust(b.logits))), *rest))
 
+    def with_class_values(self, adjust: Callable[[Tensor, Tensor], Tensor], values: Tensor) -> Job:
+        """Return the job with `adjust(logits, values)` as the logits that its main loss sees.
+
+        Unlike `with_logits`, this lets one call serve a cohort whose clients have other values.
+        """
+        main, *rest = self.losses
+        if not isinstance(main, MeanLoss):
+            return self.with_logits(lambda logits: adjust(logits, values))
+        return replace(self, losses=(main.with_logits(adjust, values[None]), *rest))
+
     def with_main_loss_times(self, factor: float) -> Job:
         main, *rest = self.losses
+        if isinstance(main, MeanLoss):
+            return replace(self, losses=(main.times(factor), *rest))
         return replace(self, losses=(lambda batch: factor * main(batch), *rest))
 
     def accompanied_by(self, other: Job) -> Job:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedcore.util.lazy import torch
 
@@ -34,17 +34,65 @@ Loss = Callable[[Batch], "Tensor"]
 SampleLosses = Callable[["Tensor", "Tensor"], "Tensor"]  # from outputs and labels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MeanLoss:
-    """A loss term that averages one loss for each sample.
+    """A loss term that is the mean of `function(batch, *shared, *own)`, a loss for each sample.
 
-    The training loop recognises it, and computes it for a whole cohort in one call.
+    If all clients have the same function and `shared` arguments, the training loop calls it once
+    with all of their samples. A GPU may repeat its operations without calling it again. So it
+    must treat each sample by itself, and keep no state.
+
+    `own` holds the tables that differ between clients. A table has a row for each of the job's
+    samples, or one row that serves them all. The function gets the rows of the batch's samples.
     """
 
-    of_samples: SampleLosses
+    function: Callable[..., Tensor]
+    shared: tuple[Any, ...] = ()
+    own: tuple[Tensor, ...] = ()
+
+    @classmethod
+    def of_logits(cls, losses: SampleLosses) -> MeanLoss:
+        """Return the term that averages `losses(logits, labels)`."""
+        return cls(_of_logits, (losses,))
 
     def __call__(self, batch: Batch) -> Tensor:
-        return self.of_samples(batch.logits, batch.labels).mean()
+        rows = [table if len(table) == 1 else table[batch.positions] for table in self.own]
+        return self.function(batch, *self.shared, *rows).mean()
+
+    def times(self, factor: float) -> MeanLoss:
+        return MeanLoss(_scaled, (factor, self.function, self.shared), self.own)
+
+    def with_logits(self, adjust: Callable[[Tensor, Tensor], Tensor], table: Tensor) -> MeanLoss:
+        """Return the term with `adjust(logits, rows of the table)` in place of the logits."""
+        return MeanLoss(_adjusted, (adjust, self.function, self.shared), (table, *self.own))
+
+    def is_like(self, other: Loss) -> bool:
+        """Return whether the two terms differ in their `own` tables at most."""
+        if not isinstance(other, MeanLoss):
+            return False
+        return _is_same((self.function, self.shared), (other.function, other.shared))
+
+
+def _of_logits(batch: Batch, losses: SampleLosses) -> Tensor:
+    return losses(batch.logits, batch.labels)
+
+
+def _scaled(batch: Batch, factor: float, function: Any, shared: Any, *own: Tensor) -> Tensor:
+    return factor * function(batch, *shared, *own)
+
+
+def _adjusted(
+    batch: Batch, adjust: Any, function: Any, shared: Any, rows: Tensor, *own: Tensor
+) -> Tensor:
+    return function(batch._replace(logits=adjust(batch.logits, rows)), *shared, *own)
+
+
+def _is_same(one: object, other: object) -> bool:
+    """Compare numbers and functions by value. Anything else must be the very same object."""
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    by_value = all(isinstance(each, int | float) or callable(each) for each in (one, other))
+    return one == other if by_value else one is other
 
 
 def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:

@@ -19,6 +19,20 @@ if TYPE_CHECKING:
 Edit = Callable[["Tensor", "Tensor"], "Tensor"]
 
 
+def capturable(edit: Edit) -> Edit:
+    """Mark an edit that runs the same operations on the device for every batch of one size.
+
+    A GPU may then repeat them without calling it. A source or a layer says the same of itself
+    with the class attribute `capturable = True`.
+    """
+    edit.capturable = True  # type: ignore[attr-defined]
+    return edit
+
+
+def is_marked_capturable(code: object) -> bool:
+    return getattr(code, "capturable", False)
+
+
 class Source(Protocol):
     """Inputs of any kind, addressed by row. The trainer knows no more of the data than this."""
 
@@ -44,6 +58,10 @@ class FixedViews:
     source: Source
     chosen: Tensor  # the view for each of the source's rows
     views = 1
+
+    @property
+    def capturable(self) -> bool:
+        return is_marked_capturable(self.source)
 
     @property
     def size(self) -> int:

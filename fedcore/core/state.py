@@ -111,7 +111,7 @@ class Server:
     def job(self, samples: Samples, *who_and_why: int | str) -> Job:
         """Return a job that trains the global model on these samples, as FedAvg would."""
         spec, key = self.federation.spec, self.key(*who_and_why)
-        train, loss = spec.train.in_round(self.round), MeanLoss(spec.task.losses)
+        train, loss = spec.train.in_round(self.round), MeanLoss.of_logits(spec.task.losses)
         return Job(samples, self.weights, self.statistics, train, key, (loss,))
 
     def own_job(self, samples: Samples, epochs: int, purpose: str) -> Job:

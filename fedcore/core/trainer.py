@@ -58,11 +58,12 @@ class AnyTrainer(Protocol):
 
 @dataclass
 class Fallbacks:
-    """What a run has given up to fit the GPU. Each holds for the rest of the run."""
+    """What a run has given up on the GPU. Each holds for the rest of the run."""
 
     most_models: int | None = None  # that train or are scored together
     most_rows: int | None = None  # that one model scores at a time
     aggregates_on_cpu: bool = False
+    why_no_graphs: str | None = None
 
     def warnings(self) -> list[str]:
         notes = []
@@ -70,4 +71,6 @@ class Fallbacks:
             notes.append("The GPU's memory ran out, so the run went on in smaller pieces.")
         if self.aggregates_on_cpu:
             notes.append("The GPU's memory ran out, so updates were aggregated on the CPU.")
+        if self.why_no_graphs:
+            notes.append(f"The run went on without CUDA graphs, because {self.why_no_graphs}.")
         return notes

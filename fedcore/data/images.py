@@ -18,6 +18,8 @@ class Images:
     mirrored. All pixels lie in one flat array, so a crop is known by the index where it starts.
     """
 
+    capturable = True
+
     def __init__(
         self, pixels: Array, dataset: Dataset, size: int | None, augment: bool, device: torch.device
     ) -> None:

@@ -11,7 +11,7 @@ PADDING = -1
 class Rows:
     """Vectors that are held on the device, and never augmented."""
 
-    views = 1
+    views, capturable = 1, True
 
     def __init__(self, values: Array, device: torch.device) -> None:
         self._values, self.device = torch.from_numpy(values).to(device), device
@@ -23,6 +23,8 @@ class Rows:
 
 class Tokens(Rows):
     """Padded rows of token ids. Each batch is cut to the length of its longest text."""
+
+    capturable = False
 
     def __init__(self, values: Array, device: torch.device) -> None:
         super().__init__(values, device)

@@ -1,5 +1,6 @@
 """Methods that adjust the logits in training for the classes that a client lacks."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,7 @@ class FedRs(Part):
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         factors = job.weights.new_tensor(np.where(_class_counts(client, server), 1, self.alpha))
-        return job.with_logits(lambda logits: logits * factors)
+        return job.with_class_values(operator.mul, factors)
 
 
 @dataclass(frozen=True)
@@ -48,4 +49,4 @@ class FedLc(Part):
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         counts = np.maximum(_class_counts(client, server), 1e-5)  # keeps every margin finite
         margins = job.weights.new_tensor(self.tau * counts**-0.25)
-        return job.with_logits(lambda logits: logits - margins)
+        return job.with_class_values(operator.sub, margins)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedcore.core.job import Fit, Job
-from fedcore.core.losses import Batch
+from fedcore.core.losses import Batch, MeanLoss, SampleLosses
 from fedcore.core.part import Ensemble
 from fedcore.core.state import Client, Held, Server, Update
 from fedcore.util.arrays import Array
@@ -80,12 +80,8 @@ class FedEm(Ensemble):
         return trainers
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        shares, task = client.memory["responsibility"], server.federation.spec.task
-
-        def weighted(batch: Batch) -> Tensor:
-            return (shares[batch.positions] * task.losses(batch.logits, batch.labels)).mean()
-
-        return replace(job, losses=(weighted,))
+        losses, shares = server.federation.spec.task.losses, client.memory["responsibility"]
+        return replace(job, losses=(MeanLoss(_weighted, (losses,), own=(shares,)),))
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
         return update.keeping({"share": client.memory["responsibility"].mean()})
@@ -105,6 +101,10 @@ def responsibilities(shares: Tensor, losses: Tensor) -> Tensor:
     `shares` has a mixture weight for each model. `losses` and the result are (models, samples).
     """
     return (shares.log()[:, None] - losses).softmax(0)
+
+
+def _weighted(batch: Batch, losses: SampleLosses, shares: Tensor) -> Tensor:
+    return shares * losses(batch.logits, batch.labels)
 
 
 def _has_trained(copies: tuple[Held, ...]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedcore.core.job import Job, Pass
-from fedcore.core.losses import Batch
+from fedcore.core.losses import Batch, MeanLoss
 from fedcore.core.part import Part
 from fedcore.core.state import Client, Server
 from fedcore.util.lazy import torch
@@ -31,16 +31,15 @@ class FedNtd(Part):
     tau: Positive = 1.0
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        return job.with_loss(self.distil, {"global": Pass((server.weights, server.statistics))})
+        passes = {"global": Pass((server.weights, server.statistics))}
+        return job.with_loss(MeanLoss(self.distil), passes)
 
     def distil(self, batch: Batch) -> Tensor:
-        places = torch.arange(batch.logits.shape[1] - 1, device=batch.labels.device)
-        wrong = places + (places >= batch.labels[:, None])  # every class index but the label
+        classes = torch.arange(batch.logits.shape[1], device=batch.labels.device)
+        true = classes == batch.labels[:, None]
         student, teacher = (
-            (logits.gather(1, wrong) / self.tau).log_softmax(1)
+            (logits / self.tau).masked_fill(true, -torch.inf).log_softmax(1)
             for logits in (batch.logits, batch.passes["global"].logits)
         )
-        divergence = torch.nn.functional.kl_div(
-            student, teacher, reduction="batchmean", log_target=True
-        )
-        return self.beta * self.tau**2 * divergence
+        divergence = teacher.exp() * (teacher - student).masked_fill(true, 0)
+        return self.beta * self.tau**2 * divergence.sum(1)

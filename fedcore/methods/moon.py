@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedcore.core.job import Fit, Job, Pass
-from fedcore.core.losses import Batch
+from fedcore.core.losses import Batch, MeanLoss
 from fedcore.core.part import Part
 from fedcore.core.state import Client, Server, Update
 from fedcore.util.lazy import torch
@@ -38,12 +38,15 @@ class Moon(Part):
             return job
         previous = client.memory["previous weights"], client.memory["previous statistics"]
         passes = {"global": Pass((server.weights, server.statistics)), "previous": Pass(previous)}
-        return job.with_loss(self.contrast, passes)
+        return job.with_loss(MeanLoss(self.contrast), passes)
 
     def contrast(self, batch: Batch) -> Tensor:
-        towards = torch.cosine_similarity(batch.features, batch.passes["global"].features)
-        away = torch.cosine_similarity(batch.features, batch.passes["previous"].features)
-        return self.mu * torch.nn.functional.softplus((away - towards) / self.tau).mean()
+        local, towards, away = (
+            torch.nn.functional.normalize(outputs.features, eps=1e-8)
+            for outputs in (batch, batch.passes["global"], batch.passes["previous"])
+        )
+        gaps = (local * (away - towards)).sum(1)  # p - g
+        return self.mu * torch.nn.functional.softplus(gaps / self.tau)
 
     def report(self, update: Update, fit: Fit, client: Client, server: Server) -> Update:
         model = {"previous weights": fit.weights, "previous statistics": fit.statistics}

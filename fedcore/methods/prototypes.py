@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
 from fedcore.core.job import Fit, Job, Query
-from fedcore.core.losses import Batch
+from fedcore.core.losses import Batch, MeanLoss
 from fedcore.core.part import Part
 from fedcore.core.spec import Spec
 from fedcore.core.state import Client, Server, Step, Update, Vectors
@@ -24,9 +23,10 @@ if TYPE_CHECKING:
     from fedcore.core.network import Classifier
 
 
-def prototype_mse(prototypes: Tensor, known: Tensor, batch: Batch) -> Tensor:
-    """Return the mean squared error to each sample's prototype, counting 0 if it has none."""
-    return ((batch.features - prototypes[batch.labels]).square() * known[batch.labels]).mean()
+def squared_distances(batch: Batch, memory: Vectors) -> Tensor:
+    """Return each sample's mean squared error to its prototype, or 0 if it has none."""
+    errors = (batch.features - memory["prototypes"][batch.labels]).square()
+    return errors.mean(1) * memory["known"][batch.labels, 0]
 
 
 def cosines(features: Tensor, prototypes: Tensor) -> Tensor:
@@ -34,15 +34,20 @@ def cosines(features: Tensor, prototypes: Tensor) -> Tensor:
     return torch.nn.functional.normalize(features) @ torch.nn.functional.normalize(prototypes).T
 
 
-def prototype_loss(memory: Vectors, tau: float, batch: Batch) -> Tensor:
-    """Return the cross-entropy whose logits are the cosines with the prototypes, over tau.
+def prototype_losses(batch: Batch, memory: Vectors, tau: float) -> Tensor:
+    """Return each sample's cross-entropy, with its cosines to the prototypes over tau as logits.
 
     Classes without a prototype are left out of the softmax, and their samples count 0.
     """
     known = memory["known"][:, 0]
-    logits = (cosines(batch.features, memory["prototypes"]) / tau).where(known, -torch.inf)
+    logits = (cosines(batch.features, memory["prototypes"]) / tau).masked_fill(~known, -torch.inf)
     losses = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="none")
-    return losses.where(known[batch.labels], 0).mean()
+    return losses.masked_fill(~known[batch.labels], 0)
+
+
+def prototype_loss(memory: Vectors, tau: float, batch: Batch) -> Tensor:
+    """Return the batch's mean of `prototype_losses`."""
+    return prototype_losses(batch, memory, tau).mean()
 
 
 @dataclass(frozen=True)
@@ -94,8 +99,7 @@ class FedProto(Prototypical):
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         if "prototypes" not in server.memory:
             return job
-        prototypes, known = server.memory["prototypes"], server.memory["known"]
-        return job.with_loss(lambda batch: self.weight * prototype_mse(prototypes, known, batch))
+        return job.with_loss(MeanLoss(squared_distances, (server.memory,)).times(self.weight))
 
 
 @dataclass(frozen=True)
@@ -128,9 +132,8 @@ class FedProc(Prototypical):
         if "prototypes" not in server.memory:
             return job
         share = self.weight * (1 - server.round / job.train.rounds)
-        return job.with_main_loss_times(1 - share).with_loss(
-            lambda batch: share * prototype_loss(server.memory, self.tau, batch)
-        )
+        term = MeanLoss(prototype_losses, (server.memory, self.tau))
+        return job.with_main_loss_times(1 - share).with_loss(term.times(share))
 
 
 @dataclass(frozen=True)
@@ -155,14 +158,14 @@ class Fpl(Prototypical):
     def plan(self, job: Job, client: Client, server: Server) -> Job:
         if "prototypes" not in server.memory:
             return job
-        return job.with_loss(partial(self.contrast, server.memory))
+        return job.with_loss(MeanLoss(self.contrast, (server.memory,)))
 
-    def contrast(self, memory: Vectors, batch: Batch) -> Tensor:
+    def contrast(self, batch: Batch, memory: Vectors) -> Tensor:
         scores = cosines(batch.features, memory["clusters"]) / self.tau
         # For a class without clusters every one counts as its own, which makes the term zero.
         own = (memory["cluster classes"] == batch.labels[:, None]) | ~memory["known"][batch.labels]
-        loss = scores.logsumexp(1) - scores.where(own, -torch.inf).logsumexp(1)
-        return loss.mean() + prototype_mse(memory["prototypes"], memory["known"], batch)
+        loss = scores.logsumexp(1) - scores.masked_fill(~own, -torch.inf).logsumexp(1)
+        return loss + squared_distances(batch, memory)
 
     def merge(self, step: Step, server: Server) -> Step:
         # Both have the classes along the first axis and the clients along the second.

@@ -1,8 +1,9 @@
 """Which samples each step of a job sees. It is drawn on the CPU, so it is the same everywhere."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,26 @@ from torch import Tensor
 
 from fedcore.core.job import Job
 from fedcore.util.randomness import stream
+
+
+class StepBatch(NamedTuple):
+    """The batches of one step. Each tensor has equally many slots for each job, in order."""
+
+    sizes: list[int]  # the batch size of each job that still trains
+    positions: Tensor
+    rows: Tensor
+    labels: Tensor
+    shares: Tensor
+    views: Tensor | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of jobs, and of slots for each."""
+        return len(self.sizes), max(self.sizes)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [each for each in self if isinstance(each, Tensor)]
 
 
 @dataclass(frozen=True)
@@ -22,6 +43,14 @@ class Batches:
     views: Tensor | None
     shares: Tensor  # of each slot in its batch's mean; 0 for padding
     sizes: list[list[int]]  # for each step, the batch size of each job that still trains
+
+    def __iter__(self) -> Iterator[StepBatch]:
+        tables = [self.positions, self.rows, self.labels, self.shares]
+        if self.views is not None:
+            tables.append(self.views)
+        for step, sizes in enumerate(self.sizes):
+            jobs, slots = len(sizes), max(sizes)
+            yield StepBatch(sizes, *(table[step, :jobs, :slots].reshape(-1) for table in tables))
 
     @classmethod
     def of(cls, jobs: Sequence[Job], device: torch.device) -> "Batches":

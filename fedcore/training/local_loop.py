@@ -8,6 +8,8 @@ from torch import Tensor
 
 from fedcore.core.job import Fit, Job
 from fedcore.training.backends import Models, PlainBackend, unflatten
+from fedcore.training.batches import Batches, StepBatch
+from fedcore.training.cuda_graphs import CudaGraphs, TakeStep, is_capturable
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.objective import Objective
 from fedcore.training.optimizers import OPTIMIZERS, Optimizer
@@ -26,38 +28,77 @@ class _Stacked(NamedTuple):
 
 
 def train_together(
-    jobs: Sequence[Job], backend: PlainBackend, meter: FlopMeter | None = None
+    jobs: Sequence[Job],
+    backend: PlainBackend,
+    meter: FlopMeter | None = None,
+    graphs: CudaGraphs | None = None,
 ) -> list[Fit]:
     """Return a fit for each job. The jobs share their settings, and the longest comes first.
 
     Nothing in the loop reads a value back from the device.
     """
-    train, tether = jobs[0].train, jobs[0].tether
-    stacked = _stack(jobs, list(backend.parameters.values()))
-    statistics = torch.stack([job.statistics for job in jobs])
-    optimizer = OPTIMIZERS[train.optimizer](train, stacked.weights)
-    objective = Objective(jobs, backend, meter)
+    training = _Training(jobs, backend)
+    batches = Batches.of(jobs, jobs[0].statistics.device)
+    take_step: TakeStep = training.take_step
+    if graphs and not any(training.objective.own_terms) and is_capturable(jobs[0]):
+        take_step = graphs.replaying(take_step, training.state, batches)
+    for batch in batches:
+        take_step(batch)
+        if meter:
+            training.note_passes(batch, meter)
+    return training.fits()
 
-    active = 0
-    for step, sizes in enumerate(objective.batches.sizes):
-        if len(sizes) != active:  # jobs that have finished drop off the end
-            active = len(sizes)
-            current = stacked.first(active)
-            leaves = [tensor.detach().requires_grad_() for tensor in current.weights]
-            models = Models(leaves, unflatten(statistics[:active], backend.statistics.values()))
-        for _ in range(tether.steps if tether else 1):
-            loss = objective.loss(step, models)
-            gradients = torch.autograd.grad(loss, leaves, materialize_grads=True)
-            _step(jobs[0], optimizer, current, [each.contiguous() for each in gradients])
-        if tether:
+
+class _Training:
+    """The models of several jobs while they train. A step changes their tensors in place."""
+
+    def __init__(self, jobs: Sequence[Job], backend: PlainBackend) -> None:
+        self._jobs, self._backend = jobs, backend
+        self._stacked = _stack(jobs, list(backend.parameters.values()))
+        self._statistics = torch.stack([job.statistics for job in jobs])
+        self._optimizer = OPTIMIZERS[jobs[0].train.optimizer](jobs[0].train, self._stacked.weights)
+        self._repeats = jobs[0].tether.steps if jobs[0].tether else 1
+        self._views: dict[int, tuple[_Stacked, Models]] = {}
+        self.objective = Objective(jobs, backend)
+
+    @property
+    def state(self) -> list[Tensor]:
+        """Every tensor that a step changes."""
+        stacked = self._stacked
+        return [*stacked.weights, *stacked.anchors, self._statistics, *self._optimizer.state]
+
+    def take_step(self, batch: StepBatch) -> None:
+        current, models = self._first(len(batch.sizes))  # jobs that have finished drop off the end
+        for _ in range(self._repeats):
+            loss = self.objective.loss(batch, models)
+            gradients = torch.autograd.grad(loss, models.parameters, materialize_grads=True)
+            _step(self._jobs[0], self._optimizer, current, [g.contiguous() for g in gradients])
+        if tether := self._jobs[0].tether:
             torch._foreach_lerp_(current.anchors, current.weights, tether.follows)
 
-    weights = _by_job(stacked.anchors or stacked.weights)
-    velocities = _by_job(optimizer.velocities) if optimizer.velocities else [None] * len(jobs)
-    return [
-        Fit(job, weights[row], statistics[row], job.steps, velocities[row])
-        for row, job in enumerate(jobs)
-    ]
+    def note_passes(self, batch: StepBatch, meter: FlopMeter) -> None:
+        clients = [job.samples.client for job in self._jobs]
+        for inputs, trains in self.objective.forwards[batch.shape] * self._repeats:
+            meter.note(inputs, clients, batch.sizes, trains)
+
+    def fits(self) -> list[Fit]:
+        weights = _by_job(self._stacked.anchors or self._stacked.weights)
+        velocities: Sequence[Tensor | None] = [None] * len(weights)
+        if self._optimizer.velocities:
+            velocities = _by_job(self._optimizer.velocities)
+        return [
+            Fit(job, weights[row], self._statistics[row], job.steps, velocities[row])
+            for row, job in enumerate(self._jobs)
+        ]
+
+    def _first(self, count: int) -> tuple[_Stacked, Models]:
+        """Return views of the first few jobs' tensors, and the same as models to run."""
+        if count not in self._views:
+            current = self._stacked.first(count)
+            leaves = [tensor.detach().requires_grad_() for tensor in current.weights]
+            statistics = unflatten(self._statistics[:count], self._backend.statistics.values())
+            self._views[count] = current, Models(leaves, statistics)
+        return self._views[count]
 
 
 def _step(job: Job, optimizer: Optimizer, current: _Stacked, gradients: list[Tensor]) -> None:

@@ -1,64 +1,47 @@
 """The loss of one training step, for the models of several jobs at once."""
 
 from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from fedcore.core.job import Job
-from fedcore.core.losses import Batch, MeanLoss, Outputs
+from fedcore.core.losses import Batch, Loss, MeanLoss, Outputs
 from fedcore.training.backends import Models, PlainBackend
-from fedcore.training.batches import Batches
+from fedcore.training.batches import StepBatch
 from fedcore.training.device import has_bfloat16
-from fedcore.training.flop_meter import FlopMeter
 
 
 class Objective:
-    def __init__(self, jobs: Sequence[Job], backend: PlainBackend, meter: FlopMeter | None) -> None:
-        self._jobs, self._backend, self._meter = jobs, backend, meter
-        device = jobs[0].statistics.device
-        self.batches = Batches.of(jobs, device)
-        self._mixed = jobs[0].train.mixed_precision and has_bfloat16(device)
+    def __init__(self, jobs: Sequence[Job], backend: PlainBackend) -> None:
+        self._jobs, self._backend = jobs, backend
+        self._mixed = jobs[0].train.mixed_precision and has_bfloat16(jobs[0].statistics.device)
         self._teachers = {name: self._teacher(name) for name in jobs[0].passes}
-        # If all jobs start with the same mean loss, one call serves them all.
-        main = jobs[0].losses[0]
-        is_shared = all(job.losses[0] == main for job in jobs)
-        self._shared = main if is_shared and isinstance(main, MeanLoss) else None
-        self._own_terms = [job.losses[1:] if self._shared else job.losses for job in jobs]
+        self._cohort_terms, self.own_terms = _sorted_terms(jobs)
+        # For each shape of step, the inputs of its forward passes and whether each one trains.
+        self.forwards: dict[tuple[int, int], list[tuple[Any, bool]]] = {}
 
-    def loss(self, step: int, models: Models) -> Tensor:
+    def loss(self, step: StepBatch, models: Models) -> Tensor:
         """Return the sum of the jobs' losses. Its gradient by a job's weights is that job's own."""
-        batches, samples = self.batches, self._jobs[0].samples
-        sizes = batches.sizes[step]
-        active, slots = len(sizes), max(sizes)
-
-        def now(table: Tensor) -> Tensor:
-            return table[step, :active, :slots].reshape(-1)
-
-        views = None if batches.views is None else now(batches.views)
-        inputs, labels = samples.source.take(now(batches.rows), views), now(batches.labels)
+        samples = self._jobs[0].samples
+        inputs = samples.source.take(step.rows, step.views)
         if samples.edit:
-            inputs = samples.edit(inputs, now(batches.positions))
-        features, logits = self._forward(models, inputs, sizes, training=True)
-        terms = []
-        if self._shared:
-            terms.append((self._shared.of_samples(logits, labels) * now(batches.shares)).sum())
-        if not any(self._own_terms):
-            return terms[0]
+            inputs = samples.edit(inputs, step.positions)
+        self.forwards[step.shape] = []
+        outputs = self._forward(models, inputs, step, training=True)
+        passes = {name: self._pass(name, models, inputs, step) for name in self._teachers}
+        batch = Batch(inputs, *outputs, step.labels, step.positions, passes)
 
-        positions = now(batches.positions)
-        passes = {
-            name: self._pass(name, models, inputs, positions, sizes) for name in self._teachers
-        }
-        by_job = [_split(each, sizes) for each in (inputs, features, logits, labels, positions)]
-        for row, own in enumerate(zip(*by_job, strict=True)):
-            batch = Batch._make((*own, {name: outputs[row] for name, outputs in passes.items()}))
-            terms += [term(batch) for term in self._own_terms[row]]
-        return torch.stack(terms).sum()
+        terms = [(term(batch, step) * step.shares).sum() for term in self._cohort_terms]
+        if any(self.own_terms):
+            for own, own_terms in zip(_by_job(batch, step.sizes), self.own_terms, strict=False):
+                terms += [term(own) for term in own_terms]
+        return terms[0] if len(terms) == 1 else torch.stack(terms).sum()
 
-    def _forward(self, models: Models, inputs: Tensor, sizes: list[int], training: bool) -> Outputs:
-        if self._meter:
-            self._meter.note(inputs, [job.samples.client for job in self._jobs], sizes, training)
+    def _forward(self, models: Models, inputs: Tensor, step: StepBatch, training: bool) -> Outputs:
+        self.forwards[step.shape].append((inputs, training))
         if not self._mixed:
             return Outputs(*self._backend.forward(models, inputs, training))
         # Only the network runs in bfloat16. Augmentation and the loss terms keep float32.
@@ -66,17 +49,14 @@ class Objective:
             features, logits = self._backend.forward(models, inputs, training)
         return Outputs(features.float(), logits.float())
 
-    def _pass(
-        self, name: str, models: Models, inputs: Tensor, positions: Tensor, sizes: list[int]
-    ) -> list[Outputs]:
-        """Run one of the jobs' further passes, and return each job's outputs."""
+    def _pass(self, name: str, models: Models, inputs: Tensor, step: StepBatch) -> Outputs:
+        """Run one of the jobs' further passes."""
         teacher, edit = self._teachers[name], self._jobs[0].passes[name].edit
         if teacher:
-            models = Models(*([tensor[: len(sizes)] for tensor in each] for each in teacher))
+            models = Models(*([tensor[: len(step.sizes)] for tensor in each] for each in teacher))
         if edit:
-            inputs = edit(inputs, positions)
-        features, logits = self._forward(models, inputs, sizes, training=teacher is None)
-        return list(map(Outputs, _split(features, sizes), _split(logits, sizes)))
+            inputs = edit(inputs, step.positions)
+        return self._forward(models, inputs, step, training=teacher is None)
 
     def _teacher(self, name: str) -> Models | None:
         """Return the jobs' frozen models for one of their passes, if that pass has such."""
@@ -85,6 +65,57 @@ class Objective:
             return None
         models = self._backend.bind(*map(torch.stack, zip(*pairs, strict=True)))
         return models._replace(parameters=[tensor.contiguous() for tensor in models.parameters])
+
+
+class _CohortTerm:
+    """One call in place of the alike mean losses of several jobs."""
+
+    def __init__(self, terms: list[MeanLoss]) -> None:
+        self._term = terms[0]
+        self._tables = list(map(_JoinedTable, zip(*(term.own for term in terms), strict=True)))
+
+    def __call__(self, batch: Batch, step: StepBatch) -> Tensor:
+        rows = [table.rows_for(step) for table in self._tables]
+        return self._term.function(batch, *self._term.shared, *rows)
+
+
+class _JoinedTable:
+    """The jobs' tables, one below the other."""
+
+    def __init__(self, tables: Sequence[Tensor]) -> None:
+        self._rows = torch.cat(list(tables))
+        ends = list(accumulate(map(len, tables)))
+        bounds = torch.tensor([[0, *ends[:-1]], [end - 1 for end in ends]])
+        self._first, self._last = bounds.to(self._rows.device)[..., None]
+
+    def rows_for(self, step: StepBatch) -> Tensor:
+        first, last = self._first[: len(step.sizes)], self._last[: len(step.sizes)]
+        # Padding has the position -1, and a table of one row serves every position.
+        places = (first + step.positions.view(step.shape)).clamp(first, last)
+        return self._rows.index_select(0, places.view(-1))
+
+
+def _sorted_terms(jobs: Sequence[Job]) -> tuple[list[_CohortTerm], list[list[Loss]]]:
+    """Return the terms that one call computes for all jobs, and each job's other terms."""
+    cohort_terms, served = [], set()
+    for place, terms in enumerate(zip(*(job.losses for job in jobs), strict=False)):
+        if isinstance(terms[0], MeanLoss) and all(map(terms[0].is_like, terms)):
+            cohort_terms.append(_CohortTerm(list(terms)))
+            served.add(place)
+    own = [[term for place, term in enumerate(job.losses) if place not in served] for job in jobs]
+    return cohort_terms, own
+
+
+def _by_job(batch: Batch, sizes: list[int]) -> list[Batch]:
+    passes = {
+        name: list(map(Outputs, _split(features, sizes), _split(logits, sizes)))
+        for name, (features, logits) in batch.passes.items()
+    }
+    pieces = zip(*(_split(tensor, sizes) for tensor in batch[:-1]), strict=True)
+    return [
+        Batch._make((*own, {name: outputs[row] for name, outputs in passes.items()}))
+        for row, own in enumerate(pieces)
+    ]
 
 
 def _split(tensor: Tensor, sizes: list[int]) -> list[Tensor]:

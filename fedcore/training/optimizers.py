@@ -18,6 +18,7 @@ class Sgd:
     def __init__(self, train: Train, weights: list[Tensor]) -> None:
         self.train = train
         self.velocities = list(map(torch.zeros_like, weights)) if train.momentum else []
+        self.state = self.velocities
 
     def step(self, weights: list[Tensor], gradients: list[Tensor], decay: float) -> None:
         """Change `weights` in place. They are those of the first few models, which still train."""
@@ -46,6 +47,7 @@ class Adam:
         self._means = list(map(torch.zeros_like, weights))
         self._squares = list(map(torch.zeros_like, weights))
         self._steps = weights[0].new_zeros(())  # all models start together
+        self.state = [*self._means, *self._squares, self._steps]
 
     def step(self, weights: list[Tensor], gradients: list[Tensor], decay: float) -> None:
         self._steps += 1

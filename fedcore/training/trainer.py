@@ -19,6 +19,7 @@ from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.samples import Source
 from fedcore.core.trainer import Fallbacks
 from fedcore.training.backends import choose_backend, flatten
+from fedcore.training.cuda_graphs import CudaGraphs, can_capture
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.training.local_loop import train_together
@@ -66,6 +67,7 @@ class Trainer:
         self.workers = Workers(threads if self.backend.batches and device.type == "cpu" else 1)
         self.meter: FlopMeter | None = None
         self.fallbacks = Fallbacks()
+        self._graphs = CudaGraphs(self.fallbacks) if can_capture(network, device) else None
 
     def drawn_weights(self, key: Key) -> Tensor:
         network = copy.deepcopy(self.network).cpu()
@@ -166,9 +168,9 @@ class Trainer:
 
     def _train(self, jobs: list[Job]) -> list[Fit]:
         if self.backend.batches:  # these networks draw no random numbers
-            return train_together(jobs, self.backend, self.meter)
+            return train_together(jobs, self.backend, self.meter, self._graphs)
         with torch_seeded(jobs[0].key, self.device):
-            return train_together(jobs, self.backend, self.meter)
+            return train_together(jobs, self.backend, self.meter, self._graphs)
 
     def _answer_in_parts(self, pieces: list[_Piece], output: str) -> list[Tensor]:
         """If even one model's piece does not fit the memory, its rows are halved until they do."""

@@ -1,7 +1,7 @@
 """Makes the functions of `torch.cuda` answer for the pretend GPUs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from gpu_check.pretend.graphs import Graph, Stream
 from gpu_check.pretend.machine import TOTAL_BYTES, Machine
 
 
@@ -55,6 +56,18 @@ class _Cuda:
 
     def is_current_stream_capturing(self) -> bool:
         return False
+
+    def current_stream(self) -> Stream:
+        return Stream()
+
+    def stream(self, stream: Stream) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def get_sync_debug_mode(self) -> int:
+        return 0
+
+    def set_sync_debug_mode(self, mode: int | str) -> None:
+        """A pretend graph always refuses to read from the GPU."""
 
     def synchronize(self, device: Any = None) -> None:
         """Pretend GPUs compute at once, so there is nothing to wait for."""
@@ -108,7 +121,7 @@ def answering_for(machine: Machine) -> Iterator[None]:
     cuda = _Cuda(machine)
     functions = {name: getattr(cuda, name) for name in vars(_Cuda) if not name.startswith("_")}
     with (
-        mock.patch.multiple(torch.cuda, **functions),
+        mock.patch.multiple(torch.cuda, CUDAGraph=Graph, Stream=Stream, **functions),
         mock.patch.object(torch, "autocast", _Autocast),
     ):
         yield
