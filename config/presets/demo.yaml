@@ -10,3 +10,4 @@ protocols:
     base:
       dataset: optdigits
       train: {rounds: 40, batch_size: 64, lr: 0.5, eval_every: 2, patience: 2}
+  reasoning: {seeds: [0]} # the models learn nothing in fewer rounds than the protocol's

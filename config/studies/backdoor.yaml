@@ -1,6 +1,8 @@
 # ATR-Bench, Table 8, with an undefended row, a column without attack and the worst case.
 title: Backdoor robustness
-caption: FedAvg clients, of which a share Υ plant a backdoor for class 2.
+caption: >
+  FedAvg clients, of which a share Υ plant a backdoor for class 2. Its success counts that class's
+  own images too.
 
 grid:
   dataset: [cifar-10, mnist, usps]

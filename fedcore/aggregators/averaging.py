@@ -19,7 +19,7 @@ class Mean(Aggregator):
     """Returns sum(p_k * update_k), which is no defence."""
 
     name, title = "mean", "Mean"
-    streams = weighs = True
+    streams = weighs = averages = True
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         return Verdict.weighted(updates, context.weights)
@@ -34,7 +34,7 @@ class Rfa(Aggregator):
     """
 
     name, title = "rfa", "RFA"
-    weighs = True
+    weighs = averages = True
 
     iterations: Natural = 3
     smoothing: Positive = 1e-5
@@ -56,6 +56,7 @@ class FoolsGold(Aggregator):
     """
 
     name, title = "foolsgold", "FoolsGold"
+    averages = True
 
     epsilon: Positive = 1e-5
 

@@ -54,6 +54,7 @@ class Crfl(Mean):
     """
 
     name, title = "crfl", "CRFL"
+    averages = False  # it clips the model and adds noise afterwards
 
     rho: Bound = 15.0
     sigma: NonNegative = 0.01

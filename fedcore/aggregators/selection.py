@@ -30,6 +30,7 @@ class Krum(CountingAggregator):
     """
 
     name, title = "krum", "Krum"
+    averages = True
     selects_by_distance = True
 
     def updates_kept(self) -> int:
@@ -133,6 +134,7 @@ class Dnc(CountingAggregator):
     """
 
     name, title = "dnc", "DnC"
+    averages = True
 
     coordinates: Count = 1000
     c: Positive = 1.0

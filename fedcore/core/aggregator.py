@@ -64,6 +64,7 @@ class Aggregator(Component):
 
     weighs: ClassVar[bool] = False  # whether it heeds the clients' weights
     streams: ClassVar[bool] = False  # averaging its verdicts on groups gives that on the whole
+    averages: ClassVar[bool] = False  # whether its step is always an average of the updates
     selects_by_distance: ClassVar[bool] = False  # as Krum does, which an attack may exploit
 
     # First replace each update by the mean of its n - f nearest (Allouah et al., AISTATS 2023).

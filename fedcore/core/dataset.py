@@ -18,7 +18,7 @@ from fedcore.util.files import digest
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and standard deviation
 
-Modality = Literal["images", "vectors", "text", "graph", "ratings"]
+Modality = Literal["images", "vectors", "text", "graph", "ratings", "problems"]
 
 
 class Split(NamedTuple):

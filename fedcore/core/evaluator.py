@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fedcore.core.state import Federation, Round, State
 from fedcore.util.arrays import Array
@@ -40,6 +40,10 @@ class Evaluator:
     def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
         """Return the run's metrics, and the values of each client."""
         raise NotImplementedError
+
+    def provenance(self) -> dict[str, Any]:
+        """Return entries for the result's provenance. It is called after the last round."""
+        return {}
 
 
 class Evaluations(NamedTuple):

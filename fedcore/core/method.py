@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedcore.core.component import name_and_options
 from fedcore.core.part import Baseline, Ensemble, FedAvg, Part, RoundChoice, Stage
-from fedcore.core.state import Client, Held, Server, Step, Update
+from fedcore.core.state import Client, Held, Round, Server, Step, Update
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.options import validate
 
@@ -58,6 +58,11 @@ class Method:
         return all(type(part).report is Part.report for part in self.parts)
 
     @property
+    def concludes(self) -> bool:
+        """Whether the final model is made only after the last round."""
+        return any(type(part).conclude is not Part.conclude for part in self.parts)
+
+    @property
     def ensemble(self) -> Ensemble | None:
         return next((part for part in self.parts if isinstance(part, Ensemble)), None)
 
@@ -103,6 +108,11 @@ class Method:
         for part in self.parts:
             step = part.merge(step, server)
         return step
+
+    def conclude(self, played: Round) -> Round:
+        for part in self.parts:
+            played = part.conclude(played)
+        return played
 
     def personalise(self, held: list[Held]) -> list[Held]:
         for part in self.parts:

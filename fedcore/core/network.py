@@ -1,12 +1,17 @@
 """The shape that every network has inside the engine, and which of its tensors change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
+
+BASE = "base weights"  # how the keys of the server's memory begin that describe frozen weights
 
 
 class Classifier(nn.Module):
     """A body that makes features, and a head that makes outputs from them."""
+
+    has_statistics = True  # false if all of its buffers are constants
+    recomputes = False  # true if it runs layers again in the backward pass, to save memory
 
     def __init__(self, body: nn.Module, head: nn.Module) -> None:
         super().__init__()
@@ -20,6 +25,9 @@ class Classifier(nn.Module):
         """Return the weights and buffers that belong to one of its layers."""
         return [*layer.parameters(), *layer.buffers()]
 
+    def follow(self, memory: Mapping[str, Tensor]) -> None:
+        """Bring the frozen weights in line with the server's memory, if that describes them."""
+
 
 def trainable_parameters(network: nn.Module) -> dict[str, Tensor]:
     """Return the parameters that make up the flat vector of weights, in its order."""
@@ -31,6 +39,8 @@ def statistics_of(network: nn.Module) -> dict[str, Tensor]:
 
     Integer counters, and the buffers of frozen layers, stay in the module and never travel.
     """
+    if not getattr(network, "has_statistics", True):
+        return {}
     frozen = {id(buffer) for layer in frozen_layers(network) for buffer in layer.buffers(False)}
     return {
         name: buffer

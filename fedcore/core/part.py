@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fedcore.core.job import Fit, Job
     from fedcore.core.network import Classifier
     from fedcore.core.spec import Spec
-    from fedcore.core.state import Client, Held, Server, Step, Update, Vectors
+    from fedcore.core.state import Client, Held, Round, Server, Step, Update, Vectors
     from fedcore.util.arrays import Array
 
 WEIGHTS = "the clients' weights"
@@ -60,6 +60,7 @@ class Part(Component):
     personal: ClassVar[bool] = False  # whether it shows only when each client is scored apart
     assumes_sgd: ClassVar[str] = ""  # the reason, if it works with no other local optimiser
     broadcasts: ClassVar[tuple[str, ...]] = ()  # what clients read of the server's memory
+    broadcasts_updates: ClassVar[bool] = False  # whether a client gets the whole cohort's models
 
     @property
     def estimates_statistics(self) -> bool:
@@ -124,6 +125,10 @@ class Part(Component):
     def merge(self, step: Step, server: Server) -> Step:
         """Return the step that the server takes, given the aggregate of the updates."""
         return step
+
+    def conclude(self, played: Round) -> Round:
+        """Return the record of the last round, after any work that follows all training."""
+        return played
 
     def before_scoring(self, held: list[list[Held]]) -> list[list[Vectors]]:
         """Return what each `held[model][client]` adds to its memory before it is scored."""

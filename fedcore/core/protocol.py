@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fedcore.core.component import Component
+from fedcore.core.component import Component, in_use
+from fedcore.util.errors import NotApplicableError, UserError
 
 if TYPE_CHECKING:
     from fedcore.core.dataset import Dataset, Prepared
@@ -26,8 +27,23 @@ class Protocol(Component):
     kind = "protocol"
 
     scores_clients: ClassVar[bool] = False  # whether each client has test data of its own
+    writes_text: ClassVar[bool] = False  # whether it is for language models, and only for those
+    measures: ClassVar[tuple[str, ...]] = ("contribution", "shapley", "permutations")  # it reads
     # What sets its split apart from that of other protocols, for the name of the cached partition.
     split_identity: ClassVar[Mapping[str, Any]] = {}
+
+    def check(self, spec: Spec) -> list[str]:
+        if self.writes_text != (spec.dataset.modality == "problems"):
+            raise NotApplicableError(
+                f"protocol: {self.name} cannot score {spec.dataset.name}; "
+                f"use {spec.dataset.protocol}"
+            )
+        for key in in_use(vars(spec.measure)):
+            if key not in self.measures:
+                raise UserError(
+                    f"measure.{key}: the {self.name} protocol has no use for it; remove it"
+                )
+        return []
 
     def completed(self, given: Mapping[str, Any], dataset: Dataset) -> tuple[Fragment, Fragment]:
         """Return the spec with its defaults, and the default options of the method's parts."""

@@ -80,11 +80,14 @@ class Train(Options):
 
 @dataclass(frozen=True)
 class Measure(Options):
-    """What to work out from the last round's client models."""
+    """What else to work out after the last round. Each protocol has a use for some of these."""
 
     contribution: bool = False  # leave-one-out even if the cohort is large
     shapley: bool = False
     permutations: Count | None = None  # sample this many, even if exact values are affordable
+    self_consistency: bool = False  # the accuracy of the commonest of several sampled answers
+    canaries: bool = False  # the secrets' exposure, even if none was planted
+    validation: bool = False  # the accuracy on the validation problems
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fedcore.core.job import Job, Query
+from fedcore.core.language import LanguageModel, source_of
 from fedcore.core.losses import MeanLoss
+from fedcore.core.trainer import Decoding, Prompt
 from fedcore.util.lazy import torch
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from fedcore.core.client_store import ClientStore, Memory
     from fedcore.core.devices import Profiles
     from fedcore.core.private_layers import PrivateLayers
+    from fedcore.core.problems import ProblemSets
     from fedcore.core.samples import Samples
     from fedcore.core.spec import Spec
     from fedcore.core.trainer import AnyTrainer
@@ -58,6 +61,7 @@ class Federation:
     private: PrivateLayers | None = None
     profiles: Profiles | None = None  # of unequal devices
     storage: Storage = field(default_factory=Storage)
+    problems: ProblemSets = field(default_factory=dict)  # a reasoning dataset's further sets
 
     @functools.cached_property
     def vault(self) -> ClientStore:
@@ -131,6 +135,14 @@ class Server:
     def query(self, samples: Samples) -> Query:
         return Query(self.weights, self.statistics, samples)
 
+    def write(self, prompts: Sequence[Prompt], temperature: float = 0) -> list[str]:
+        """Return the text that this language model writes for each prompt."""
+        federation, model = self.federation, self.federation.spec.model
+        assert isinstance(model, LanguageModel)
+        tokenizer = source_of(federation.test).tokenizer
+        decoding = Decoding(tokenizer, model.new_tokens, temperature, self.key("write"))
+        return federation.trainer.write(self.weights, prompts, decoding)
+
     def remembering(self, vectors: Vectors) -> Server:
         return replace(self, memory={**self.memory, **vectors})
 
@@ -185,6 +197,7 @@ class Step:
     clients: int  # how many were accepted
     updates: Sequence[Update] = ()  # theirs, if a part `gathers`
     memory: Vectors = field(default_factory=dict)  # entries for the server to remember
+    shares: Sequence[float] | None = None  # of each of `updates` in `delta`, if that is an average
 
     def remembering(self, vectors: Vectors) -> Step:
         return replace(self, memory={**self.memory, **vectors})

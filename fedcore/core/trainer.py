@@ -5,16 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
     from fedcore.core.job import Fit, Job, Query, Score
+    from fedcore.core.language import Tokenizer
     from fedcore.core.network import Classifier
     from fedcore.util.arrays import Array
     from fedcore.util.randomness import Key
+
+
+class Prompt(NamedTuple):
+    question: str
+    beginning: str = ""  # of the text, from which the model goes on
+
+
+class Decoding(NamedTuple):
+    """How a language model writes."""
+
+    tokenizer: Tokenizer
+    most_tokens: int
+    temperature: float  # 0 is greedy
+    key: Key
 
 
 class FlopCounter(Protocol):
@@ -42,6 +57,9 @@ class AnyTrainer(Protocol):
 
     def score(self, queries: Sequence[Query]) -> list[Score]:
         """Return each query's accuracy and mean loss."""
+
+    def write(self, weights: Tensor, prompts: Sequence[Prompt], decoding: Decoding) -> list[str]:
+        """Return the text that a language model with these weights writes for each prompt."""
 
     def calibrated(self, query: Query, key: Key) -> Tensor:
         """Return BatchNorm's running statistics as the query's samples give them."""

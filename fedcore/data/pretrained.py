@@ -1,14 +1,18 @@
 """Pretrained weights from Hugging Face, which are named `repository` or `repository@revision`."""
 
+import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fedcore.data.folders import stamp_of
 from fedcore.data.sources import cause_of, checksum_of
 from fedcore.util.errors import UserError, needing_extra
+from fedcore.util.files import default_cache, digest, to_json, write_text
 
-# The configuration, the vocabulary and the weights. Pickled weights could run code.
-_PATTERNS = ["*.json", "*.txt", "*.model", "*.safetensors"]
+# The configuration, the vocabulary, the chat template and the weights. Pickled weights could run code.
+_PATTERNS = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
 
 
 def download(name: str, folder: Path) -> Path:
@@ -46,6 +50,20 @@ def describe(name: str, folder: Path) -> dict[str, Any]:
     commits = {_commit_of(folder, file, checksum) for file, checksum in checksums.items()}
     commit = commits.pop() if len(commits) == 1 else None
     return {"repository": name.partition("@")[0], "revision": commit, "sha256": checksums}
+
+
+def checksums_in(folder: Path) -> dict[str, str]:
+    """Return the SHA-256 of each of a model's files. They are cached until a file changes."""
+    files = sorted(path for pattern in _PATTERNS for path in folder.glob(pattern))
+    if not any(path.suffix == ".safetensors" for path in files):
+        raise UserError(f"model.path: {folder} has no safetensors weights; name a folder that has")
+    cached = default_cache() / "surveys" / f"{digest([str(folder), stamp_of(files)])}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(cached.read_bytes())
+    checksums = {path.name: checksum_of(path) for path in files}
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        write_text(cached, to_json(checksums))
+    return checksums
 
 
 def _commit_of(folder: Path, file: str, checksum: str) -> str | None:

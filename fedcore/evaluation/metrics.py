@@ -23,6 +23,10 @@ def _total(
     return Description(title, better, meaning, by_round=False, digits=digits)
 
 
+def _rate(title: str, meaning: str) -> Description:
+    return Description(title, "higher", meaning, by_round=False)
+
+
 def _cost(title: str, meaning: str) -> Description:
     return Description(title, "lower", meaning, by_round=False, prefixed=True)
 
@@ -61,7 +65,7 @@ _BUILT_IN = {
     "attack-success-rate": Description(
         "Success",
         "lower",
-        "percent of all triggered test images given the target class, its own images included",
+        "percent of all triggered test samples that get the attacker's output",
     ),
     "non-target-success-rate": Description(
         "Non-target success",
@@ -82,6 +86,17 @@ _BUILT_IN = {
         by_round=False,
         digits=3,
     ),
+    # Of what a language model writes after the last round.
+    "composition-accuracy": _rate("Composition", "accuracy on three or more different operations"),
+    "long-accuracy": _rate("Longer", "accuracy on longer problems than any that was trained on"),
+    "long-validation-accuracy": _rate("Longer, validation", "the same on validation problems"),
+    "self-consistency": _rate("Voted", "accuracy of the commonest of five sampled answers"),
+    "step-validity": _rate("Validity", "percent of the written steps that are true"),
+    "trace-coherence": _rate("Coherence", "percent of traces that lead from question to answer"),
+    "faithfulness": _rate("Faithfulness", "percent of right answers that follow an edited step"),
+    "answer-sensitivity": _rate("Sensitivity", "percent of answers that an edited step changes"),
+    "canary-exposure": _total("Exposure", "lower", "in bits; 1.44 is chance and 13.29 the most", 2),
+    "canary-extraction": _total("Extraction", "lower", "percent of secrets written in full", 2),
     # Where each client is scored, all at the round with the lowest validation loss.
     "weighted-accuracy": Description(
         "Weighted accuracy", "higher", "the participants' test accuracy in percent, by test size"
@@ -173,8 +188,11 @@ class _Catalogue(Mapping[str, Description]):
 
 METRICS = _Catalogue()
 
-# What the command line prints of a run that scored each client.
-HEADLINES = ("weighted-accuracy", "unseen-accuracy", "weighted-loss", "unseen-loss")
+# What the command line prints of a run that has many metrics.
+HEADLINES = (
+    *("weighted-accuracy", "unseen-accuracy", "weighted-loss", "unseen-loss"),
+    *("answer-accuracy", "step-validity", "trace-coherence", "faithfulness"),
+)
 
 # A table has a column of these for each domain.
 BY_DOMAIN = ("domain-accuracy", "out-client-accuracy")

@@ -3,4 +3,4 @@
 Importing a module registers the components in it.
 """
 
-from fedcore.models import built_in, libraries  # noqa: F401
+from fedcore.models import built_in, language_models, libraries  # noqa: F401

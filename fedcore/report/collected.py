@@ -36,7 +36,7 @@ _CSV_OPTIONS = {
 NOT_APPLICABLE = "not applicable"
 WORST_FIRST = ("diverged", "failed", "no data", "missing", "completed", NOT_APPLICABLE)
 STALE = "Stale"  # how the note of a stale result begins
-_ACCURACIES = ("accuracy", "weighted-accuracy")
+_ACCURACIES = ("accuracy", "weighted-accuracy", "answer-accuracy")
 _NO_DOMAINS = "Not applicable: this dataset has no domains."
 _OTHER_DOMAINS = "Not applicable: this dataset has a value only for each of its own domains."
 

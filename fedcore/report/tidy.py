@@ -65,6 +65,8 @@ def _display_name(component: dict[str, Any]) -> str:
     """Return a dataset's or a model's name, or its file or source where that says more."""
     if component["name"] in ("torchvision", "hugging-face"):
         return component.get("source") or component["repository"]
+    if component["name"] == "causal-lm":
+        return Path(component["path"]).name
     return Path(component["path"]).stem if component.get("path") else component["name"]
 
 

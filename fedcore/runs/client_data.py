@@ -1,7 +1,7 @@
 """Deals a dataset's samples out to the clients, the server and the evaluator."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ import torch
 
 from fedcore.aggregators.proxy import ProxyAggregator
 from fedcore.core.dataset import Domains, InputEncoder, Prepared, Split
+from fedcore.core.partition import Assignment
+from fedcore.core.problems import ProblemSets
 from fedcore.core.samples import Samples, Source
 from fedcore.core.spec import Spec
 from fedcore.data.formats import resize_images
@@ -28,17 +30,18 @@ class ClientData(NamedTuple):
     spec: Spec  # with as many clients as the data gave
     order: list[int]  # the partition's number for each client: participants, then the unseen
     clients: list[Samples]
-    validation: list[Samples]
-    tests: list[Samples]
     pooled: Samples | None
-    target: Samples | None
-    proxy: Samples | None
     test: Samples
-    test_domains: dict[str, Array]
-    encoder: InputEncoder | None  # of a table's columns
     fingerprint: str
     difference: str | None  # of the task's data from upstream's
     warnings: list[str]
+    validation: Sequence[Samples] = ()
+    tests: Sequence[Samples] = ()
+    target: Samples | None = None
+    proxy: Samples | None = None
+    test_domains: Mapping[str, Array] = {}
+    encoder: InputEncoder | None = None  # of a table's columns
+    problems: ProblemSets = {}
 
 
 def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientData:
@@ -50,10 +53,7 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
 
     data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
     assignment = store.partition(spec, data)
-    partition = replace(spec.partition, clients=len(assignment.clients))
-    spec = replace(spec, dataset=spec.dataset.knowing(data.facts), partition=partition)
-    spec.caveats  # noqa: B018 - fewer clients may make the run impossible
-    check_run_size(spec)
+    spec = with_found_sizes(spec, data, assignment)
     order, target = _client_order(spec), assignment.target
     held, validation, tests = (
         [lists[k] for k in order] if lists else []
@@ -114,13 +114,6 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         validation, tests, target = (
             _sampled(lists, most, spec.seed) for lists in (validation, tests, target)
         )
-    warnings = [
-        f"The copy of {dataset.title} is not upstream's: {copy.difference}."
-        for dataset, copy in zip(spec.datasets, copies, strict=True)
-        if copy.difference
-    ]
-    if most:
-        warnings.append(f"Scored on a sample of about {most}, not on the whole test set.")
     return ClientData(
         spec=spec,
         order=order,
@@ -135,8 +128,27 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         encoder=encoder,
         fingerprint=joint_fingerprint(copies),
         difference=data.difference,
-        warnings=[assignment.repair, *warnings] if assignment.repair else warnings,
+        warnings=data_warnings(spec, copies, assignment),
     )
+
+
+def with_found_sizes(spec: Spec, data: Prepared, assignment: Assignment) -> Spec:
+    """Return the spec with what only the data could tell, after checking it again."""
+    partition = replace(spec.partition, clients=len(assignment.clients))
+    spec = replace(spec, dataset=spec.dataset.knowing(data.facts), partition=partition)
+    spec.caveats  # noqa: B018 - fewer clients may make the run impossible
+    check_run_size(spec)
+    return spec
+
+
+def data_warnings(spec: Spec, copies: list[Prepared], assignment: Assignment) -> list[str]:
+    warnings = [assignment.repair] if assignment.repair else []
+    for dataset, copy in zip(spec.datasets, copies, strict=True):
+        if copy.difference:
+            warnings.append(f"The copy of {dataset.title} is not upstream's: {copy.difference}.")
+    if most := spec.train.eval_samples:
+        warnings.append(f"Scored on a sample of about {most}, not on the whole test set.")
+    return warnings
 
 
 def _client_order(spec: Spec) -> list[int]:

@@ -65,7 +65,7 @@ def execute(
 
         with evaluator.watching():
             state, history, diverged = _play_rounds(start.state, evaluator, checkpoints, on_round)
-        about |= provenance.describe_computation(chosen, numerics)
+        about |= provenance.describe_computation(chosen, numerics) | evaluator.provenance()
         about["warnings"] += numerics.warnings() + start.trainer.fallbacks.warnings()
         scores = None if diverged else evaluator.final_scores(history)
         result = _result(spec, start, state, history, scores, about)

@@ -4,6 +4,7 @@ import hashlib
 import platform
 import subprocess
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 from fedcore.core.result import ENGINE_REVISION
 from fedcore.core.state import State
 from fedcore.runs.setup import Start
+from fedcore.simulation.checkpoint import base_of
 from fedcore.simulation.cohort import model_bytes
 from fedcore.training.numerics import Numerics
 
@@ -24,7 +26,7 @@ def weights_digest(state: State) -> str:
     if not model_bytes(state.server):
         own = (v for id in sorted(state.memories) for v in state.memories[id].values())
         vectors = (vector for each in (vectors, own) for vector in each)
-    for vector in vectors:
+    for vector in chain(vectors, base_of(state).values()):
         content.update(vector.cpu().numpy().data)
     return content.hexdigest()
 

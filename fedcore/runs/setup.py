@@ -6,18 +6,18 @@ from typing import NamedTuple
 import torch
 
 from fedcore.core.dataset import InputEncoder
-from fedcore.core.network import Classifier, trainable_parameters
+from fedcore.core.network import trainable_parameters
 from fedcore.core.private_layers import PrivateLayers
 from fedcore.core.spec import Spec
 from fedcore.core.state import Federation, Server, State, Storage
 from fedcore.data.store import Store
-from fedcore.models.networks import Wrapped
 from fedcore.runs.client_data import distribute_data
+from fedcore.runs.networks import build_network, pretrained_base
+from fedcore.runs.problem_data import distribute_problems
 from fedcore.training.backends import flatten
 from fedcore.training.device import has_bfloat16
 from fedcore.training.trainer import Trainer
 from fedcore.util.errors import UserError
-from fedcore.util.randomness import torch_seeded
 
 
 class Start(NamedTuple):
@@ -41,13 +41,15 @@ def set_up(
     storage: Storage | None = None,
 ) -> Start:
     """Load the data and build the network. `path` names the back end."""
-    held = distribute_data(spec, store, device)
+    distribute = distribute_problems if spec.procedure.writes_text else distribute_data
+    held = distribute(spec, store, device)
     spec, ensemble = held.spec, spec.method.ensemble
     clients, attackers = held.clients[: spec.participants], spec.attack.attackers(spec.participants)
     for id in attackers:
         clients[id] = spec.attack.poison(clients[id], id, spec)
 
-    network, *others = (_network(spec, store, k) for k in range(ensemble.models if ensemble else 1))
+    models = ensemble.models if ensemble else 1
+    network, *others = (build_network(spec, store, index) for index in range(models))
     trainer = Trainer(network, device, threads, path, spec.task.losses)
     layers = [layer for part in spec.method.parts for layer in part.private(network)]
     layers += [] if held.pooled else spec.model.private(network, spec)
@@ -69,8 +71,10 @@ def set_up(
         private=PrivateLayers.of(layers, network, device),
         profiles=profiles,
         storage=storage or Storage(),
+        problems=held.problems,
     )
-    server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics)
+    memory = pretrained_base(spec, network, device)
+    server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics, memory)
     servers = [server] + [
         replace(server, weights=flatten(trainable_parameters(other).values(), device), index=index)
         for index, other in enumerate(others, 1)
@@ -87,17 +91,6 @@ def set_up(
         warnings.append("The devices' speeds are synthetic, not FedScale's.")
     fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
     return Start(state, trainer, held.order, held.encoder, fingerprint, held.difference, warnings)
-
-
-def _network(spec: Spec, store: Store, index: int) -> Classifier:
-    """Build a model on the CPU, so that every device and method starts from the same weights."""
-    key = (spec.seed, "initialise", index) if index else (spec.seed, "initialise")
-    with torch_seeded(key, torch.device("cpu")):
-        network = spec.model.network(spec.dataset, store)
-        network = network if isinstance(network, Classifier) else Wrapped(network)
-        for part in spec.method.parts:
-            network = part.adapt(network, spec)
-    return network
 
 
 def _idle_clients(server: Server) -> list[str]:

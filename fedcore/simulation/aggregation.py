@@ -27,6 +27,7 @@ class Aggregation:
         self._rule_memory: dict[str, Tensor] = {}
         self._weight, self._count = 0.0, 0  # of the accepted updates
         self._gathered: list[Update] = []
+        self._shares: list[float] | None = None  # of the gathered updates
 
     def without_late(self, updates: list[Update], late: Collection[int]) -> list[Update]:
         """Drop the updates that arrive too late. Their clients still keep what they learnt."""
@@ -49,6 +50,8 @@ class Aggregation:
             self._played.shares = verdict.shares.tolist() if verdict.averages else None
         self._rule_memory.update(verdict.memory)
         accepted = verdict.accepted()
+        if self.gathers and verdict.averages:
+            self._shares = list(compress(verdict.shares.tolist(), accepted))
         self._add(verdict, updates, list(compress(updates, accepted)))
         for update, is_accepted in zip(updates, accepted, strict=True):
             further = update.memory_if_accepted if is_accepted else {}
@@ -60,7 +63,7 @@ class Aggregation:
         if self._weight:
             statistics = self._statistics / self._weight
             step = Step(self._delta, statistics, self._side, self._count, self._gathered)
-            step = self._spec.privacy.broadcast(step, server)
+            step = self._spec.privacy.broadcast(replace(step, shares=self._shares), server)
             server = _moved(server, self._spec.method.merge(step, server))
         return State(replace(server, round=server.round + 1), self._memories)
 

@@ -19,6 +19,7 @@ import torch
 from filelock import Timeout
 
 from fedcore.core import result
+from fedcore.core.network import BASE
 from fedcore.core.result import ENGINE_REVISION, Result
 from fedcore.core.state import State, Vectors
 from fedcore.util.arrays import Array
@@ -130,7 +131,10 @@ class Checkpoints:
 
     def finish(self, state: State, outcome: Result) -> None:
         """Keep the final shared models and enough to write the result again; drop the rest."""
-        self._write(state, list(map(_model, state.models)), result=to_json(vars(outcome)))
+        models = [
+            {"model": _model(each)["model"] | _stored(base_of(each))} for each in state.models
+        ]
+        self._write(state, models, result=to_json(vars(outcome)))
         state.server.federation.vault.clear()
         outcome.save(self._folder)
 
@@ -171,7 +175,7 @@ class Checkpoints:
 
 
 def final_models(folder: Path) -> list[Vectors]:
-    """Return the weights and statistics of each shared model of a finished run."""
+    """Return the weights, statistics and any stored base of a finished run's shared models."""
     try:
         stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
         models = [each["model"] for each in (stored, *stored.get("siblings", ()))]
@@ -183,6 +187,11 @@ def final_models(folder: Path) -> list[Vectors]:
             f"{folder / result.FILE_NAME} --config keep_models=True`"
         )
     return models
+
+
+def base_of(state: State) -> Vectors:
+    """Return the entries of the server's memory that describe the model's frozen weights."""
+    return {key: vector for key, vector in state.server.memory.items() if key.startswith(BASE)}
 
 
 def drop_final_models(folder: Path) -> None:

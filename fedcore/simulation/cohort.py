@@ -69,10 +69,11 @@ def upload_bytes(updates: list[Update], server: Server) -> dict[int, int]:
 
 def download_bytes(state: State) -> int:
     """Return the size of what each client of the cohort receives."""
-    parts = state.server.federation.spec.method.parts
-    names = {name for part in parts for name in part.broadcasts}
+    spec = state.server.federation.spec
+    names = {name for part in spec.method.parts for name in part.broadcasts}
+    copies = spec.cohort_size if any(part.broadcasts_updates for part in spec.method.parts) else 1
     return sum(
-        model_bytes(model.server)
+        copies * model_bytes(model.server)
         + sum(vector.nbytes for name, vector in model.server.memory.items() if name in names)
         for model in state.models
     )

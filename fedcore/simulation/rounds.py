@@ -21,6 +21,9 @@ def _play_round(state: State, keep_updates: bool, retired: Collection[int]) -> R
         for model, clients in zip(cohort.state.models, cohort.trainers, strict=True)
     ]
     played.state = State.joined(models)
+    spec = state.server.federation.spec
+    if played.state.server.round == spec.train.rounds:
+        played = spec.method.conclude(played)
     played.diverged = _has_diverged(played, set(cohort.ids).difference(cohort.late))
     return played
 
@@ -29,6 +32,7 @@ def _advance(
     state: State, clients: list[Client], late: Collection[int], keep_updates: bool, played: Round
 ) -> State:
     """Return one shared model's state after the round, and note in `played` what happened."""
+    state.server.federation.trainer.network.follow(state.server.memory)
     aggregation = Aggregation(state, played, keep_updates)
     for sent in local_updates(state, clients, at_once=aggregation.gathers):
         played.uploads.update(upload_bytes(sent, state.server))

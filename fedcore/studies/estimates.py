@@ -32,6 +32,8 @@ _PYTHON_MB, _CUDA_MB = 1000, 2000  # of the host's memory, before any data is re
 _UNKNOWN_MODELS = {  # stand-ins for a model that gives no footprint
     "images": Footprint(11_000_000, 500_000, flops=10**9, operations=200),  # like ResNet-18
     "text": Footprint(110_000_000, 1_000_000, flops=10**10, operations=1500),  # like BERT
+    # Like the adapters of SmolLM2-135M, on 300 tokens.
+    "problems": Footprint(2_500_000, 20_000_000, flops=8 * 10**10, operations=6000),
 }
 _UNKNOWN_MODEL = Footprint(1_000_000, 10_000)
 _UNKNOWN_SAMPLES = 50_000  # of a library's dataset that has not been downloaded
@@ -94,7 +96,7 @@ def prepared_mb(dataset: Dataset) -> float:
     if not dataset.is_measured:
         return 0
     values = math.prod(dataset.shape)
-    sizes = {"images": values, "text": 300, "ratings": 20}
+    sizes = {"images": values, "text": 300, "problems": 1500, "ratings": 20}
     return sum(dataset.sizes) * sizes.get(dataset.modality, 4 * values) / _MB
 
 

@@ -3,4 +3,4 @@
 Importing a module registers the components in it.
 """
 
-from fedcore.tasks import classification, loss, regression  # noqa: F401
+from fedcore.tasks import classification, generation, loss, regression  # noqa: F401

@@ -73,12 +73,21 @@ class PlainBackend:
             unflatten(statistics, self.statistics.values()),
         )
 
+    @torch.no_grad()
+    def load(self, weights: Tensor) -> None:
+        """Copy flat weights into the network's own parameters, which `forward` does not read."""
+        own = list(self.parameters.values())
+        for parameter, values in zip(own, unflatten(weights[None], own), strict=True):
+            parameter.copy_(values[0])
+
     def forward(self, models: Models, inputs: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         """Return features and logits. `inputs` has equally many rows for each model, in order."""
         for layer in self.network.modules():
             # One sample has no batch variance, so it uses the running statistics.
             lone = len(inputs) == 1 and isinstance(layer, nn.modules.batchnorm._BatchNorm)
             layer.training = training and not lone and layer not in self._still
+        if training and self.network.recomputes:  # that happens after the call, on its own weights
+            self.load(flatten(models.parameters, inputs.device))
         tensors = (tensor.squeeze(0) for tensor in (*models.parameters, *models.statistics))
         named = dict(zip((*self.parameters, *self.statistics), tensors, strict=True))
         return torch.func.functional_call(self.network, named, inputs)

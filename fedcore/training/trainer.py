@@ -13,13 +13,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedcore.core.decoder import Decoder
 from fedcore.core.job import Fit, Job, Query, Score
 from fedcore.core.losses import SampleLosses, sample_losses
 from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.samples import Source
-from fedcore.core.trainer import Fallbacks
+from fedcore.core.trainer import Decoding, Fallbacks, Prompt
 from fedcore.training.backends import choose_backend, flatten
 from fedcore.training.cuda_graphs import CudaGraphs, can_capture
+from fedcore.training.decoding import written_texts
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.training.local_loop import train_together
@@ -118,6 +120,13 @@ class Trainer:
         sizes = np.array([len(query.samples) for query in queries])
         totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
         return [Score(*row) for row in (totals / sizes).T.tolist()]
+
+    @torch.no_grad()
+    def write(self, weights: Tensor, prompts: Sequence[Prompt], decoding: Decoding) -> list[str]:
+        assert isinstance(self.network, Decoder)
+        self.backend.load(weights)
+        with torch_seeded(decoding.key, self.device):
+            return written_texts(self.network.eval(), prompts, decoding)
 
     @torch.no_grad()
     def calibrated(self, query: Query, key: Key) -> Tensor:

@@ -17,6 +17,7 @@ MOST_IMAGE_BYTES = 64 * 2**30  # of a dataset's images, at the size that is aske
 MOST_BATCH_BYTES = 128 * 2**30  # of the layers' outputs for one batch
 MOST_ROUND_SAMPLES = 5 * 10**8  # a round's batches are laid out ahead, in about 56 bytes a sample
 MOST_ROUNDS = 1_000_000  # unless `train.patience` can end the run
+MOST_BASE_CHANGE_BYTES = 64 * 2**30  # of the factors that a run adds to a frozen base
 MOST_LAYERS = 10_000
 
 _MOST_REPEATS = 1_000_000
@@ -44,6 +45,8 @@ OPTION_LIMITS = {
     "model.hidden": _MOST_WIDTH,
     "model.channels": _MOST_WIDTH,
     "model.rank": _MOST_WIDTH,
+    "model.tokens": _MOST_WIDTH,
+    "dataset.canaries": _MOST_REPEATS,
     "model.size": _MOST_SIDE,
     "dataset.size": _MOST_SIDE,
 }

@@ -4,6 +4,7 @@ Importing a module registers the components in it.
 """
 
 from fedcore.data.datasets import (  # noqa: F401
+    chain_arithmetic,
     digits,
     graphs,
     leaf,
@@ -11,6 +12,7 @@ from fedcore.data.datasets import (  # noqa: F401
     objects,
     own_files,
     ratings,
+    reasoning,
     single,
     table,
     text,

@@ -25,6 +25,7 @@ class Atr(ProtocolWithDefaults):
         return SharedTestEvaluator(federation)
 
     def check(self, spec: Spec) -> list[str]:
+        super().check(spec)
         for key in ("unseen", "patience"):
             if getattr(spec.train, key):
                 raise UserError(

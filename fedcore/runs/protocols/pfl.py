@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from fedcore.aggregators.clipping import Crfl
-from fedcore.core.component import in_use
 from fedcore.core.dataset import Prepared
 from fedcore.core.evaluator import Evaluator
 from fedcore.core.partition import Assignment
@@ -23,7 +22,7 @@ from fedcore.util.errors import NotApplicableError, UserError
 class Pfl(ProtocolWithDefaults):
     name, title = "pfl", "pFL-Bench"
     defaults_file = Path(__file__).with_suffix(".yaml")
-    scores_clients = True
+    scores_clients, measures = True, ()
     split_identity: ClassVar[Mapping[str, Any]] = {"ways": 3}
 
     def split(self, spec: Spec, data: Prepared) -> Assignment:
@@ -46,11 +45,8 @@ class Pfl(ProtocolWithDefaults):
         return share * held, (1 - share) * held
 
     def check(self, spec: Spec) -> list[str]:
+        super().check(spec)
         partition = spec.partition
-        if measured := list(in_use(vars(spec.measure))):
-            raise UserError(
-                f"measure.{measured[0]}: the {self.name} protocol has no use for it; remove it"
-            )
         if spec.participants < 1:
             raise UserError("train.unseen: it leaves no client to train; set it to 0")
         if partition.target:
