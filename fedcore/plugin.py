@@ -19,6 +19,7 @@ from fedcore.core.mixture import Prediction
 from fedcore.core.model import Model
 from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
 from fedcore.core.partition import Assignment
+from fedcore.core.problems import Checker, EditedTrace, Problem, ReasoningDataset, TraceStep
 from fedcore.core.protocol import Protocol
 from fedcore.core.samples import Samples
 from fedcore.core.settings import Schedule
@@ -29,6 +30,7 @@ from fedcore.data.datasets.digits import Digits
 from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.objects import Pacs
 from fedcore.data.datasets.own import OwnData
+from fedcore.data.datasets.own_problems import OwnProblems
 from fedcore.data.datasets.single import Cifar10
 from fedcore.data.partitions.labels import ByLabel
 from fedcore.evaluation.per_client import PerClientEvaluator
@@ -71,6 +73,7 @@ __all__ = [
     "Backdoor",
     "Batch",
     "ByLabel",
+    "Checker",
     "Cifar10",
     "Classification",
     "Client",
@@ -81,6 +84,7 @@ __all__ = [
     "Digits",
     "Ditto",
     "Dnc",
+    "EditedTrace",
     "Ensemble",
     "Evaluations",
     "Evaluator",
@@ -110,6 +114,7 @@ __all__ = [
     "NotApplicableError",
     "Outputs",
     "OwnData",
+    "OwnProblems",
     "PFedMe",
     "Pacs",
     "Part",
@@ -119,10 +124,12 @@ __all__ = [
     "Positive",
     "Prediction",
     "Predictions",
+    "Problem",
     "ProperShare",
     "Protocol",
     "Prototypical",
     "Query",
+    "ReasoningDataset",
     "Regression",
     "Reweighting",
     "Rlr",
@@ -143,6 +150,7 @@ __all__ = [
     "Step",
     "Task",
     "Tether",
+    "TraceStep",
     "Update",
     "UserError",
     "Vectors",

@@ -7,7 +7,7 @@ from fedcore.core.spec import KINDS, Spec
 from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.util.errors import UserError
-from gpu_check.stand_ins import NO_DROPOUT
+from gpu_check.stand_ins import CAUSAL, NO_DROPOUT
 
 Given = dict[str, Any]
 
@@ -33,6 +33,16 @@ _OWN_SPLITS = {"train": _TRAIN | {"eval_every": 1, "patience": None, "unseen": 0
 _GRAPH = overlay(_OWN_SPLITS, {"dataset": "cora", "train": {"batch_size": 10**5}}, _TWO_CLIENTS)
 _RATINGS = overlay(_OWN_SPLITS, {"dataset": "movielens-100k", "train": {"lr": 2}}, _TWO_CLIENTS)
 TEXT = overlay(_OWN_SPLITS, {"dataset": "cola", "partition": {"clients": 2, "beta": 5}})
+_CHAINS = {
+    "dataset": "chain-arithmetic",
+    "partition": {"name": "iid", "clients": 4},
+    "model": {"name": "tiny-transformer", "new_tokens": 6, "pretraining_steps": 2},
+    "train": _TRAIN | {"optimizer": "sgd", "eval_every": 1, "eval_samples": 8},
+    "measure": {"self_consistency": False},
+}
+_PRETRAINED = overlay(
+    _CHAINS, {"model": {"name": "causal-lm", "path": CAUSAL, "new_tokens": 6}, "method": "flora"}
+)
 _DEEP = overlay(ATR, _TWO_CLIENTS, {"train": {"rounds": 1, "steps": 1, "lr": 0.01}})
 _PHOTOS = overlay(_DOMAINS, _CNN) | {
     "dataset": {"name": "office-caltech", "size": 16},
@@ -43,7 +53,7 @@ _ATTACKED_FEDBN = {"method": "fedbn-ditto", "attack": {"name": "ipm", "ratio": 0
 _COPA = {"method": "copa-dg"}
 
 # A component is tried in the first of these that gives it a meaning.
-_SETTINGS = [ATR, PFL, overlay(PFL, _CNN), _DOMAINS, _GRAPH, _RATINGS, TEXT]
+_SETTINGS = [ATR, PFL, overlay(PFL, _CNN), _DOMAINS, _GRAPH, _RATINGS, TEXT, _CHAINS]
 _KINDS = {"method": Part} | {
     kind: KINDS[kind] for kind in ("model", "aggregator", "attack", "privacy", "devices")
 }
@@ -51,6 +61,7 @@ _KINDS = {"method": Part} | {
 _OPTIONS: dict[str, Given] = {
     "model bert-tiny": {"repository": NO_DROPOUT},
     "model hugging-face": {"repository": NO_DROPOUT},
+    "model causal-lm": {"path": CAUSAL, "new_tokens": 6},
     "model gin": {"dropout": 0},
     "model resnet-18": {"size": 8},
     "model resnet-34": {"size": 8},
@@ -124,6 +135,11 @@ def _combinations() -> list[Case]:
         Case("shapley values", overlay(ATR, {"measure": {"shapley": True}})),
         Case("private layers under attack", overlay(PFL, _CNN, _ATTACKED_FEDBN)),
         Case("ratings split by item", overlay(_RATINGS, {"partition": {"name": "item"}})),
+        Case("relative positions", overlay(_CHAINS, {"model": {"positions": "relative"}})),
+        Case("a pretrained base that changes", _PRETRAINED),
+        Case("a checkpointed base", overlay(_PRETRAINED, {"model": {"checkpointing": True}})),
+        Case("a base in bfloat16", overlay(_PRETRAINED, {"model": {"bfloat16": True}}), None),
+        Case("sampled answers", overlay(_CHAINS, {"measure": {"self_consistency": True}}), None),
         Case("gin with dropout", _GRAPH, None),
         Case("bert-tiny with dropout", TEXT, None),
         Case("mixed precision, batched", overlay(small_cnn, mixed, {"method": "moon"}), None),

@@ -1,4 +1,4 @@
-"""Generated data and a generated text model, so that the checks need no download."""
+"""Generated data and generated text models, so that the checks need no download."""
 
 import zlib
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from fedcore.util.arrays import Array
 from fedcore.util.randomness import torch_seeded
 
 NO_DROPOUT = "stand-in/bert-without-dropout"  # any other repository gets BERT's usual dropout
+CAUSAL = "stand-in/llama"
 _WORDS = ["a", "bad", "good", "film", "very", "long", "dull", "fine"]
 
 
@@ -24,11 +25,17 @@ class StandInStore(Store):
     samples: tuple[int, int] | None = None  # for training and test; the real counts if None
 
     def prepare(self, dataset: Dataset) -> Prepared:
+        if dataset.modality == "problems":  # chain-arithmetic, which is generated anyway
+            return super().prepare(dataset)
         return _generated(dataset, self.samples or dataset.sizes)
 
     def pretrained(self, repository: str) -> Path:
         folder = self.cache / "models" / repository
-        if not folder.exists():
+        if folder.exists():
+            return folder
+        if repository == CAUSAL:
+            write_causal_model(folder)
+        else:
             _write_bert_tiny(folder, dropout=0.0 if repository == NO_DROPOUT else 0.1)
         return folder
 
@@ -104,3 +111,29 @@ def _write_bert_tiny(folder: Path, dropout: float) -> None:
     with torch_seeded((0, "stand-in"), torch.device("cpu")):
         transformers.BertModel(config).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(tokens) + "\n")
+
+
+def write_causal_model(folder: Path, family: str = "llama") -> None:
+    """A small model of this family with random weights, and a tokeniser with a token a byte."""
+    import tokenizers
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    tokens = ["<end>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
+    vocabulary = {token: id for id, token in enumerate(tokens)}
+    special = dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<end>")
+    transformers.GPT2Tokenizer(vocab=vocabulary, merges=[], **special).save_pretrained(folder)
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=len(tokens),
+        hidden_size=16,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=256,
+        initializer_range=0.3,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
+    with torch_seeded((0, "stand-in"), torch.device("cpu")):
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

@@ -14,6 +14,8 @@ from fedcore.core.part import Part
 from fedcore.core.samples import Samples
 from fedcore.core.state import Federation, Server, State
 from fedcore.data.store import Store
+from fedcore.methods.distillation import TraceDistillation
+from fedcore.methods.lora import LoraPart
 from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.runs.setup import set_up
@@ -22,6 +24,24 @@ from fedcore.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 NORMALISED = {"name": "cnn", "channels": [4, 8], "hidden": 32}
+# The methods that only a language model can take, and all the others.
+LANGUAGE_METHODS = sorted(
+    name
+    for name, part in Part.registered().items()
+    if issubclass(part, LoraPart | TraceDistillation)
+)
+METHODS = sorted(set(Part.registered()) - set(LANGUAGE_METHODS))
+
+
+def chains(**changes):
+    """A short run of the reasoning protocol, which scores only a few problems."""
+    given = {
+        "dataset": "chain-arithmetic",
+        "model": {"name": "tiny-transformer", "pretraining_steps": 2},
+        "train": {"rounds": 2, "steps": 2, "batch_size": 8, "eval_samples": 8},
+        "measure": {"self_consistency": False},
+    }
+    return overlay(given, changes)
 
 
 def small(**changes):

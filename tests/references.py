@@ -79,7 +79,7 @@ def smooth_relu():
 
 def nudged_weights(seed=0):
     """A context in which every initial weight is slightly off, as after many roundings."""
-    build, generator = setup._network, torch.Generator().manual_seed(seed)
+    build, generator = setup.build_network, torch.Generator().manual_seed(seed)
 
     def nudged(*arguments):
         network = build(*arguments)
@@ -88,7 +88,7 @@ def nudged_weights(seed=0):
                 weights *= 1 + _NUDGE * (2 * torch.rand(weights.shape, generator=generator) - 1)
         return network
 
-    return mock.patch.object(setup, "_network", nudged)
+    return mock.patch.object(setup, "build_network", nudged)
 
 
 def withstands_rounding(component, store, found, seed=0):

@@ -335,6 +335,57 @@ def write_movielens_10m(folder):
     write_zip(folder / "ml-10m.zip", {f"ml-10M100K/{name}": text for name, text in members.items()})
 
 
+def write_gsm8k(folder):
+    for name, count in (("train", 100), ("test", 20)):
+        rows = (
+            {
+                "question": f"A shelf holds {k} books and gets {count} more. How many are there?",
+                "answer": f"There are <<{k}+{count}={k + count}>>{k + count}.\n#### {k + count}",
+            }
+            for k in range(count)
+        )
+        (folder / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def write_svamp(folder):
+    rows = [
+        {
+            "Body": f"A box holds {k} pens, and 2 are taken",
+            "Question": "How many are left?",
+            "Equation": f"( {k}.0 - 2.0 )",
+            "Answer": k - 2.0,
+        }
+        for k in range(2, 32)
+    ]
+    (folder / "SVAMP.json").write_text(json.dumps(rows, indent=4))
+
+
+def deductions(count, proved):
+    rows = []
+    for number in range(count):
+        quality, denial = WORDS[number % len(WORDS)], "not " * (number % 2)
+        proof = ["Rex is a wumpus.", f"Wumpuses are {denial}{quality}."]
+        row = {
+            "context": " ".join(reversed(proof)),
+            "question": f"Is the following statement true or false? Rex is {quality}.",
+            "options": ["A) True", "B) False"],
+            "answer": "AB"[number % 2],
+        }
+        rows.append(
+            row | {"explanation": [*proof, f"Rex is {denial}{quality}."]} if proved else row
+        )
+    return json.dumps(rows, indent=2)
+
+
+def write_prontoqa(folder):
+    (folder / "dev.json").write_text(deductions(100, proved=True))
+
+
+def write_proofwriter(folder):
+    for name, count in (("train", 60), ("dev", 20), ("test", 20)):
+        (folder / f"{name}.json").write_text(deductions(count, proved=False))
+
+
 WRITERS = {
     "mnist": partial(write_idx, seed=0),
     "fashion-mnist": partial(write_idx, seed=1),
@@ -359,6 +410,10 @@ WRITERS = {
     "movielens-100k": write_movielens_100k,
     "movielens-1m": write_movielens_1m,
     "movielens-10m": write_movielens_10m,
+    "gsm8k": write_gsm8k,
+    "svamp": write_svamp,
+    "prontoqa": write_prontoqa,
+    "proofwriter": write_proofwriter,
 }
 
 

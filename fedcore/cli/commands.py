@@ -24,7 +24,6 @@ from fedcore.runs.runner import Runner
 from fedcore.studies import measuring, overview, paths
 from fedcore.studies.project import create_project, upgrade_project
 from fedcore.util.errors import UserError, exit_with, in_words, located
-from fedcore.util.files import atomic, to_json, write_text
 from fedcore.util.progress import showing_progress
 
 # The base class of each kind of component.
@@ -150,25 +149,19 @@ def measure(
 @app.command()
 def export(
     folder: Annotated[Path, typer.Argument(help="A finished run's.")],
-    out: Annotated[Path, typer.Option(help="The file to write, such as model.pt.")],
+    out: Annotated[Path, typer.Option(help="The file to write, such as model.pt, or a folder.")],
     model: Annotated[int, typer.Option(help="Which, of a method with several.")] = 0,
     data_dir: DataDir = None,
     cache: Cache = None,
 ) -> None:
-    """Save a run's final model as a state_dict, and beside it how to feed it."""
-    import torch
+    """Save a run's final model as a state_dict or peft's adapter, and beside it how to feed it."""
+    from fedcore.runs.export import export_model
 
-    from fedcore.runs.export import final_model
-
-    described = out.with_name(f"{out.name}.json")
     if out.resolve() in {(folder / name).resolve() for name in ("checkpoint.pt", "result.json")}:
         raise UserError(f"{out}: the run needs this file; name another")
     in_workflow = folder.resolve().is_relative_to(paths.RESULTS.resolve()) and not cache
     store = Store.open(paths.RESOURCES if in_workflow else cache, data_dir)
-    module, about = final_model(folder, store, model)
-    with atomic(out) as file:
-        torch.save(module.state_dict(), file)
-    write_text(described, to_json(about))
+    described = export_model(folder, out, store, model)
     print(f"wrote {out} and {described}")
 
 

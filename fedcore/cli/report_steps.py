@@ -58,10 +58,12 @@ def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
     from fedcore.report import render
     from fedcore.report.table import build_table
     from fedcore.report.text_table import as_text
+    from fedcore.report.traces import traces_html
 
-    built = build_table(_collected(study))
+    collected = _collected(study)
+    built = build_table(collected)
     write_text(csv, render.csv(built))
-    _write_table(as_text(built), built.origin, tex, markdown, html)
+    _write_table(as_text(built), built.origin, tex, markdown, html, traces_html(collected.manifest))
 
 
 def _collected(study: str) -> "Collected":
@@ -73,12 +75,14 @@ def _collected(study: str) -> "Collected":
     return collected
 
 
-def _write_table(table: "TextTable", origin: str, tex: Path, markdown: Path, html: Path) -> None:
+def _write_table(
+    table: "TextTable", origin: str, tex: Path, markdown: Path, html: Path, more_html: str = ""
+) -> None:
     from fedcore.report import render
 
     write_text(tex, render.latex(table))
     write_text(markdown, render.markdown(table))
-    write_text(html, render.html(table))
+    write_text(html, render.html(table) + more_html)
     origins.record(f"tables/{table.name}", origin, table.caption)
 
 

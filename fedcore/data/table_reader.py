@@ -43,26 +43,34 @@ class TableFile(NamedTuple):
 
 def plain_name(name: str) -> str:
     """Return a column's name in lower case, with single spaces between its words."""
-    return re.sub(r"[\s_-]+", " ", _clean(name)).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", clean(name)).strip().casefold()
 
 
 def read_table(path: Path, label: str, encoding: str | None) -> TableFile:
     """Read the table whose header has the column `label`. Detect the encoding if none is given."""
     with formats.reading(path), located(path):
-        content = b"" if path.stat().st_size > MOST_TABLE_BYTES else archives.decompressed(path)
-        if max(path.stat().st_size, len(content)) > MOST_TABLE_BYTES:
-            raise UserError(f"it is over {MOST_TABLE_BYTES >> 30} GB; save its arrays as .npz")
+        content = content_of(path)
         if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             raise UserError("it is a workbook or a zip file; save the table as CSV")
         if content.startswith(b"PAR1"):
             return TableFile(_to_frame(_parquet_rows(content)))
-        text, encoding = _decode(content, encoding)
+        text, encoding = decode(content, encoding)
         lines = list(io.StringIO(text, newline=""))
         separator, header = _find_header(lines[:_MOST_TITLE_LINES], plain_name(label))
         return TableFile(_to_frame(_csv_rows(lines, separator, header)), separator, encoding)
 
 
-def _clean(cell: str) -> str:
+def content_of(path: Path) -> bytes:
+    """Return the file's bytes, decompressed, unless they are too many."""
+    content = b"" if path.stat().st_size > MOST_TABLE_BYTES else archives.decompressed(path)
+    if max(path.stat().st_size, len(content)) > MOST_TABLE_BYTES:
+        raise UserError(
+            f"it is over {MOST_TABLE_BYTES >> 30} GB; keep fewer rows, or save its arrays as .npz"
+        )
+    return content
+
+
+def clean(cell: str) -> str:
     """Return a cell without invisible characters, outer spaces and Excel's `="..."` wrapper."""
     if not cell.isascii() or not cell.isprintable():
         cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE).translate(_FULL_WIDTH)
@@ -70,7 +78,7 @@ def _clean(cell: str) -> str:
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 
 
-def _decode(content: bytes, encoding: str | None) -> tuple[str, str]:
+def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
     """Return the text and the encoding that it was read in."""
     import chardet
 
@@ -164,7 +172,7 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
     names = _as_header(rows.pop(min(rows)))
     width, data = len(names), {}
     for line, row in rows.items():
-        cells = list(map(_clean, row))
+        cells = list(map(clean, row))
         if not any(cells):
             continue
         if not any(cells[1:]) and (len(cells) < width or cells[0].startswith("#")):

@@ -71,7 +71,9 @@ class PretrainedDecoder(Decoder):
             )
             end = transformers.AutoTokenizer.from_pretrained(folder).eos_token_id
             if checkpointing:
-                model.gradient_checkpointing_enable({"use_reentrant": False})
+                # transformers renamed this within version 5.
+                enable = getattr(model, "activation_checkpointing_enable", None)
+                (enable or model.gradient_checkpointing_enable)({"use_reentrant": False})
         own_ends = model.generation_config.eos_token_id or []
         ends = [end, *(own_ends if isinstance(own_ends, list) else [own_ends])]
         # The model's own settings may sample or penalise repeats, and a trace must repeat words.

@@ -35,6 +35,7 @@ class TinyTransformer(LanguageModel):
     new_tokens: Count = 21
     tokens: Count = 32  # of a prompt and its trace together
     positions: Literal["learned", "relative"] = "learned"  # relative ones are rotary
+    pretraining_steps: Count = 300  # of the base, if there is a `rank`
 
     def check(self, spec: Spec) -> list[str]:
         notes = super().check(spec)
@@ -51,8 +52,9 @@ class TinyTransformer(LanguageModel):
         return {"rounds": 12, "lr": 0.01} if self.rank else {}
 
     def pretraining(self) -> dict[str, Any] | None:
-        settings = {"steps": 300, "batch_size": 32, "optimizer": "adam", "lr": 0.005}
-        return settings if self.rank else None
+        if not self.rank:
+            return None
+        return {"steps": self.pretraining_steps, "batch_size": 32, "optimizer": "adam", "lr": 0.005}
 
     def footprint(self, shape: Shape, classes: int) -> Footprint:
         return Footprint(42_000, 20 * 1500, flops=20 * 80_000, operations=200)  # for 20 tokens

@@ -73,6 +73,11 @@ class Collected:
         }
         for run, titles in manifest["without_data"].items():
             manifest["notes"][run] = [f"Not run, for lack of {' and '.join(titles)}."]
+        manifest["traces"] = {
+            run: result.provenance["traces"]
+            for run, result in results.items()
+            if "traces" in result.provenance
+        }
         # What the finished runs share need not hold for a panel that lacks its data.
         described = [] if manifest["without_data"] else list(results.values())
         manifest["setting"] = _shared_setting(described, manifest["datasets"])

@@ -87,6 +87,8 @@ class Trial:
         if self._kind == "attack":
             return None, "an attack need not let the model learn"
         spec, rows = self.changed(train={"rounds": MOST_ROUNDS}), []
+        if spec.procedure.writes_text:
+            return self._learns_text()
         store = self._runner.store
         labels = store.prepare(spec.dataset).labels
         metric = spec.procedure.reported_as(spec.task.metrics[0], spec.task)
@@ -109,6 +111,16 @@ class Trial:
             return False, f"it diverged in round {len(rows)}"
         last = rows[-1][metric]
         return False, f"{metric} {last:.1f} after {len(rows)} rounds, short of {goal:.1f}"
+
+    def _learns_text(self) -> tuple[bool | None, str]:
+        """Right answers come too late for a short run, so the loss is asked to fall."""
+        result = self.run(self.changed(train={"rounds": 8}))
+        if not any(row["flops"] for row in result.history):
+            return None, "it trains nothing"
+        if result.status == "diverged":
+            return False, f"it diverged in round {len(result.history)}"
+        first, last = result.history[0]["loss"], result.history[-1]["loss"]
+        return last < first, f"the loss went from {first:.3f} to {last:.3f} in 8 rounds"
 
     def repeats(self) -> tuple[bool | None, str]:
         if _outcome(self._reference) == _outcome(self.run(self._spec)):

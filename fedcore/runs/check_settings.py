@@ -27,6 +27,13 @@ _ON_DIGITS: list[dict[str, Any]] = [
     overlay(_ATR, _PFL, {"model": {"name": "cnn", "channels": [4, 8], "hidden": 32}}),
     {"protocol": "atr", "dataset": "optdigits-domains", "partition": {"held_out": "bold"}},
 ]
+_REASONING = {
+    "dataset": "chain-arithmetic",
+    "partition": {"name": "iid", "clients": 4},
+    "model": {"name": "tiny-transformer", "pretraining_steps": 20},
+    "train": {"lr": 0.005, "momentum": 0, "eval_every": 1, "eval_samples": 32},
+    "measure": {"self_consistency": False},
+}
 _ON_REAL_DATA = [
     overlay(_OWN, {"dataset": "cora", "train": {"batch_size": 10**5, "lr": 0.2}}),
     overlay(
@@ -67,6 +74,9 @@ def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict
     else:
         raise refusals[0]
     dataset = spec.dataset
+    if spec.procedure.writes_text:  # it trains with Adam, and scoring all of a test set is slow
+        given = overlay(given, {"train": _REASONING["train"]})
+        spec = resolve(given)
     parts = [] if isinstance(dataset, OwnData) else dataset.parts() or [dataset]
     if not all(sources.find_local(each, data_dir) for each in parts):
         raise UserError(f"it needs {dataset.name}, which is not at hand in $FEDCORE_DATA")
@@ -81,4 +91,5 @@ def _settings() -> Iterator[dict[str, Any]]:
     table = {"name": "table", "path": str(path), "label": "liked", "client": "site"}
     yield {"dataset": table}
     yield {"dataset": table | {"text": "review"}, "train": {"momentum": 0, "steps": 2}}
+    yield _REASONING
     yield from _ON_REAL_DATA

@@ -1,4 +1,4 @@
-"""A finished run's shared model, as an ordinary module."""
+"""A finished run's shared model, as an ordinary module or as files."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from fedcore.core.model import Model
 from fedcore.core.network import statistics_of, trainable_parameters
 from fedcore.core.result import FILE_NAME, Result
 from fedcore.data.datasets.own import OwnData
 from fedcore.data.store import Store
+from fedcore.methods.lora import FedSaLora
+from fedcore.models.language_models import CausalLm
 from fedcore.models.networks import Wrapped
 from fedcore.runs.older_versions import with_stored_network
 from fedcore.runs.resolve import resolve
@@ -18,6 +21,25 @@ from fedcore.simulation import checkpoint
 from fedcore.simulation.cohort import model_bytes
 from fedcore.training.backends import unflatten
 from fedcore.util.errors import UserError, located
+from fedcore.util.files import atomic, to_json, write_text
+
+
+def export_model(folder: Path, out: Path, store: Store, index: int = 0) -> Path:
+    """Write a state_dict, or a folder that peft loads. Return the file that describes it."""
+    module, about = final_model(folder, store, index)
+    model, described = Model.parse(about["model"]), out.with_name(f"{out.name}.json")
+    if isinstance(model, CausalLm) and model.rank:
+        from fedcore.models.causal_lm import PretrainedDecoder
+
+        assert isinstance(module, PretrainedDecoder)
+        if out.is_file():
+            raise UserError(f"{out}: is a file, and an adapter is a folder; name another")
+        module.save_adapter(out, model.path, checkpoint.final_models(folder)[index])
+    else:
+        with atomic(out) as file:
+            torch.save(module.state_dict(), file)
+    write_text(described, to_json(about))
+    return described
 
 
 def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, dict[str, Any]]:
@@ -33,7 +55,9 @@ def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, 
     federation, saved = start.state.server.federation, checkpoint.final_models(folder)
     if start.fingerprint != result.provenance["data_fingerprint"]:
         raise UserError(f"{folder}: was trained on other data; restore that copy")
-    if not (model_bytes(start.state.server) or federation.pooled):
+    # An adapter whose B stays with the clients changes nothing.
+    is_shared = model_bytes(start.state.server) and FedSaLora() not in spec.method.parts
+    if not (is_shared or federation.pooled or spec.method.concludes):
         raise UserError(f"{folder}: its clients shared no model, and their own are not kept")
     if not 0 <= index < len(saved):
         raise UserError(f"model: the run has {len(saved)}, counted from 0; name one of them")
@@ -49,12 +73,13 @@ def final_model(folder: Path, store: Store, index: int = 0) -> tuple[nn.Module, 
             values = unflatten(saved[index][name][None], tensors)
             for tensor, value in zip(tensors, values, strict=True):
                 tensor.copy_(value[0])
+    network.follow(saved[index])
 
     about: dict[str, Any] = {"run": result.name, "model": result.spec["model"]}
     if dataset.modality == "images":
         about |= {"shape": federation.spec.input_shape, "mean": dataset.mean, "std": dataset.std}
     if start.encoder:
         about["inputs"] = start.encoder.described()
-    if isinstance(dataset, OwnData):
+    if isinstance(dataset, OwnData) and dataset.classes:
         about["classes"] = dataset.facts.classes
     return (network.body if isinstance(network, Wrapped) else network).eval(), about

@@ -1,6 +1,7 @@
 """Builds a run's network on the CPU, so that every device and method starts from the same one."""
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fedcore.core.job import Job
 from fedcore.core.language import LanguageModel, ProblemSource
@@ -62,4 +63,6 @@ def _pretrain(network: Classifier, model: LanguageModel, spec: Spec, store: Stor
     trainer, loss = Trainer(network, _CPU), MeanLoss.of_logits(spec.task.losses)
     start = trainer.initial_weights, trainer.initial_statistics
     job = Job(samples, *start, Train(**settings), (spec.seed, "pretrain"), (loss,))
-    trainer.backend.load(trainer.fit([job])[0].weights)
+    # A run on CUDA turns fused attention off, which would give it another base than the CPU's run.
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        trainer.backend.load(trainer.fit([job])[0].weights)

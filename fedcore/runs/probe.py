@@ -7,8 +7,10 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from fedcore.core.language import problems_in
 from fedcore.core.spec import Spec
 from fedcore.core.state import State
+from fedcore.core.trainer import Prompt
 from fedcore.evaluation.client_scores import score_clients
 from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
@@ -17,6 +19,7 @@ from fedcore.training.device import choose_device
 
 _MOMENT = 0.4  # seconds
 _SCORED = 500  # samples
+_WRITTEN = 32  # texts
 
 
 def seconds_of(spec: Spec, runner: Runner) -> float:
@@ -32,7 +35,8 @@ def seconds_of(spec: Spec, runner: Runner) -> float:
     with start.trainer.workers.started():
         round = _round(state, steps, batches)
         scoring = _scoring(state, batches)
-    return train.rounds * (round + scoring / (train.eval_every or 1))
+    every = train.eval_every or (train.rounds if spec.procedure.writes_text else 1)
+    return train.rounds * (round + scoring / every)
 
 
 def _round(state: State, steps: float, batches: bool) -> float:
@@ -65,6 +69,10 @@ def _round(state: State, steps: float, batches: bool) -> float:
 def _scoring(state: State, batches: bool) -> float:
     """Estimate one evaluation's seconds from a few of its samples."""
     federation, began = state.server.federation, time.perf_counter()
+    if federation.spec.procedure.writes_text:
+        problems = problems_in(federation.test)[:_WRITTEN]
+        state.server.write([Prompt(problem.question) for problem in problems])
+        return (time.perf_counter() - began) * len(federation.test) / len(problems)
     if not federation.tests:
         rows = np.arange(min(len(federation.test), _SCORED if batches else 16))
         federation.trainer.predict([state.server.query(federation.test.subset(rows))])

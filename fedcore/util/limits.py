@@ -9,6 +9,7 @@ MOST_YAML_BYTES = 2**20
 MOST_YAML_VALUES = 10**6  # with every alias written out
 MOST_TABLE_BYTES = 2**30
 MOST_TABLE_CELLS = 2 * 10**8
+MOST_PROBLEM_CHARACTERS = 50_000  # of a question, its trace and its answer
 MOST_UNPACKED_BYTES = 16 * 2**30  # of one file or member
 
 # Limits on what several options amount to together.
@@ -46,6 +47,7 @@ OPTION_LIMITS = {
     "model.channels": _MOST_WIDTH,
     "model.rank": _MOST_WIDTH,
     "model.tokens": _MOST_WIDTH,
+    "model.pretraining_steps": _MOST_REPEATS,
     "dataset.canaries": _MOST_REPEATS,
     "model.size": _MOST_SIDE,
     "dataset.size": _MOST_SIDE,

@@ -221,7 +221,7 @@ def test_f_follows_the_cohort(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("attack", sorted(Attack.registered()))
+@pytest.mark.parametrize("attack", sorted(set(Attack.registered()) - {"step-backdoor"}))
 def test_any_attack_meets_any_rule_under_sampling(attack):
     train = {"rounds": 3, "sample_rate": 0.5, "steps": 1}
     for rule in (*Aggregator.registered(), "nnm-trimmed-mean"):

@@ -43,6 +43,10 @@ SAMPLES = {
     "movielens-100k": 200 * 20,
     "movielens-1m": 1000 * 20,
     "movielens-10m": 1000 * 20,
+    "gsm8k": 100 + 20,
+    "svamp": 100 + 30,
+    "prontoqa": 100,
+    "proofwriter": 60 + 20 + 20,
 }
 QUICK = ("twitter", "office31", "movielens-10m")
 
@@ -66,7 +70,7 @@ def test_every_download_has_a_stand_in():
     "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in SAMPLES]
 )
 def test_an_upstream_archive_is_read_packed_and_as_a_file_manager_unpacks_it(tmp_path, name):
-    write_stand_ins(tmp_path / "data", [name, "glove"])
+    write_stand_ins(tmp_path / "data", [name, "glove", "gsm8k"])
     assert set(Dataset.parse(name).checksums) <= {p.name for p in made(tmp_path, name).iterdir()}
     packed = prepared(tmp_path, name)
     assert len(packed.labels) == SAMPLES[name]

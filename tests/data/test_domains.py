@@ -21,7 +21,7 @@ from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
 from fedcore.training.trainer import Trainer
-from tests.helpers import played, small, start
+from tests.helpers import METHODS, played, small, start
 
 
 def domains(held_out=None, **changes):
@@ -62,9 +62,7 @@ def test_a_client_holds_a_share_of_one_domain_whichever_others_take_part():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "method", [n for n, part in Part.registered().items() if not part.personal]
-)
+@pytest.mark.parametrize("method", [name for name in METHODS if not Part.find(name).personal])
 def test_the_held_out_domain_cannot_leak(method, monkeypatch):
     spec, prepare = domains("bold", method=method, train={"epochs": 4}), Store.prepare
 

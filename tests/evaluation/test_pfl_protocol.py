@@ -19,7 +19,7 @@ from fedcore.evaluation.stopping import EarlyStopping
 from fedcore.runs import setup
 from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
-from tests.helpers import NORMALISED, personal, small, start
+from tests.helpers import METHODS, NORMALISED, personal, small, start
 
 PUBLISHED = [
     *("global-train", "isolated", "fedavg-fedopt-ft", "ditto-fedopt-ft", "fedem-fedopt-ft"),
@@ -32,7 +32,7 @@ PUBLISHED = [
         for tuned in ("", "-ft")
     ),
 ]
-OTHERS = [n for n, part in Part.registered().items() if not (part.personal or part.reads_target)]
+OTHERS = [n for n in METHODS if not (Part.find(n).personal or Part.find(n).reads_target)]
 
 
 def test_the_31_published_names_resolve():

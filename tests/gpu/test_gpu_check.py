@@ -50,7 +50,7 @@ def test_every_component_and_protocol_has_a_case():
     used = {type(component) for spec in specs for component in spec.components}
     for base in (Part, *(KINDS[kind] for kind in KINDS.keys() - {"dataset", "partition"})):
         assert set(base.registered().values()) <= used
-    assert {spec.protocol for spec in specs} == {"atr", "pfl"}
+    assert {spec.protocol for spec in specs} == {"atr", "pfl", "reasoning"}
 
 
 @pytest.mark.slow

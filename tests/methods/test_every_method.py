@@ -1,4 +1,4 @@
-"""What holds for every method."""
+"""What holds for every method of classifiers. `tests/reasoning` has those of language models."""
 
 import inspect
 import itertools
@@ -13,9 +13,8 @@ from fedcore.methods.prototypes import FedProc
 from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.util.errors import NotApplicableError
-from tests.helpers import NORMALISED, personal, played, small, start, suited
+from tests.helpers import METHODS, NORMALISED, personal, played, small, start, suited
 
-METHODS = sorted(Part.registered())
 EQUAL = {"name": "iid", "clients": 7}  # 1,442 samples make equal shares
 DOMAINS = {"dataset": "optdigits-domains", "partition": {"held_out": "bold"}}
 # The methods whose formulas contain the size of an SGD step, and a word of each one's reason.

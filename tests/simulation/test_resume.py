@@ -9,7 +9,7 @@ from fedcore.runs.execute import execute
 from fedcore.runs.resolve import resolve
 from fedcore.simulation import checkpoint
 from fedcore.util.files import atomic
-from tests.helpers import small, suited
+from tests.helpers import METHODS, small, suited
 
 
 class PowerCutError(Exception):
@@ -42,7 +42,7 @@ def assert_resumes_exactly(spec, out, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", sorted(Part.registered()))
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_exactly(method, tmp_path):
     train = {"rounds": 6, "sample_rate": 0.7, "augment": True}
     train |= {"eval_every": 1} if Part.find(method).personal else {}

@@ -47,12 +47,16 @@ def _value(node: ast.expr) -> float:
     raise KeyError(node)
 
 
-class CalculationChecker(Checker):
+class NumberChecker(Checker):
+    """The answer is the first number after the marker, without commas."""
+
     def answer(self, text: str) -> str | None:
         line = super().answer(text) or ""
         number = re.search(rf"-?{_NUMBER}", line.replace(",", "").replace("$", ""))
         return _spelt(float(number[0])) if number else None
 
+
+class CalculationChecker(NumberChecker):
     def steps(self, problem: Problem, text: str) -> list[TraceStep]:
         return [TraceStep(*step.span(), _are_equal(*_sides(step))) for step in _steps(text)]
 

@@ -11,6 +11,7 @@ from fedcore.data.datasets import (  # noqa: F401
     libraries,
     objects,
     own_files,
+    own_problems,
     ratings,
     reasoning,
     single,

@@ -61,7 +61,7 @@ def split_and_describe(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
     if examples.clients is not None:
         numbers: dict[Any, int] = {}  # in order of first appearance
         owners = groups = np.array([numbers.setdefault(c, len(numbers)) for c in examples.clients])
-    test = _draw_test(groups) if examples.test is None else np.asarray(examples.test, bool)
+    test = draw_test(groups) if examples.test is None else np.asarray(examples.test, bool)
     if test.all() or not test.any():
         raise UserError(f"its {len(test)} samples leave none to train or to test on; add more")
     whole = Split(inputs, labels, domains, owners)
@@ -147,7 +147,7 @@ def _number_classes(labels: Array) -> tuple[list[str], Array]:
     return [f"{name:g}" if isinstance(name, float) else str(name) for name in names.tolist()], codes
 
 
-def _draw_test(groups: Array) -> Array:
+def draw_test(groups: Array) -> Array:
     """Mark a fifth of the samples, spread evenly over the groups, and never a group's only one."""
     order = np.random.RandomState(0).permutation(len(groups))
     order = order[np.argsort(groups[order], kind="stable")]

@@ -1,7 +1,7 @@
 # Federated reasoning. These settings are fedcore's own, as ATR-Bench runs no such experiment.
 # Later layers win: defaults, then the dataset's, then the model's, then the user's spec.
 defaults:
-  partition: {name: iid, clients: 8}
+  partition: iid
   model: causal-lm
   method: fedavg
   aggregator: mean
@@ -9,8 +9,12 @@ defaults:
 
 datasets:
   chain-arithmetic:
-    partition: natural
+    partition: {name: natural, clients: 8}
     model: tiny-transformer
     measure: {self_consistency: true, validation: true}
   prontoqa:
     partition: {clients: 4}
+  gsm8k: &eight
+    partition: {clients: 8}
+  svamp: *eight
+  proofwriter: *eight
