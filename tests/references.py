@@ -50,6 +50,8 @@ def output_of(component, store):
         return None  # its runs are named by what it reads, whatever its version
     if issubclass(component, Dataset):
         return _content(component().settled(32), store)
+    if component.name == "causal-lm":
+        return None  # its numbers are those of the weights that it is given
     try:
         trial = Trial(component, Runner(store, "cpu", 1))
     except UserError:
@@ -57,6 +59,12 @@ def output_of(component, store):
     # Deep or convolutional networks amplify rounding, so only one step is the same everywhere.
     if component.name.startswith(("resnet", "bert", "cnn", "simple-cnn", "fedbn")):
         return _numbers(trial.run(trial.changed(train={"rounds": 1, "steps": 1, "lr": 1e-4})))
+    # Adam makes large steps of the smallest gradients, and so of their rounding.
+    if trial.changed().procedure.writes_text:
+        train = {"rounds": 3, "steps": 2, "batch_size": 8, "optimizer": "sgd", "lr": 0.03}
+        # Rounding may flip a written word, and distillation's bytes count those.
+        with smooth_relu():
+            return _numbers(trial.run(trial.changed(train=train)), steady=())
     # Unequal work, and attackers for a rule, set each component apart from the plain one.
     train = {"rounds": 8 if component.name == "kd3a" else 3, "steps": None, "epochs": 2}
     train |= {"lr": 5} if component.name in ("mf", "user", "item") else {}
@@ -97,10 +105,10 @@ def withstands_rounding(component, store, found, seed=0):
         return same(output_of(component, store), found)
 
 
-def _numbers(result):
+def _numbers(result, steady=_STEADY):
     """No accuracy, as rounding on another machine may flip a prediction."""
     rows = (row.get("loss", row.get("weighted-loss")) for row in result.history)
-    metrics = (result.metrics[name] for name in _STEADY if name in result.metrics)
+    metrics = (result.metrics[name] for name in steady if name in result.metrics)
     return {"name": result.name, "numbers": [*rows, *metrics, *result.client_sizes[:3]]}
 
 

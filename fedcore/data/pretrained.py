@@ -11,7 +11,7 @@ from fedcore.data.sources import cause_of, checksum_of
 from fedcore.util.errors import UserError, needing_extra
 from fedcore.util.files import default_cache, digest, to_json, write_text
 
-# The configuration, the vocabulary, the chat template and the weights. Pickled weights could run code.
+# The configuration, vocabulary, chat template and weights. Pickled weights could run code.
 _PATTERNS = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
 
 

@@ -91,7 +91,7 @@ class PretrainedDecoder(Decoder):
         config = peft.LoraConfig(
             task_type="CAUSAL_LM",
             r=rank,
-            lora_alpha=scale * rank,  # type: ignore[arg-type]
+            lora_alpha=scale * rank,
             target_modules="all-linear",
             fan_in_fan_out=transposed,
         )

@@ -34,6 +34,11 @@ _REASONING = {
     "train": {"lr": 0.005, "momentum": 0, "eval_every": 1, "eval_samples": 32},
     "measure": {"self_consistency": False},
 }
+_PRETRAINED_WRITER = {
+    "partition": {"clients": 2},
+    "model": {"new_tokens": 8},
+    "train": {"steps": 2, "batch_size": 4, "lr": 3e-4, "eval_samples": 4},
+}
 _ON_REAL_DATA = [
     overlay(_OWN, {"dataset": "cora", "train": {"batch_size": 10**5, "lr": 0.2}}),
     overlay(
@@ -76,6 +81,8 @@ def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict
     dataset = spec.dataset
     if spec.procedure.writes_text:  # it trains with Adam, and scoring all of a test set is slow
         given = overlay(given, {"train": _REASONING["train"]})
+        if spec.model.pretrained:
+            given = overlay(given, _PRETRAINED_WRITER)
         spec = resolve(given)
     parts = [] if isinstance(dataset, OwnData) else dataset.parts() or [dataset]
     if not all(sources.find_local(each, data_dir) for each in parts):

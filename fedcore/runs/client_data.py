@@ -11,7 +11,7 @@ import torch
 from fedcore.aggregators.proxy import ProxyAggregator
 from fedcore.core.dataset import Domains, InputEncoder, Prepared, Split
 from fedcore.core.partition import Assignment
-from fedcore.core.problems import ProblemSets
+from fedcore.core.problems import Problem
 from fedcore.core.samples import Samples, Source
 from fedcore.core.spec import Spec
 from fedcore.data.formats import resize_images
@@ -41,7 +41,7 @@ class ClientData(NamedTuple):
     proxy: Samples | None = None
     test_domains: Mapping[str, Array] = {}
     encoder: InputEncoder | None = None  # of a table's columns
-    problems: ProblemSets = {}
+    problems: Mapping[str, Sequence[Problem]] = {}
 
 
 def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientData:

@@ -330,7 +330,8 @@ def test_the_built_in_components_pass_the_check(component, real_data):
         real_data(needs[component.name])
     found = list(examine(component, Store.open()))
     assert [each for each in found if each.answer == "NO"] == []
-    if component.name not in ("torchvision", "hugging-face"):  # these need a name to be given
+    # These need a name to be given, or a download.
+    if component.name not in ("torchvision", "hugging-face", "causal-lm"):
         assert [each.answer for each in found].count("yes") >= 3
 
 

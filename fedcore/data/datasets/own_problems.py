@@ -29,7 +29,7 @@ _CHECKERS = {
 
 
 @dataclass(frozen=True)
-class OwnProblems(OwnData, ReasoningDataset):
+class OwnProblems(OwnData, ReasoningDataset):  # type: ignore[misc, override]
     """A JSONL, JSON, CSV, TSV or Parquet file. A plugin's subclass may set its own `checker`."""
 
     name = "problems"
