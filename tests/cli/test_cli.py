@@ -82,7 +82,7 @@ def test_list_names_every_component():
     assert {"classification", "regression"} <= set(names["tasks"])
     assert {"accuracy", "loss", "macro-f1"} <= set(names["metrics"])
     assert {"constant", "cosine", "exponential", "step"} <= set(names["schedules"])
-    assert names["protocols"] == ["atr", "pfl"]
+    assert names["protocols"] == ["atr", "pfl", "reasoning"]
     assert "mu=0.01" in command("list").stdout
 
 

@@ -48,13 +48,14 @@ def sets_of(spec):
     return problem_sets(data.train, data.test)
 
 
-def test_each_client_gives_a_fifth_to_the_test(tmp_path):
+def test_each_client_gives_rows_to_the_test(tmp_path):
     spec = spec_of(tmp_path, "a.jsonl", jsonl())
     assert (spec.protocol, spec.model.name, spec.partition.clients) == ("reasoning", "causal-lm", 2)
     sets = sets_of(spec)
-    assert sorted(int(each.answer) % 2 for each in sets["test"]) == [0, 0, 1, 1]
+    # Each client has nine rows to spare. Of those 18, the 4th, the 9th and the 14th are drawn.
+    assert sorted(int(each.answer) % 2 for each in sets["test"]) == [0, 1, 1]
     expected = {Problem(row["question"], row["trace"], str(row["answer"])) for row in ROWS}
-    assert {*sets["train"], *sets["test"]} == expected and len(sets["train"]) == 16
+    assert {*sets["train"], *sets["test"]} == expected and len(sets["train"]) == 17
 
 
 MERGED = [

@@ -30,7 +30,10 @@ def test_the_shipped_studies_are_valid(preset):
     plan = shipped(preset)
     datasets = {spec.dataset.name for spec in plan.runs.values()}
     embedded = {"optdigits", "optdigits-domains"}
-    assert (datasets == embedded) if preset == "demo" else not datasets & embedded
+    if preset == "demo":
+        assert datasets == {*embedded, "chain-arithmetic"}
+    else:
+        assert not datasets & embedded
 
 
 def test_the_paper_preset_is_the_published_protocol():
