@@ -55,4 +55,4 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(_text, value))
     text = "" if value is None else str(value)
-    return "\n".join(clean(text).splitlines())
+    return "\n".join(clean(text).replace("\N{NO-BREAK SPACE}", " ").splitlines())

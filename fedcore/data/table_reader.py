@@ -46,6 +46,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", clean(name)).strip().casefold()
 
 
+def plain_value(cell: str) -> str:
+    """Return the text without the differences of case, spacing and a final period."""
+    return " ".join(cell.casefold().split()).removesuffix(".")
+
+
 def read_table(path: Path, label: str, encoding: str | None) -> TableFile:
     """Read the table whose header has the column `label`. Detect the encoding if none is given."""
     with formats.reading(path), located(path):

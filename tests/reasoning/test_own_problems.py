@@ -77,11 +77,12 @@ MERGED = [
         ("a.jsonl", jsonl().encode("utf-16")),
         ("a.jsonl", jsonl([row | {"trace": row["trace"].splitlines()} for row in ROWS])),
         ("a.jsonl", jsonl(MERGED)),
+        ("a.jsonl", jsonl().replace('"a"', '"A."', 1).replace("Was ist", "Was\xa0ist")),
         ("a.csv", table()),
         ("a.csv", ("My problems\n\n" + table(separator=";")).encode("cp1252")),
         ("a.tsv", re.sub("\r?\n", "\r\n", table(MERGED, "\t"))),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_as_people_save_it_names_the_same_run(name, content, tmp_path):
     clean = spec_of(tmp_path, "clean.jsonl", jsonl())
@@ -91,6 +92,13 @@ def test_a_file_as_people_save_it_names_the_same_run(name, content, tmp_path):
 def test_the_options_that_change_a_run_change_its_name(tmp_path):
     options = [{}, {"traces": False}, {"canaries": 3}, {"answers": "number"}]
     assert len({spec_of(tmp_path, "a.jsonl", jsonl(), **each).name for each in options}) == 4
+
+
+@pytest.mark.parametrize("spelling", ["1200", "1200.0", "1.2E+03", "$1,200", "1 200"])
+def test_a_number_is_read_however_it_is_spelt(spelling, tmp_path):
+    rows = [row | {"answer": spelling} for row in ROWS]
+    spec = spec_of(tmp_path, "a.csv", table(rows), answers="number")
+    assert {each.answer for each in sets_of(spec)["train"]} == {"1200"}
 
 
 def with_row_3(**changes):
@@ -106,6 +114,8 @@ def with_row_3(**changes):
         ("a.json", json.dumps(with_row_3(answer="")), {}, "object 3 in line 1 has no 'answer'"),
         ("a.jsonl", jsonl(with_row_3(answer="a\nb")), {}, "line 3 has an answer of several lines"),
         ("a.jsonl", jsonl(with_row_3(answer="ten")), {"answers": "number"}, "line 3 .* 'ten'"),
+        ("a.jsonl", jsonl(with_row_3(answer="#DIV/0!")), {"answers": "number"}, "line 3 .* number"),
+        ("a.jsonl", jsonl(with_row_3(answer="2,5")), {"answers": "number"}, "line 3 .* number"),
         ("a.jsonl", jsonl(with_row_3(trace="x" * 10**5)), {}, "line 3 has over 50,000"),
         ("a.jsonl", jsonl().replace('"answer": 3,', '"answer": 3'), {}, "line 3 is not valid JSON"),
         ("a.jsonl", jsonl() + "7\n", {}, "line 21 is not an object"),
@@ -113,7 +123,7 @@ def with_row_3(**changes):
         ("a.jsonl", jsonl(ROWS[:2]), {}, "2 problems leave none to test on"),
         ("a.jsonl", "", {}, "holds no problem"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_row_is_reported_with_its_line(name, content, options, message, tmp_path):
     with pytest.raises(UserError, match=f"{name}: .*{message}"):

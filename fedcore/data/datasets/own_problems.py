@@ -14,8 +14,9 @@ from fedcore.data.checkers.calculations import CalculationChecker, NumberChecker
 from fedcore.data.checkers.proofs import ChoiceChecker
 from fedcore.data.datasets.examples import Facts, draw_test
 from fedcore.data.datasets.own import OwnData, UserPath
+from fedcore.data.numbers import parse_number
 from fedcore.data.records import Record, read_records
-from fedcore.data.table_reader import plain_name
+from fedcore.data.table_reader import plain_name, plain_value
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.limits import MOST_PROBLEM_CHARACTERS
 from fedcore.util.options import Name
@@ -94,7 +95,7 @@ class OwnProblems(OwnData, ReasoningDataset):  # type: ignore[misc, override]
         # As in GSM8K, one field may hold the trace, the marker and the answer.
         worked, _, answer = required(self.answer).rpartition(MARKER)
         trace = record.cells.get(plain_name(self.trace or "trace")) or worked
-        client = required(self.client or "client") if has_client else None
+        client = plain_value(required(self.client or "client")) if has_client else None
         problem = Problem(question, trace.partition(MARKER)[0].strip(), answer.strip(), client)
         if len(question) + len(trace) + len(answer) > MOST_PROBLEM_CHARACTERS:
             raise UserError(
@@ -105,6 +106,14 @@ class OwnProblems(OwnData, ReasoningDataset):  # type: ignore[misc, override]
                 f"{record.place} has an answer of several lines; move the steps to a field "
                 f"'trace', or write {MARKER} before the answer"
             )
+        if isinstance(self.checker, NumberChecker):
+            # The checker takes any text's first number, which is too lenient for a true answer.
+            if (number := parse_number(answer.strip().removesuffix("."), ".")) is None:
+                raise UserError(
+                    f"{record.place} has the answer '{answer.strip()[:40]}', and `dataset.answers: "
+                    f"{self.answers}` asks for a number such as 1200.5; correct one of them"
+                )
+            return problem._replace(answer=np.format_float_positional(number, trim="-"))
         if self.checker.right_answer(problem) is None:
             raise UserError(
                 f"{record.place} has the answer '{answer.strip()[:40]}', which does not fit "

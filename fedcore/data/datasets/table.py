@@ -14,7 +14,7 @@ from fedcore.data.datasets.examples import Examples
 from fedcore.data.datasets.own import OwnData, UserPath
 from fedcore.data.numbers import DECIMAL_MARKS, Readings, parse_number, parse_numbers, without_unit
 from fedcore.data.table_encoder import Column
-from fedcore.data.table_reader import TableFile, plain_name, read_table
+from fedcore.data.table_reader import TableFile, plain_name, plain_value, read_table
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.options import Name
@@ -156,15 +156,10 @@ class Table(OwnData):
         return np.column_stack(inputs).astype(float), columns
 
 
-def _category(cell: str) -> str:
-    """Return the text without the differences of case, spacing and a final period."""
-    return " ".join(cell.casefold().split()).removesuffix(".")
-
-
 def _parse_labels(cells: pd.Series) -> list[float] | list[str]:
     """Return numbers if every label is one, so that 10 sorts after 2, and otherwise names."""
     readings = list(parse_numbers(set(cells), DECIMAL_MARKS).values())
-    return list(cells.map(readings[0] if readings else _category))
+    return list(cells.map(readings[0] if readings else plain_value))
 
 
 def _first_of(cells: pd.Series, texts: set[str]) -> str:
@@ -187,7 +182,7 @@ def _categorical(cells: pd.Series, texts: set[str], marks: str) -> pd.Series:
                 f"{_first_of(cells, words)} is not a number like the others in '{cells.name}'; "
                 "correct it, or list it in `dataset.missing` or the column in `dataset.categorical`"
             )
-    coded = cells.map({text: _category(text) for text in texts}).astype("category")
+    coded = cells.map({text: plain_value(text) for text in texts}).astype("category")
     count = coded.nunique()
     if count > MOST_CATEGORIES or (marks and count > max(20, len(cells) // 2)):
         raise UserError(
