@@ -1,13 +1,11 @@
 """One single-threaded worker of FedAvg in pfl: `WORKLOAD DEVICE`. `launch.pfl` starts them."""
 
-import functools
 import itertools
 import sys
 import time
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.aggregate.weighting import WeightByDatapoints
 from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
@@ -19,7 +17,7 @@ from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
 from pfl.metrics import Metrics, Weighted
 from pfl.model.pytorch import PyTorchModel
 
-from benchmarks.workloads import TEST_BATCH, announce, load
+from benchmarks.workloads import TEST_BATCH, announce, load, loss_of, optimiser_for
 
 
 class TimedEvaluation(CentralEvaluationCallback):
@@ -41,25 +39,29 @@ def main(workload: str, device: str) -> None:
 
     def shuffled(client: int) -> Dataset:
         inputs, labels = clients[client]
-        rows = torch.randperm(len(labels))[: len(labels) // train.batch_size * train.batch_size]
+        spare = len(labels) % train.batch_size if train.drop_last else 0
+        rows = torch.randperm(len(labels))[spare:]
         return Dataset((inputs[rows], labels[rows]))
 
     @torch.no_grad()
     def metrics(inputs: torch.Tensor, labels: torch.Tensor) -> dict[str, Weighted]:
-        right = int((network(inputs).argmax(1) == labels).sum())
-        return {"accuracy": Weighted(100 * right, len(labels))}
+        right = int((network(inputs).argmax(-1) == labels).sum())
+        return {"accuracy": Weighted(100 * right, labels.numel())}
 
-    network.loss = lambda inputs, labels: F.cross_entropy(network(inputs), labels)
-    network.metrics = metrics
-    local = functools.partial(
-        torch.optim.SGD, momentum=train.momentum, weight_decay=train.weight_decay
-    )
+    def loss(inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return loss_of(network.train(), inputs, labels)
+
+    def local(parameters: Any, lr: float) -> torch.optim.Optimizer:
+        return optimiser_for(parameters, spec)
+
+    network.loss, network.metrics = loss, metrics
     model = PyTorchModel(network, local, torch.optim.SGD(network.parameters(), lr=1))
     # Given the sizes, pfl balances the clients over its workers.
     sizes = {client: len(labels) for client, (_, labels) in enumerate(clients)}
     data = FederatedDataset(shuffled, get_user_sampler("minimize_reuse", list(sizes)), sizes)
     scoring = NNEvalHyperParams(local_batch_size=TEST_BATCH)
-    evaluation = TimedEvaluation(Dataset(test), scoring)
+    # A workload that is not scored still needs the callback's clock, so it scores two samples.
+    evaluation = TimedEvaluation(Dataset(test or [each[:2] for each in clients[0]]), scoring)
     FederatedAveraging().run(
         # Clients score their own data in the first round only, which is not counted.
         NNAlgorithmParams(train.rounds, train.rounds, spec.cohort_size, None),
@@ -69,6 +71,7 @@ def main(workload: str, device: str) -> None:
             local_num_epochs=train.epochs,
             local_learning_rate=train.lr,
             local_batch_size=train.batch_size,
+            local_max_grad_norm=train.clip,
         ),
         scoring,
         [evaluation],

@@ -3,40 +3,55 @@
 import copy
 import sys
 import time
+from typing import Any
 
 import torch
-import torch.nn.functional as F
+from torch import Tensor, nn
 
-from benchmarks.workloads import TEST_BATCH, announce, load
+from benchmarks.workloads import TEST_BATCH, announce, load, loss_of, optimiser_for
+from fedcore.core.spec import Spec
 
 
 def main(workload: str, threads: str, device: str) -> None:
     torch.set_num_threads(int(threads))
-    spec, model, clients, (test_inputs, test_labels) = load(workload, device)
-    train, local, seconds = spec.train, copy.deepcopy(model), []
-    for _ in range(train.rounds):
+    spec, model, clients, test = load(workload, device)
+    local, seconds, accuracy = copy.deepcopy(model).train(), [], 0.0
+    for _ in range(spec.train.rounds):
         began = time.perf_counter()
         cohort = [clients[k] for k in torch.randperm(len(clients))[: spec.cohort_size].tolist()]
         samples = sum(len(labels) for _, labels in cohort)
         average = {name: torch.zeros_like(value) for name, value in model.state_dict().items()}
         for inputs, labels in cohort:
             local.load_state_dict(model.state_dict())
-            optimiser = torch.optim.SGD(
-                local.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay
-            )
-            for rows in torch.randperm(len(labels), device=device).split(train.batch_size):
-                if len(rows) == train.batch_size:
-                    optimiser.zero_grad()
-                    F.cross_entropy(local(inputs[rows]), labels[rows]).backward()
-                    optimiser.step()
+            _train(local, inputs, labels, spec)
             for name, value in local.state_dict().items():
-                average[name].add_(value, alpha=len(labels) / samples)
+                if value.is_floating_point():
+                    average[name].add_(value, alpha=len(labels) / samples)
         model.load_state_dict(average)
-        with torch.no_grad():
-            logits = torch.cat([model(batch) for batch in test_inputs.split(TEST_BATCH)])
-        accuracy = 100 * float((logits.argmax(1) == test_labels).float().mean())
+        if test:
+            accuracy = _accuracy(model, *test)
+        if device == "cuda":
+            torch.cuda.synchronize()
         seconds.append(time.perf_counter() - began)
     announce(seconds, accuracy)
+
+
+def _train(model: nn.Module, inputs: Any, labels: Tensor, spec: Spec) -> None:
+    train, optimiser = spec.train, optimiser_for(model.parameters(), spec)
+    for _ in range(train.epochs):
+        for rows in torch.randperm(len(labels), device=labels.device).split(train.batch_size):
+            if len(rows) == train.batch_size or not train.drop_last:
+                optimiser.zero_grad()
+                loss_of(model, inputs[rows], labels[rows]).backward()
+                if train.clip:
+                    nn.utils.clip_grad_norm_(model.parameters(), train.clip)
+                optimiser.step()
+
+
+@torch.no_grad()
+def _accuracy(model: nn.Module, inputs: Tensor, labels: Tensor) -> float:
+    logits = torch.cat([model(batch) for batch in inputs.split(TEST_BATCH)])
+    return 100 * float((logits.argmax(1) == labels).float().mean())
 
 
 if __name__ == "__main__":
