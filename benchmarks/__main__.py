@@ -13,8 +13,8 @@ from benchmarks.workloads import WORKLOADS
 from fedcore.aggregators.proxy import ProxyAggregator
 from fedcore.core.aggregator import Aggregator
 from fedcore.runs.overlay import overlay
-from fedcore.runs.provenance import processor
 from fedcore.training.device import why_no_cuda
+from fedcore.util.hardware import processor
 
 _CROWD = {"protocol": "pfl", "dataset": "fashion-mnist", "model": "linear", "train": {"rounds": 11}}
 

@@ -85,7 +85,9 @@ def _in_memory(samples: Samples, spec: Spec) -> tuple[Any, Tensor]:
     inputs = samples.source.take(torch.from_numpy(samples.rows).to(device))
     labels = torch.from_numpy(samples.labels).to(device)
     if isinstance(inputs, Nodes):
-        return Graph(inputs.graph.features.to_dense(), inputs.graph.neighbourhoods, inputs.rows), labels
+        return Graph(
+            inputs.graph.features.to_dense(), inputs.graph.neighbourhoods, inputs.rows
+        ), labels
     if spec.procedure.writes_text:
         ids, parts = inputs.unbind(1)
         return ids[:, :-1], ids.where(parts == TRACE, NO_LOSS)[:, 1:]

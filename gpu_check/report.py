@@ -13,11 +13,11 @@ from unittest import mock
 
 import torch
 
-from benchmarks.workloads import WORKLOADS
 from fedcore.runs import provenance
 from fedcore.training import nvidia
 from fedcore.training.device import why_no_cuda
 from fedcore.training.numerics import FAST_VARIABLE
+from fedcore.util.hardware import processor
 from gpu_check import graphs, memory, speed
 from gpu_check.cases import all_cases
 from gpu_check.pretend import pretend_gpus
@@ -76,7 +76,7 @@ def _checks(store: StandInStore, real: bool) -> Checks:
     for name in graphs.FAULTS:
         checks[f"graphs of a layer that {name}"] = partial(graphs.check_fallback, name, store)
     checks["graphs reuse their memory"] = partial(graphs.check_memory, store)
-    for name in WORKLOADS:
+    for name in speed.TIMED_WORKLOADS:
         checks[f"workload {name}"] = partial(speed.time_workload, name, store, full_size=real)
     for name in speed.STEPS:
         checks[f"a step of {name}"] = partial(speed.describe_step, name, store, timed=real)
@@ -100,7 +100,7 @@ def _machine() -> str:
     return (
         f"{properties.name}, compute capability {properties.major}.{properties.minor}, "
         f"{properties.total_memory / 2**30:.0f} GB, driver {gpu.driver if gpu else 'unknown'}\n"
-        f"{provenance.processor()}, {torch.get_num_threads()} thread(s)\n"
+        f"{processor()}, {torch.get_num_threads()} thread(s)\n"
         f"Python {platform.python_version()}, torch {torch.__version__}, "
         f"commit {provenance.commit_of(Path(__file__).parents[1]) or 'unknown'}"
     )

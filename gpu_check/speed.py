@@ -13,6 +13,7 @@ from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
+from fedcore.simulation.cohort import choose_cohort
 from fedcore.simulation.rounds import play_round
 from fedcore.training.cuda_graphs import FEWEST_STEPS
 from fedcore.training.numerics import FAST_VARIABLE, fixed_numerics
@@ -22,29 +23,33 @@ from gpu_check.runs import require, without_graphs
 from gpu_check.stand_ins import StandInStore
 
 _CIFAR = {"dataset": "cifar-10", "partition": {"name": "iid", "clients": 10}}
-_ALONE = overlay(_CIFAR, {"partition": {"clients": 1}})
+_SMALL_BATCH = {"train": {"batch_size": 16}}
 STEPS: dict[str, Given] = {
     "simple-cnn": _CIFAR,
     "simple-cnn with fedproto": _CIFAR | {"method": "fedproto"},
     "simple-cnn with moon": _CIFAR | {"method": "moon"},
-    "cnn": _ALONE | {"model": "cnn"},
-    "resnet-18": _ALONE | {"model": "resnet-18"},
-    "resnet-50": _ALONE | {"model": "resnet-50"},
+    "cnn": _CIFAR | {"model": "cnn"},
+    "resnet-18": overlay(_CIFAR, _SMALL_BATCH, {"model": "resnet-18", "partition": {"clients": 2}}),
+    "resnet-50": overlay(_CIFAR, {"model": "resnet-50", "partition": {"clients": 1}}),
     "bert-tiny": TEXT | {"partition": {"name": "iid", "clients": 1}},
 }
+TIMED_WORKLOADS = ("A", "B")  # the others need real data, or long on the pretend GPU
 _TIMED_STEPS = 40
 
 
-def step_cost(name: str, store: StandInStore, timed: bool) -> tuple[Counts, float | None]:
+def step_cost(given: Given, store: StandInStore, timed: bool) -> tuple[Counts, float | None]:
     """The counts and the seconds for one step of all clients. Untimed, the batches are tiny."""
-    batch_size, device = 64 if timed else 2, torch.device("cuda")
+    batch_size = given.get("train", {}).get("batch_size", 64) if timed else 2
     train = {"rounds": 2, "steps": 1, "batch_size": batch_size, "lr": 1e-3}
-    spec = resolve(overlay(STEPS[name], {"train": train}))
+    spec, device = resolve(overlay(given, {"train": train})), torch.device("cuda")
     with fixed_numerics(device, torch.get_num_threads()):
-        state = set_up(spec, replace(store, samples=(20 * batch_size, 10)), device).state
+        state = set_up(
+            spec, replace(store, samples=(2 * max(10, spec.participants) * batch_size, 40)), device
+        ).state
         state = play_round(state).state  # some methods add their losses only in the second round
         trainer = state.server.federation.trainer
-        jobs = [spec.method.plan(state.client(k), state.server) for k in range(spec.participants)]
+        clients = choose_cohort(state, retired=()).trainers[0]
+        jobs = [spec.method.plan(client, state.server.as_received(client)) for client in clients]
 
         def train_for(steps: int) -> float:
             began = time.perf_counter()
@@ -65,12 +70,12 @@ def step_cost(name: str, store: StandInStore, timed: bool) -> tuple[Counts, floa
 
 
 def describe_step(name: str, store: StandInStore, timed: bool) -> str:
-    counts, seconds = step_cost(name, store, timed)
+    counts, seconds = step_cost(STEPS[name], store, timed)
     text = f"{counts.operations} operations, {counts.reads} reads back to the host"
     if seconds is None:
         return text
     with without_graphs():
-        _, plain_seconds = step_cost(name, store, timed)
+        _, plain_seconds = step_cost(STEPS[name], store, timed)
     return f"{text}, {1000 * seconds:.2f} ms, {1000 * plain_seconds:.2f} ms without graphs"
 
 

@@ -29,7 +29,9 @@ class Tokens(Rows):
     def __init__(self, values: Array, device: torch.device) -> None:
         super().__init__(values, device)
         self.size *= 16  # a token takes a network far more memory than a pixel does
+        self.lengths = (values != PADDING).sum(1)
 
-    def take(self, rows: Tensor, views: Tensor | None = None) -> Tensor:
+    def take(self, rows: Tensor, views: Tensor | None = None, width: int | None = None) -> Tensor:
+        """Given the longest text's length as `width`, this need not wait for the device."""
         ids = super().take(rows)
-        return ids[:, : int((ids != PADDING).any(0).sum())]
+        return ids[:, : width or int((ids != PADDING).any(0).sum())]

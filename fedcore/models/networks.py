@@ -121,7 +121,7 @@ class GreyToColour(nn.Module):
     """Turns a grey image into three equal channels, and leaves a colour image as it is."""
 
     def forward(self, images: Tensor) -> Tensor:
-        return images.expand(-1, 3, -1, -1)
+        return images.expand(-1, 3, -1, -1) if images.shape[1] == 1 else images
 
 
 def resnet(name: str, classes: int, small_stem: bool) -> Classifier:

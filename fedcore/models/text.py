@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fedcore.data.tensors import PADDING
@@ -35,12 +36,16 @@ class TextClassifier(Wrapped):
         if model.config.pad_token_id is None:  # a decoder finds a text's end by it
             model.config.pad_token_id = model.config.eos_token_id or 0
         self._padding = model.config.pad_token_id
+        self._is_bert = model.config.model_type == "bert" and not model.config.is_decoder
         super().__init__(model.float())
 
     def logits(self, inputs: Tensor) -> Tensor:
         used = inputs != PADDING
         ids = inputs.long().where(used, self._padding)
-        return self.body(input_ids=ids, attention_mask=used.long()).logits
+        mask = used.long()
+        if self._is_bert and not inputs.is_cpu:  # transformers would read the mask back to the host
+            mask = torch.where(used, 0, torch.finfo(torch.float32).min)[:, None, None]
+        return self.body(input_ids=ids, attention_mask=mask).logits
 
 
 def tokenise(texts: Array, folder: Path, max_tokens: int) -> Array:

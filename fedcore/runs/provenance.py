@@ -17,6 +17,7 @@ from fedcore.runs.setup import Start
 from fedcore.simulation.checkpoint import base_of
 from fedcore.simulation.cohort import model_bytes
 from fedcore.training.numerics import Numerics
+from fedcore.util.hardware import processor
 
 
 def weights_digest(state: State) -> str:
@@ -68,13 +69,6 @@ def _own_version() -> str:
         return metadata.version("fedcore")
     except metadata.PackageNotFoundError:  # a checkout that was never installed
         return "unknown"
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
 
 
 def commit_of(root: Path) -> str | None:

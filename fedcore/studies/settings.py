@@ -50,7 +50,7 @@ class Settings(Options):
     partial: bool = False
     data_dir: Path | None = None
     threads: Count = 1
-    trainer: Literal["auto", "plain", "cohort", "fused"] = "auto"
+    trainer: Literal["auto", "plain", "tuned", "packed", "grouped", "cohort", "fused"] = "auto"
     state_mb: Natural = 512
     tensorboard: bool = False
     runs_per_job: Count | None = None

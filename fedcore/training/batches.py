@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fedcore.core.job import Job
+from fedcore.data.tensors import Tokens
 from fedcore.util.randomness import stream
 
 
@@ -22,6 +23,7 @@ class StepBatch(NamedTuple):
     labels: Tensor
     shares: Tensor
     views: Tensor | None = None
+    width: int | None = None  # of the longest text, if the samples are tokens
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -43,6 +45,7 @@ class Batches:
     views: Tensor | None
     shares: Tensor  # of each slot in its batch's mean; 0 for padding
     sizes: list[list[int]]  # for each step, the batch size of each job that still trains
+    widths: list[int] | None = None  # for each step, if the samples are tokens
 
     def __iter__(self) -> Iterator[StepBatch]:
         tables = [self.positions, self.rows, self.labels, self.shares]
@@ -50,7 +53,8 @@ class Batches:
             tables.append(self.views)
         for step, sizes in enumerate(self.sizes):
             jobs, slots = len(sizes), max(sizes)
-            yield StepBatch(sizes, *(table[step, :jobs, :slots].reshape(-1) for table in tables))
+            batch = StepBatch(sizes, *(table[step, :jobs, :slots].reshape(-1) for table in tables))
+            yield batch._replace(width=self.widths[step]) if self.widths else batch
 
     @classmethod
     def of(cls, jobs: Sequence[Job], device: torch.device) -> "Batches":
@@ -79,6 +83,9 @@ class Batches:
         labels = np.concatenate([job.samples.labels for job in jobs])[joined]
         sizes = (positions >= 0).sum(2)
         shares = (positions >= 0) / np.maximum(sizes, 1)[..., None]
+        widths = None
+        if isinstance(source, Tokens):
+            widths = (source.lengths[rows] * (positions >= 0)).max((1, 2), initial=0).tolist()
         resident = torch.from_numpy(table).to(device)
         return cls(
             resident[0],
@@ -87,4 +94,5 @@ class Batches:
             resident[2] if augments else None,
             torch.from_numpy(shares.astype(np.float32)).to(device),
             [[size for size in step if size] for step in sizes.tolist()],
+            widths,
         )

@@ -7,7 +7,7 @@ code that is known to do the same in every step is captured.
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,12 +17,11 @@ from torch import Tensor, nn
 from fedcore.core.job import Job
 from fedcore.core.samples import is_marked_capturable
 from fedcore.core.trainer import Fallbacks
-from fedcore.training.backends import is_altered
+from fedcore.training.backends.plain import is_altered, is_known
 from fedcore.training.batches import Batches, StepBatch
 
 GRAPHS_VARIABLE = "FEDCORE_CUDA_GRAPHS"  # 0 turns them off
 FEWEST_STEPS = 5  # of one shape; capturing costs about as much as two steps without a graph
-_KNOWN_PACKAGES = ("torch", "torchvision", "fedcore")  # their layers keep no state in Python
 _TOLERANCE = 1e-3  # of a step's change; it leaves room for kernels that are not deterministic
 
 TakeStep = Callable[[StepBatch], None]
@@ -31,18 +30,21 @@ TakeStep = Callable[[StepBatch], None]
 def can_capture(network: nn.Module, device: torch.device) -> bool:
     if device.type != "cuda" or os.environ.get(GRAPHS_VARIABLE) == "0":
         return False
-    return all(_is_known(layer) and not is_altered(layer) for layer in network.modules())
-
-
-def _is_known(layer: nn.Module) -> bool:
-    package = type(layer).__module__.partition(".")[0]
-    return package in _KNOWN_PACKAGES or is_marked_capturable(layer)
+    return all(
+        (is_known(layer) or is_marked_capturable(layer)) and not is_altered(layer)
+        for layer in network.modules()
+    )
 
 
 def is_capturable(job: Job) -> bool:
     """Return whether the job's source and edits do the same in every step of one shape."""
     edits = [job.samples.edit, *(each.edit for each in job.passes.values())]
     return all(map(is_marked_capturable, [job.samples.source, *filter(None, edits)]))
+
+
+def _form_of(sizes: list[int]) -> Hashable:
+    """Return what decides a step's operations: its shape, and whether it has padding."""
+    return len(sizes), max(sizes), min(sizes) < max(sizes)
 
 
 class _Captured(NamedTuple):
@@ -69,16 +71,17 @@ class CudaGraphs:
 
         The first step of each shape runs as usual, and is then captured for the others.
         """
-        counts = Counter((len(sizes), max(sizes)) for sizes in batches.sizes)
-        captured: dict[tuple[int, int], _Captured] = {}
+        counts = Counter(map(_form_of, batches.sizes))
+        captured: dict[Hashable, _Captured] = {}
 
         def take_or_replay(batch: StepBatch) -> None:
-            if self._fallbacks.why_no_graphs or counts[batch.shape] < FEWEST_STEPS:
+            form = _form_of(batch.sizes)
+            if self._fallbacks.why_no_graphs or counts[form] < FEWEST_STEPS:
                 take_step(batch)
-            elif batch.shape in captured:
-                captured[batch.shape].replay(batch)
+            elif form in captured:
+                captured[form].replay(batch)
             elif step := self._take_and_capture(take_step, batch, [] if captured else state):
-                captured[batch.shape] = step
+                captured[form] = step
 
         return take_or_replay
 

@@ -54,8 +54,9 @@ class _Training:
 
     def __init__(self, jobs: Sequence[Job], backend: PlainBackend) -> None:
         self._jobs, self._backend = jobs, backend
-        self._stacked = _stack(jobs, list(backend.parameters.values()))
-        self._statistics = torch.stack([job.statistics for job in jobs])
+        self._stacked = _stack(jobs, backend)
+        rows = torch.stack([job.statistics for job in jobs])
+        self._statistics = [t.contiguous() for t in unflatten(rows, backend.statistics.values())]
         self._optimizer = OPTIMIZERS[jobs[0].train.optimizer](jobs[0].train, self._stacked.weights)
         self._repeats = jobs[0].tether.steps if jobs[0].tether else 1
         self._views: dict[int, tuple[_Stacked, Models]] = {}
@@ -65,14 +66,15 @@ class _Training:
     def state(self) -> list[Tensor]:
         """Every tensor that a step changes."""
         stacked = self._stacked
-        return [*stacked.weights, *stacked.anchors, self._statistics, *self._optimizer.state]
+        return [*stacked.weights, *stacked.anchors, *self._statistics, *self._optimizer.state]
 
     def take_step(self, batch: StepBatch) -> None:
-        current, models = self._first(len(batch.sizes))  # jobs that have finished drop off the end
+        # Jobs that have finished drop off the end.
+        current, (leaves, statistics) = self._first(len(batch.sizes))
         for _ in range(self._repeats):
-            loss = self.objective.loss(batch, models)
-            gradients = torch.autograd.grad(loss, models.parameters, materialize_grads=True)
-            _step(self._jobs[0], self._optimizer, current, [g.contiguous() for g in gradients])
+            models = Models(self._backend.from_memory_order(leaves), statistics)
+            gradients = _gradients(self.objective.loss(batch, models), leaves)
+            _step(self._jobs[0], self._optimizer, current, gradients)
         if tether := self._jobs[0].tether:
             torch._foreach_lerp_(current.anchors, current.weights, tether.follows)
 
@@ -82,12 +84,18 @@ class _Training:
             meter.note(inputs, clients, batch.sizes, trains)
 
     def fits(self) -> list[Fit]:
-        weights = _by_job(self._stacked.anchors or self._stacked.weights)
+        def by_job(parameters: list[Tensor]) -> tuple[Tensor, ...]:
+            return _flat_rows(self._backend.from_memory_order(parameters))
+
+        weights = by_job(self._stacked.anchors or self._stacked.weights)
+        statistics: Sequence[Tensor] = [job.statistics for job in self._jobs]
         velocities: Sequence[Tensor | None] = [None] * len(weights)
+        if self._statistics:
+            statistics = _flat_rows(self._statistics)
         if self._optimizer.velocities:
-            velocities = _by_job(self._optimizer.velocities)
+            velocities = by_job(self._optimizer.velocities)
         return [
-            Fit(job, weights[row], self._statistics[row], job.steps, velocities[row])
+            Fit(job, weights[row], statistics[row], job.steps, velocities[row])
             for row, job in enumerate(self._jobs)
         ]
 
@@ -96,25 +104,35 @@ class _Training:
         if count not in self._views:
             current = self._stacked.first(count)
             leaves = [tensor.detach().requires_grad_() for tensor in current.weights]
-            statistics = unflatten(self._statistics[:count], self._backend.statistics.values())
+            statistics = [tensor[:count] for tensor in self._statistics]
             self._views[count] = current, Models(leaves, statistics)
         return self._views[count]
+
+
+def _gradients(loss: Tensor, leaves: list[Tensor]) -> list[Tensor]:
+    """Return contiguous gradients that share no memory, so that a step may change them in place."""
+    gradients, seen = [], set()
+    for gradient in torch.autograd.grad(loss, leaves, materialize_grads=True):
+        storage = gradient.untyped_storage()
+        gradients.append(gradient.contiguous() if storage not in seen else _copy(gradient))
+        seen.add(storage)
+    return gradients
 
 
 def _step(job: Job, optimizer: Optimizer, current: _Stacked, gradients: list[Tensor]) -> None:
     """Clip the loss's gradients, add the job's penalties to them, and move the weights."""
     weights, decay, pull = current.weights, job.train.weight_decay, job.pull
     if job.train.clip:
-        gradients = _clipped(gradients, job.train.clip)
+        _clip(gradients, job.train.clip)
     if current.shifts:
-        gradients = _added(gradients, current.shifts, 1)
+        torch._foreach_add_(gradients, current.shifts)
     if job.tether:
-        gradients = _added(gradients, current.anchors, -job.tether.strength)
+        torch._foreach_add_(gradients, current.anchors, alpha=-job.tether.strength)
         pull += job.tether.strength
     if not optimizer.decouples_decay:
         decay += pull  # the kernel adds decay * w to the gradient, which saves a pass
     elif pull:
-        gradients = _added(gradients, weights, pull)
+        torch._foreach_add_(gradients, weights, alpha=pull)
 
     before = [tensor.clone() for tensor in weights] if current.frozen else []
     optimizer.step(weights, gradients, decay)
@@ -124,28 +142,34 @@ def _step(job: Job, optimizer: Optimizer, current: _Stacked, gradients: list[Ten
             optimizer.velocities[index][: len(mask)].masked_fill_(mask, 0)
 
 
-def _added(gradients: list[Tensor], tensors: list[Tensor], factor: float) -> list[Tensor]:
-    return list(torch._foreach_add(gradients, tensors, alpha=factor))
-
-
-def _clipped(gradients: list[Tensor], bound: float) -> list[Tensor]:
+def _clip(gradients: list[Tensor], bound: float) -> None:
     """Scale each model's gradient down to a norm of at most `bound`."""
-    norms = torch.stack([each.reshape(len(each), -1).norm(dim=1) for each in gradients]).norm(dim=0)
+    rows = [each.view(len(each), -1) for each in gradients]
+    if len(rows[0]) == 1:  # one call then serves all the tensors
+        norms = torch.stack(torch._foreach_norm(rows)).norm()
+    else:
+        norms = torch.stack([each.norm(dim=1, keepdim=True) for each in rows]).norm(dim=0)
+    if norms.is_cpu and (norms <= bound).all():  # a GPU would have to be waited for
+        return
     factors = bound / norms.clamp(min=bound)
-    return [each * factors.view(-1, *[1] * (each.ndim - 1)) for each in gradients]
+    if factors.ndim:
+        for each in rows:
+            each.mul_(factors)
+    else:
+        torch._foreach_mul_(rows, factors)
 
 
-def _stack(jobs: Sequence[Job], like: list[Tensor]) -> _Stacked:
-    weights = _by_parameter([job.weights for job in jobs], like)
+def _stack(jobs: Sequence[Job], backend: PlainBackend) -> _Stacked:
+    weights = _by_parameter([job.weights for job in jobs], backend)
     return _Stacked(
         weights=weights,
-        shifts=_by_parameter([job.shift for job in jobs], like),
-        frozen=_by_parameter([job.frozen for job in jobs], like),
+        shifts=_by_parameter([job.shift for job in jobs], backend),
+        frozen=_by_parameter([job.frozen for job in jobs], backend),
         anchors=[tensor.clone() for tensor in weights] if jobs[0].tether else [],
     )
 
 
-def _by_parameter(rows: list[Tensor | None], like: list[Tensor]) -> list[Tensor]:
+def _by_parameter(rows: list[Tensor | None], backend: PlainBackend) -> list[Tensor]:
     """Copy flat rows into one tensor for each parameter. An absent row counts as zeros."""
     example = next((row for row in rows if row is not None), None)
     if example is None:
@@ -154,8 +178,17 @@ def _by_parameter(rows: list[Tensor | None], like: list[Tensor]) -> list[Tensor]
         matrix = example.expand(len(rows), -1)
     else:
         matrix = torch.stack([torch.zeros_like(example) if row is None else row for row in rows])
-    return [view.clone(memory_format=torch.contiguous_format) for view in unflatten(matrix, like)]
+    views = unflatten(matrix, backend.parameters.values())
+    return list(map(_copy, backend.to_memory_order(views)))
 
 
-def _by_job(tensors: list[Tensor]) -> tuple[Tensor, ...]:
-    return torch.cat([tensor.view(len(tensor), -1) for tensor in tensors], dim=1).unbind()
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _flat_rows(tensors: list[Tensor]) -> tuple[Tensor, ...]:
+    """Return each job's values as one vector, whatever their order in memory is."""
+    models = len(tensors[0])
+    matrix = tensors[0].new_empty(models, sum(map(Tensor.numel, tensors)) // models)
+    torch._foreach_copy_(unflatten(matrix, (tensor[0] for tensor in tensors)), tensors)
+    return matrix.unbind()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fedcore.core.job import Job
 from fedcore.core.losses import Batch, Loss, MeanLoss, Outputs
+from fedcore.data.tensors import Tokens
 from fedcore.training.backends import Models, PlainBackend
 from fedcore.training.batches import StepBatch
 from fedcore.training.device import has_bfloat16
@@ -26,7 +27,10 @@ class Objective:
     def loss(self, step: StepBatch, models: Models) -> Tensor:
         """Return the sum of the jobs' losses. Its gradient by a job's weights is that job's own."""
         samples = self._jobs[0].samples
-        inputs = samples.source.take(step.rows, step.views)
+        if isinstance(samples.source, Tokens):
+            inputs = samples.source.take(step.rows, width=step.width)
+        else:
+            inputs = samples.source.take(step.rows, step.views)
         if samples.edit:
             inputs = samples.edit(inputs, step.positions)
         self.forwards[step.shape] = []
@@ -42,11 +46,12 @@ class Objective:
 
     def _forward(self, models: Models, inputs: Tensor, step: StepBatch, training: bool) -> Outputs:
         self.forwards[step.shape].append((inputs, training))
+        shares = step.shares if min(step.sizes) < max(step.sizes) else None
         if not self._mixed:
-            return Outputs(*self._backend.forward(models, inputs, training))
+            return Outputs(*self._backend.forward(models, inputs, training, shares))
         # Only the network runs in bfloat16. Augmentation and the loss terms keep float32.
         with torch.autocast("cuda", torch.bfloat16):
-            features, logits = self._backend.forward(models, inputs, training)
+            features, logits = self._backend.forward(models, inputs, training, shares)
         return Outputs(features.float(), logits.float())
 
     def _pass(self, name: str, models: Models, inputs: Tensor, step: StepBatch) -> Outputs:
@@ -64,7 +69,7 @@ class Objective:
         if not pairs:
             return None
         models = self._backend.bind(*map(torch.stack, zip(*pairs, strict=True)))
-        return models._replace(parameters=[tensor.contiguous() for tensor in models.parameters])
+        return Models(*([tensor.contiguous() for tensor in tensors] for tensors in models))
 
 
 class _CohortTerm:

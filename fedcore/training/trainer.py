@@ -20,6 +20,7 @@ from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.samples import Source
 from fedcore.core.trainer import Decoding, Fallbacks, Prompt
 from fedcore.training.backends import choose_backend, flatten
+from fedcore.training.backends.plain import replacing
 from fedcore.training.cuda_graphs import CudaGraphs, can_capture
 from fedcore.training.decoding import written_texts
 from fedcore.training.flop_meter import FlopMeter
@@ -66,7 +67,8 @@ class Trainer:
             raise UserError("model: all of its weights are frozen, so none would train; free some")
         self.initial_weights = flatten(self.backend.parameters.values(), device)
         self.initial_statistics = flatten(self.backend.statistics.values(), device)
-        self.workers = Workers(threads if self.backend.batches and device.type == "cpu" else 1)
+        is_threaded = self.backend.is_thread_safe and device.type == "cpu"
+        self.workers = Workers(threads if is_threaded else 1)
         self.meter: FlopMeter | None = None
         self.fallbacks = Fallbacks()
         self._graphs = CudaGraphs(self.fallbacks) if can_capture(network, device) else None
@@ -125,7 +127,7 @@ class Trainer:
     def write(self, weights: Tensor, prompts: Sequence[Prompt], decoding: Decoding) -> list[str]:
         assert isinstance(self.network, Decoder)
         self.backend.load(weights)
-        with torch_seeded(decoding.key, self.device):
+        with torch_seeded(decoding.key, self.device), replacing(self.backend.forwards):
             return written_texts(self.network.eval(), prompts, decoding)
 
     @torch.no_grad()

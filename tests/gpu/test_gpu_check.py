@@ -13,7 +13,7 @@ from fedcore.methods.fedprox import FedProx
 from fedcore.runs.runner import Runner
 from fedcore.simulation import rounds
 from fedcore.simulation.aggregation import Aggregation
-from gpu_check import bundle, memory, speed
+from gpu_check import bundle, memory
 from gpu_check.cases import all_cases
 from gpu_check.pretend import pretend_gpus
 from gpu_check.pretend.machine import DeviceMistakeError
@@ -114,23 +114,6 @@ def test_aggregation_moves_to_the_cpu_in_the_middle_of_a_run(name, store, monkey
     assert devices == ["cuda", "cuda", "cpu", "cpu"]
     assert "aggregated on the CPU" in found.result.provenance["warnings"][-1]
     require_close(found, expected, spec, store, 1e-4)
-
-
-def test_a_step_of_a_small_model_reads_nothing_back_and_moon_adds_operations(store):
-    with pretend_gpus():
-        plain, _ = speed.step_cost("simple-cnn", store, timed=False)
-        moon, seconds = speed.step_cost("simple-cnn with moon", store, timed=False)
-    assert plain.reads == moon.reads == 0 and seconds is None
-    # Seven layers need a product each forwards, and at least one each backwards.
-    assert 14 < plain.operations < moon.operations
-
-
-@pytest.mark.slow
-def test_a_step_is_timed_and_berts_reads_are_seen(store, monkeypatch):
-    monkeypatch.setattr(speed, "_TIMED_STEPS", 3)
-    with pretend_gpus():
-        counts, seconds = speed.step_cost("bert-tiny", store, timed=True)
-    assert counts.reads >= 1 and seconds is not None  # a batch is cut to its longest text
 
 
 def test_a_missing_package_without_a_bundle_gets_advice(tmp_path, monkeypatch):
