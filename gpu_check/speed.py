@@ -44,11 +44,11 @@ def step_cost(given: Given, store: StandInStore, timed: bool) -> tuple[Counts, f
     spec, device = resolve(overlay(given, {"train": train})), torch.device("cuda")
     with fixed_numerics(device, torch.get_num_threads()):
         state = set_up(
-            spec, replace(store, samples=(2 * max(10, spec.participants) * batch_size, 40)), device
+            spec, replace(store, samples=(max(100, 2 * spec.participants * batch_size), 40)), device
         ).state
         state = play_round(state).state  # some methods add their losses only in the second round
         trainer = state.server.federation.trainer
-        clients = choose_cohort(state, retired=()).trainers[0]
+        clients = max(choose_cohort(state, retired=()).trainers, key=len)
         jobs = [spec.method.plan(client, state.server.as_received(client)) for client in clients]
 
         def train_for(steps: int) -> float:

@@ -20,8 +20,10 @@ from tests.helpers import LANGUAGE_METHODS, METHODS, NORMALISED, suited
 
 CASES = {case.name: case for case in all_cases()}
 MODELS = [name for name in CASES if name.startswith("model ")]
-# COPA has a network of its own, which trains one client at a time with a head for each other one.
-TOGETHER = [name for name in METHODS if not name.startswith("copa")]
+# KD3A has a client for each domain. COPA has a network of its own, which trains one client at a
+# time, with a head for each other client.
+APART = ["copa-da", "copa-dg", "kd3a"]
+TOGETHER = [name for name in METHODS if name not in APART]
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +37,9 @@ def counts_of(given, store):
 
 
 def in_cohort(method, clients):
-    # A client's batch is cut to its samples, so all have one size.
-    train = {"sample_rate": 1, "clip": None}
+    train = {"sample_rate": 1, "clip": None, "drop_last": True}
     model = NORMALISED if method == "fedbn" else "simple-cnn"
     given = suited(method, model=model, train=train)
-    if given["dataset"] == "optdigits-domains":
-        given["partition"] = {"held_out": "bold", "clients_per_domain": max(1, clients // 3)}
-        return given
     if given.get("protocol") == "pfl":
         given["train"]["unseen"] = 0
     return given | {"partition": {"name": "iid", "clients": clients}}
@@ -70,7 +68,7 @@ def test_a_methods_step_is_within_two_and_a_half_of_fedavgs(method, clients, sto
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", [*LANGUAGE_METHODS, "copa-da", "copa-dg"])
+@pytest.mark.parametrize("method", [*LANGUAGE_METHODS, *APART])
 def test_a_step_of_the_other_methods_reads_nothing_back(method, store):
     counts = counts_of(CASES[f"method {method}"].given, store)
     assert counts.operations > 14 and counts.reads == 0
@@ -92,6 +90,7 @@ def test_a_convolutional_cohort_trains_as_one_model(model, store):
     assert two == four
 
 
+@pytest.mark.slow
 def test_a_step_can_be_timed(store, monkeypatch):
     monkeypatch.setattr(speed, "_TIMED_STEPS", 3)
     with pretend_gpus():
@@ -175,4 +174,5 @@ def test_replayed_steps_end_on_the_same_weights(name, store, monkeypatch):
 @pytest.mark.parametrize("fault", graphs.FAULTS)
 def test_a_step_that_cannot_be_replayed_is_taken_without_a_graph(fault, store):
     with pretend_gpus():
-        assert graphs.FAULTS[fault][1] in graphs.check_fallback(fault, store)
+        # The check raises an error unless the run warns of this fault.
+        assert graphs.check_fallback(fault, store) == "went on without them"
