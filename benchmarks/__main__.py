@@ -1,7 +1,7 @@
-"""Prints Markdown tables. Contenders take turns, so that a busy spell slows them all alike."""
+"""Measures speed and memory, and prints Markdown tables."""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from statistics import fmean, median
 
@@ -9,6 +9,8 @@ import torch
 
 from benchmarks import launch
 from benchmarks.launch import Measured
+from benchmarks.speed import speed
+from benchmarks.tables import in_turns, seconds, table
 from benchmarks.workloads import WORKLOADS
 from fedcore.aggregators.proxy import ProxyAggregator
 from fedcore.core.aggregator import Aggregator
@@ -17,46 +19,6 @@ from fedcore.training.device import why_no_cuda
 from fedcore.util.hardware import processor
 
 _CROWD = {"protocol": "pfl", "dataset": "fashion-mnist", "model": "linear", "train": {"rounds": 11}}
-
-
-def table(header: list[str], rows: Iterable[list[object]]) -> None:
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def in_turns(
-    contenders: dict[str, Callable[[], Measured]], turns: int
-) -> dict[str, list[Measured]]:
-    taken = [[contender() for contender in contenders.values()] for _ in range(turns)]
-    return dict(zip(contenders, map(list, zip(*taken, strict=True)), strict=True))
-
-
-def seconds(turns: list[Measured]) -> float:
-    return median(second for turn in turns for second in turn.rounds)
-
-
-def speed(turns: int) -> None:
-    for name, spec in WORKLOADS.items():
-        augmented = overlay(spec, {"train": {"augment": True}})
-        settings = [("1 thread", 1, "cpu"), ("2 threads", 2, "cpu")]
-        if why_no_cuda() is None:
-            settings.append(("GPU", 1, "cuda"))
-        rows = []
-        for title, threads, device in settings:
-            contenders = {
-                "fedcore": partial(launch.fedcore, spec, threads, device),
-                "fedcore, augmenting": partial(launch.fedcore, augmented, threads, device),
-                "plain PyTorch": partial(launch.plain_loop, name, threads, device),
-            }
-            if title != "1 thread" and (launch.PEERS / "pfl").exists():
-                contenders["pfl"] = partial(launch.pfl, name, threads, device)
-            measured = in_turns(contenders, turns)
-            ours = seconds(measured["fedcore"])
-            for who, each in measured.items():
-                rows.append([title, who, seconds(each), seconds(each) / ours, each[0].accuracy])
-        table([f"Workload {name}", "", "Seconds a round", "Against fedcore", "Accuracy"], rows)
 
 
 def startup(turns: int) -> None:
@@ -112,9 +74,11 @@ def rules(turns: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, startup, scaling, personal, rules)}
+    parts = {part.__name__: part for part in (startup, scaling, personal, rules)}
+    names = ["speed", *parts]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS))
     parser.add_argument("--turns", type=int, default=5)
     given = parser.parse_args()
     gpu = torch.cuda.get_device_name() if why_no_cuda() is None else "no usable GPU"
@@ -122,6 +86,7 @@ def main() -> None:
     print(f"{processor()}, {vectors}, {gpu}, torch {torch.__version__}")
     if not (launch.PEERS / "pfl").exists():
         print("pfl is left out; `make benchmark` installs it")
+    parts["speed"] = partial(speed, workloads=given.workloads)
     for name in given.only:
         parts[name](given.turns)
 

@@ -19,6 +19,7 @@ class Measured(NamedTuple):
     accuracy: float
     wall: float = 0  # seconds for the whole process
     peak_mb: float = 0
+    flops: float = 0  # in a round, which only the plain loop counts
 
 
 def python(*arguments: object) -> tuple[str, float, float]:
@@ -79,9 +80,9 @@ def pfl(workload: str, workers: int, device: str) -> Measured:
     outputs = [process.communicate()[0] for process in started]
     if any(process.returncode for process in started):
         sys.exit("pfl failed")
-    return _announced(outputs[0])
+    each = list(map(_announced, outputs))
+    return each[0]._replace(peak_mb=sum(worker.peak_mb for worker in each))
 
 
 def _announced(output: str) -> Measured:
-    told = json.loads(output.splitlines()[-1])
-    return Measured(told["seconds"][1:], told["accuracy"])
+    return Measured(**json.loads(output.splitlines()[-1]))

@@ -8,32 +8,41 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.workloads import TEST_BATCH, announce, load, loss_of, optimiser_for
+from benchmarks.workloads import TEST_BATCH, Loaded, announce, load, loss_of, optimiser_for
 from fedcore.core.spec import Spec
+from fedcore.training.flop_meter import FlopCounter
 
 
 def main(workload: str, threads: str, device: str) -> None:
     torch.set_num_threads(int(threads))
-    spec, model, clients, test = load(workload, device)
-    local, seconds, accuracy = copy.deepcopy(model).train(), [], 0.0
-    for _ in range(spec.train.rounds):
+    loaded = load(workload, device)
+    local = copy.deepcopy(loaded.network).train()
+    with FlopCounter() as counted:  # the first round warms up, so its time is not used
+        accuracy = _play_round(loaded, local)
+    seconds = [0.0]
+    for _ in range(1, loaded.spec.train.rounds):
         began = time.perf_counter()
-        cohort = [clients[k] for k in torch.randperm(len(clients))[: spec.cohort_size].tolist()]
-        samples = sum(len(labels) for _, labels in cohort)
-        average = {name: torch.zeros_like(value) for name, value in model.state_dict().items()}
-        for inputs, labels in cohort:
-            local.load_state_dict(model.state_dict())
-            _train(local, inputs, labels, spec)
-            for name, value in local.state_dict().items():
-                if value.is_floating_point():
-                    average[name].add_(value, alpha=len(labels) / samples)
-        model.load_state_dict(average)
-        if test:
-            accuracy = _accuracy(model, *test)
+        accuracy = _play_round(loaded, local)
         if device == "cuda":
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - began)
-    announce(seconds, accuracy)
+    announce(seconds, accuracy, counted.total)
+
+
+def _play_round(loaded: Loaded, local: nn.Module) -> float:
+    """Return the accuracy afterwards, or 0 if the workload is not scored."""
+    spec, model, clients, test = loaded
+    cohort = [clients[k] for k in torch.randperm(len(clients))[: spec.cohort_size].tolist()]
+    samples = sum(len(labels) for _, labels in cohort)
+    average = {name: torch.zeros_like(value) for name, value in model.state_dict().items()}
+    for inputs, labels in cohort:
+        local.load_state_dict(model.state_dict())
+        _train(local, inputs, labels, spec)
+        for name, value in local.state_dict().items():
+            if value.is_floating_point():
+                average[name].add_(value, alpha=len(labels) / samples)
+    model.load_state_dict(average)
+    return _accuracy(model, *test) if test else 0
 
 
 def _train(model: nn.Module, inputs: Any, labels: Tensor, spec: Spec) -> None:

@@ -1,11 +1,13 @@
 """The workloads as run specs, and their data as any PyTorch user would hold it in memory."""
 
 import json
+import resource
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from benchmarks.launch import megabytes
 from benchmarks.networks import NETWORKS, Graph
 from fedcore.core.language import TRACE
 from fedcore.core.samples import Samples
@@ -56,6 +58,7 @@ WORKLOADS: dict[str, dict[str, Any]] = {
     },
 }
 SCORED = ("A", "B")  # these score the whole test set in every round
+NOT_IN_PFL = ("GIN",)  # pfl slices a client's data into batches, which would cut a graph
 TEST_BATCH = 250
 NO_LOSS = -100  # the label that cross-entropy ignores
 
@@ -108,6 +111,8 @@ def optimiser_for(parameters: Any, spec: Spec) -> torch.optim.Optimizer:
     return torch.optim.SGD(parameters, train.lr, train.momentum, weight_decay=train.weight_decay)
 
 
-def announce(seconds: list[float], accuracy: float) -> None:
+def announce(seconds: list[float], accuracy: float, flops: float = 0) -> None:
     """Print a contender's last line of output."""
-    print(json.dumps({"seconds": seconds, "accuracy": accuracy}), flush=True)
+    peak_mb = megabytes(resource.getrusage(resource.RUSAGE_SELF))
+    told = {"rounds": seconds[1:], "accuracy": accuracy, "peak_mb": peak_mb, "flops": flops}
+    print(json.dumps(told), flush=True)

@@ -21,7 +21,7 @@ replay: false # True follows each paper's code, and writes tables/<study>_as_pub
 data_dir: null
 
 threads: 1 # CPU threads for each training job
-trainer: auto # or force a path: plain, cohort or fused (docs/performance.md)
+trainer: auto # or force a back end, such as plain (docs/performance.md)
 state_mb: 512 # RAM for the clients' own state in a job; the rest goes to disk
 tensorboard: false # True logs each run to results/runs/<run>/tensorboard/
 keep_models: true # False drops each run's final model, which no table needs and `fedcore export` does

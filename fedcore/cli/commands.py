@@ -53,7 +53,7 @@ def run(
     out: Annotated[Path, typer.Option(help="The folder for the result and the checkpoint.")],
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; default: all.")] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    trainer: Annotated[str, typer.Option(help="auto, plain, cohort or fused.")] = "auto",
+    trainer: Annotated[str, typer.Option(help="auto, or a back end such as plain.")] = "auto",
     data_dir: DataDir = None,
     state_mb: Annotated[
         int, typer.Option(min=0, help="RAM for the clients' own state; the rest goes to disk.")

@@ -132,7 +132,8 @@ def _how_to_get(dataset: Files, names: list[str], folder: Path) -> str:
 
 def cause_of(error: Exception) -> str:
     """Say in a few words why a download failed."""
-    if (response := getattr(error, "response", None)) is not None:
-        return f"HTTP {response.status_code}"
+    for each in (error, error.__cause__):  # Hugging Face's client wraps the server's answer
+        if (response := getattr(each, "response", None)) is not None:
+            return f"HTTP {response.status_code}"
     kind = type(error).__name__
     return getattr(error, "strerror", None) or _CAUSES.get(kind, kind)

@@ -18,12 +18,12 @@ class StepBatch(NamedTuple):
     """The batches of one step. Each tensor has equally many slots for each job, in order."""
 
     sizes: list[int]  # the batch size of each job that still trains
+    width: int | None  # of the longest text, if the samples are tokens
     positions: Tensor
     rows: Tensor
     labels: Tensor
     shares: Tensor
     views: Tensor | None = None
-    width: int | None = None  # of the longest text, if the samples are tokens
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -53,8 +53,8 @@ class Batches:
             tables.append(self.views)
         for step, sizes in enumerate(self.sizes):
             jobs, slots = len(sizes), max(sizes)
-            batch = StepBatch(sizes, *(table[step, :jobs, :slots].reshape(-1) for table in tables))
-            yield batch._replace(width=self.widths[step]) if self.widths else batch
+            tensors = [table[step, :jobs, :slots].reshape(-1) for table in tables]
+            yield StepBatch(sizes, self.widths[step] if self.widths else None, *tensors)
 
     @classmethod
     def of(cls, jobs: Sequence[Job], device: torch.device) -> "Batches":

@@ -110,7 +110,7 @@ class CudaGraphs:
             graph.capture_begin(pool=self._latest.pool() if self._latest else None)
             try:
                 with _refusing_host_reads():
-                    take_step(StepBatch(batch.sizes, *buffers))
+                    take_step(StepBatch(batch.sizes, batch.width, *buffers))
             finally:
                 graph.capture_end()
         torch.cuda.current_stream().wait_stream(self._stream)

@@ -18,7 +18,7 @@ from fedcore.util.arrays import Array
 _WEIGHTED_SUMS = torch.ops.aten._embedding_bag_forward_only
 
 
-class _Counting(TorchDispatchMode):
+class FlopCounter(TorchDispatchMode):
     """Counts with torch's own formulas. Of a sparse matrix, only the stored entries count."""
 
     total = 0
@@ -87,7 +87,7 @@ class FlopMeter:
         weights, statistics = self._model
         leaves = self._backend.bind(weights[None], statistics[None])
         parameters = [tensor.detach().requires_grad_(trains) for tensor in leaves.parameters]
-        with _Counting() as counted:
+        with FlopCounter() as counted:
             models = leaves._replace(parameters=parameters)
             _, logits = self._backend.forward(models, inputs, training=False)
             if trains:

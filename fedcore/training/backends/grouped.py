@@ -66,7 +66,8 @@ class GroupedBackend(PlainBackend):
         if count == 1:
             return super().forward(models, inputs, training)
         self._set_modes(training, rows=len(inputs) // count)
-        forwards = self._wide | dict.fromkeys(self._unit_lengths, partial(_unit_length, count=count))
+        unit_length = partial(_unit_length, count=count)
+        forwards = self._wide | dict.fromkeys(self._unit_lengths, unit_length)
         if training and shares is not None:
             without_padding = partial(_batch_norm_without_padding, shares=shares.view(count, -1).T)
             forwards |= dict.fromkeys(self._norms, without_padding)
@@ -123,7 +124,7 @@ def _batch_norm(layer: nn.BatchNorm2d, images: Tensor) -> Tensor:
 
 
 def _batch_norm_without_padding(layer: nn.BatchNorm2d, images: Tensor, shares: Tensor) -> Tensor:
-    """`shares` is (rows, models). As elsewhere, a batch of one sample uses the running statistics."""
+    """`shares` is (rows, models). As elsewhere, a lone sample uses the running statistics."""
     running_mean, running_variance, weight, bias = _tensors_of(layer)
     shares = shares.repeat_interleave(layer.num_features, dim=1)
     rows, values = shares.count_nonzero(0), images.float()
