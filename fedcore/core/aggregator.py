@@ -50,7 +50,8 @@ class Verdict:
         """Return the average under any non-negative weights. It is zero if they all are."""
         total = weights.sum()
         shares = (weights / total if total > 0 else weights).to(updates)
-        return cls(shares @ updates, shares, averages=True)
+        is_alone = len(updates) == 1 and total > 0  # a large model's updates come one at a time
+        return cls(updates[0] if is_alone else shares @ updates, shares, averages=True)
 
     def accepted(self) -> list[bool]:
         return [share > 0 or not self.rejects for share in self.shares.tolist()]

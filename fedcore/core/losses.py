@@ -89,10 +89,12 @@ def _adjusted(
 
 def _is_same(one: object, other: object) -> bool:
     """Compare numbers and functions by value. Anything else must be the very same object."""
+    if one is other:
+        return True
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(_is_same, one, other))
     by_value = all(isinstance(each, int | float) or callable(each) for each in (one, other))
-    return one == other if by_value else one is other
+    return by_value and one == other
 
 
 def cross_entropies(logits: Tensor, labels: Tensor) -> Tensor:

@@ -44,12 +44,20 @@ def _rotated(heads: Tensor, start: int) -> Tensor:
     return torch.cat([x * cos - y * sin, x * sin + y * cos], dim=3).to(heads.dtype)
 
 
+class Attention(nn.Module):
+    """A layer of its own, so that a back end can compute it in another way."""
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, is_causal: bool) -> Tensor:
+        return F.scaled_dot_product_attention(queries, keys, values, is_causal=is_causal)
+
+
 class _Block(nn.Module):
     def __init__(self, is_rotary: bool) -> None:
         super().__init__()
         self.is_rotary = is_rotary
         self.attention_norm = nn.LayerNorm(_WIDTH, bias=False)
         self.query_key_value = nn.Linear(_WIDTH, 3 * _WIDTH, bias=False)
+        self.attention = Attention()
         self.attention_out = nn.Linear(_WIDTH, _WIDTH, bias=False)
         self.hidden_norm = nn.LayerNorm(_WIDTH, bias=False)
         self.hidden = nn.Linear(_WIDTH, _HIDDEN, bias=False)
@@ -61,8 +69,8 @@ class _Block(nn.Module):
 
     def _attended(self, inputs: Tensor, start: int, cache: Cache) -> Tensor:
         """After the first call, a cache is given one token at a time."""
-        heads = self.query_key_value(inputs).unflatten(2, (3 * _HEADS, -1)).transpose(1, 2)
-        queries, keys, values = heads.chunk(3, dim=1)
+        thirds = self.query_key_value(inputs).chunk(3, dim=2)
+        queries, keys, values = (each.unflatten(2, (_HEADS, -1)).transpose(1, 2) for each in thirds)
         if self.is_rotary:
             queries, keys = _rotated(queries, start), _rotated(keys, start)
         if start:
@@ -70,7 +78,7 @@ class _Block(nn.Module):
             keys = torch.cat([earlier_keys, keys], dim=2)
             values = torch.cat([earlier_values, values], dim=2)
         cache[self] = keys, values
-        mixed = F.scaled_dot_product_attention(queries, keys, values, is_causal=not start)
+        mixed = self.attention(queries, keys, values, is_causal=not start)
         return self.attention_out(mixed.transpose(1, 2).flatten(2))
 
 

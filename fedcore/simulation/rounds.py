@@ -10,6 +10,7 @@ from fedcore.simulation.aggregation import Aggregation
 from fedcore.simulation.cohort import choose_cohort, download_bytes, upload_bytes
 from fedcore.simulation.updates import attacked, local_updates, without_non_finite
 from fedcore.training.gpu_memory import GpuMemoryError
+from fedcore.util.geometry import finite_rows
 
 
 def _play_round(state: State, keep_updates: bool, retired: Collection[int]) -> Round:
@@ -66,4 +67,5 @@ def _has_diverged(played: Round, heard: set[int]) -> bool:
     if honest and honest <= played.broken:
         return True
     servers = [model.server for model in played.state.models]
-    return not all(s.weights.isfinite().all() and s.statistics.isfinite().all() for s in servers)
+    vectors = (vector for server in servers for vector in (server.weights, server.statistics))
+    return not all(finite_rows(vector[None]).all() for vector in vectors)

@@ -66,6 +66,8 @@ def aggregating_device(server: Server) -> torch.device:
 def attacked(updates: list[Update], server: Server) -> Tensor:
     """Return the updates as the rows of a matrix, with the attackers' rows as they send them."""
     federation, attack = server.federation, server.federation.spec.attack
+    if len(updates) == 1 and not attack.tampers():  # which saves a copy of a large model
+        return updates[0].delta[None]
     deltas = torch.stack([update.delta for update in updates])
     # The attackers have the highest ids, so their rows come last.
     honest = sum(update.client not in federation.attackers for update in updates)

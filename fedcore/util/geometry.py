@@ -30,6 +30,9 @@ def column_blocks(updates: Tensor | Sequence[Tensor]) -> Iterable[Tensor]:
 
 def finite_rows(matrix: Tensor) -> Tensor:
     """Return for each row whether it is free of NaN and infinity."""
+    finite = matrix.sum(1).isfinite()
+    if finite.all():  # otherwise a sum may only have overflowed
+        return finite
     return matrix.amax(1).isfinite() & matrix.amin(1).isfinite()
 
 

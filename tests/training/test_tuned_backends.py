@@ -17,7 +17,7 @@ from fedcore.data.datasets.single import Cifar10, Mnist
 from fedcore.data.images import Images
 from fedcore.data.tensors import PADDING, Rows, Tokens
 from fedcore.models.networks import Wrapped, normalised_convnet, resnet
-from fedcore.training.backends import choose_backend, tuned
+from fedcore.training.backends import choose_backend, products, tuned
 from fedcore.training.trainer import Trainer
 from fedcore.util.randomness import torch_seeded
 from tests.helpers import CPU, METHODS, NORMALISED, played, small, start, suited
@@ -30,9 +30,11 @@ SIZES = (1, 45, 20, 7, 38)  # in batches of 19, two clients end on a batch of on
 
 
 @pytest.fixture(autouse=True)
-def onednn_for_every_layer(monkeypatch):
-    monkeypatch.setattr(tuned, "is_onednn_faster", lambda: True)
-    monkeypatch.setattr(tuned, "_FEWEST_PRODUCTS", 1)
+def every_choice_for_small_layers(monkeypatch):
+    monkeypatch.setattr(products, "is_onednn_faster", lambda: True)
+    monkeypatch.setattr(products, "_FEWEST_PRODUCTS", 1)
+    monkeypatch.setattr(products, "_LARGE_WEIGHT", 1)
+    monkeypatch.setattr(tuned, "_MANY_CHANNELS", 2)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
@@ -122,6 +124,32 @@ CONVOLUTIONAL = {
 def test_convolutional_networks_match_the_plain_path(path, device, model, options):
     build, dataset = CONVOLUTIONAL[model]
     assert_like_plain(build, lambda device: images(dataset, device), path, device, options)
+
+
+@pytest.mark.parametrize("library", ["oneDNN", "MKL"])
+@pytest.mark.parametrize("stride", [1, 2, (1, 2)], ids=str)
+def test_a_small_map_is_convolved_as_a_product_with_the_same_gradients(
+    monkeypatch, library, stride
+):
+    monkeypatch.setattr(products, "is_onednn_faster", lambda: library == "oneDNN")
+    layer, maps = nn.Conv2d(5, 6, 3, stride, 1), torch.randn(2, 5, 3, 5, requires_grad=True)
+
+    def with_gradients(outputs):
+        return outputs, *torch.autograd.grad(outputs.sin().sum(), [maps, *layer.parameters()])
+
+    expected = with_gradients(layer(maps))
+    monkeypatch.setattr(torch.nn.functional, "conv2d", None)
+    torch.testing.assert_close(with_gradients(tuned._convolution(layer, maps)), expected)
+
+
+@pytest.mark.parametrize("positions", ["learned", "relative"])
+def test_the_tiny_transformer_matches_the_plain_path(positions):
+    model = {"name": "tiny-transformer", "positions": positions}
+    train = {"steps": 2, "optimizer": "sgd", "batch_size": 4}  # Adam would amplify rounding
+    spec = {"dataset": "chain-arithmetic", "model": model, "train": train}
+    plain, fast = (played(start(spec, path=path), 1).server.weights for path in ("plain", "tuned"))
+    torch.testing.assert_close(fast, plain)
+    assert not torch.equal(fast, start(spec).server.weights)
 
 
 @OPTIONS

@@ -1,21 +1,21 @@
 """The back end for any network on a CPU. It is the plain one with faster kernels."""
 
-import functools
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedcore.core.network import Classifier
+from fedcore.models.tiny_transformer import Attention
 from fedcore.training.backends.plain import PlainBackend, is_altered, is_known
-from fedcore.util.hardware import processor
+from fedcore.training.backends.products import is_dense_float, linear
 
-_FEWEST_PRODUCTS = 2**22  # of a dense layer; below that, oneDNN's overhead eats its gain
+# On maps of at most 4 by 4, oneDNN spends much of a convolution on rearranging its weights.
+_FEW_POSITIONS, _MANY_CHANNELS = 16, 256
+_SHORT_TEXT = 64  # tokens, up to which the blocked kernel for attention only adds overhead
 
 
 class TunedBackend(PlainBackend):
-    """Holds convolutions' weights with their channels last, and picks the dense layers' library."""
+    """Holds convolutions' weights with their channels last, and chooses how to multiply."""
 
     name = "tuned"
 
@@ -26,9 +26,15 @@ class TunedBackend(PlainBackend):
             is_known(layer) and not is_altered(layer) and not isinstance(layer, nn.Dropout)
             for layer in self._layers
         )
-        if is_onednn_faster():
-            dense = (each for each in self._layers if type(each) is nn.Linear)
-            self.forwards = {layer: _dense for layer in dense if not is_altered(layer)}
+        for layer in self._layers:
+            if is_altered(layer):
+                continue
+            if type(layer) is nn.Linear:
+                self.forwards[layer] = _dense
+            elif type(layer) is Attention:
+                self.forwards[layer] = _attention
+            elif self._channels_last and _is_wide_convolution(layer):
+                self.forwards[layer] = _convolution
 
     @classmethod
     def refusal(cls, network: Classifier, device: torch.device) -> str | None:
@@ -47,38 +53,36 @@ class TunedBackend(PlainBackend):
         return self._channels_last and parameter.ndim == 5
 
 
-@functools.cache
-def is_onednn_faster() -> bool:
-    """PyTorch multiplies matrices with MKL, which leaves AVX-512 unused on AMD's processors."""
-    has_wide_vectors = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return has_wide_vectors and "AMD" in processor() and torch.backends.mkldnn.is_available()
-
-
 def _dense(layer: nn.Linear, input: Tensor) -> Tensor:
-    weight = layer.weight
-    is_float = input.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    is_large = input.numel() * len(weight) >= _FEWEST_PRODUCTS
-    if not (is_float and is_large and input.layout == torch.strided):
-        return F.linear(input, weight, layer.bias)
-    outputs = _Dense.apply(input.reshape(-1, input.shape[-1]), weight, layer.bias)
-    return outputs.view(*input.shape[:-1], -1)
+    return linear(input, layer.weight, layer.bias)
 
 
-class _Dense(torch.autograd.Function):
-    """inputs @ weight.T + bias, in oneDNN."""
+def _attention(
+    layer: Attention, queries: Tensor, keys: Tensor, values: Tensor, is_causal: bool
+) -> Tensor:
+    length, width = queries.shape[2:]
+    if not is_causal or length > _SHORT_TEXT:
+        return Attention.forward(layer, queries, keys, values, is_causal)
+    future = queries.new_full((length, length), -torch.inf).triu(1)
+    scores = future.baddbmm(queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=width**-0.5)
+    return (scores.softmax(2) @ values.flatten(0, 1)).view(queries.shape)
 
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weight)
-        if not weight.T.is_contiguous():  # oneDNN is slow on any other strides than these two
-            weight = weight.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            _Dense.apply(gradient, weight.T, None) if needs[0] else None,
-            _Dense.apply(gradient.T, inputs.T, None) if needs[1] else None,
-            gradient.sum(0) if needs[2] else None,
-        )
+def _is_wide_convolution(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Conv2d or layer.in_channels < _MANY_CHANNELS:
+        return False
+    is_usual = layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"
+    return is_usual and layer.kernel_size == (3, 3) and layer.padding == (1, 1)
+
+
+def _convolution(layer: nn.Conv2d, input: Tensor) -> Tensor:
+    """Convolve a small map as one matrix product, whose rows are the 3 by 3 patches."""
+    positions = input.shape[-2] * input.shape[-1] / (layer.stride[0] * layer.stride[1])
+    if positions > _FEW_POSITIONS or input.ndim != 4 or not is_dense_float(input):
+        return F.conv2d(input, layer.weight, layer.bias, layer.stride, layer.padding)
+    padded = F.pad(input.movedim(1, 3), (0, 0, 1, 1, 1, 1))
+    pixels = padded.flatten(0, 2)
+    places = torch.arange(len(pixels)).view(padded.shape[:3])
+    places = places.unfold(1, 3, layer.stride[0]).unfold(2, 3, layer.stride[1])
+    patches = pixels.index_select(0, places.flatten()).view(*places.shape[:3], -1)
+    return linear(patches, layer.weight.movedim(1, 3).flatten(1), layer.bias).movedim(3, 1)
