@@ -2,11 +2,14 @@
 
 import hashlib
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 import fedcore
 from fedcore import Result, UserError
+from fedcore.data import pretrained
 from fedcore.data.store import Store
 from fedcore.runs.resolve import resolve
 
@@ -96,3 +99,14 @@ def test_only_a_given_revision_enters_the_runs_name():
 def test_a_revision_must_be_a_name(revision):
     with pytest.raises(UserError, match=r"model\.revision: "):
         on_cola(revision)
+
+
+def test_a_model_that_the_hub_lacks_is_not_blamed_on_the_connection(tmp_path, monkeypatch):
+    def snapshot_download(*arguments, **options):
+        answer = OSError()
+        answer.response = SimpleNamespace(status_code=404)
+        raise LocalEntryNotFoundError("not in the cache either") from answer
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    with pytest.raises(UserError, match=r"could not download lab/small \(HTTP 404\)"):
+        pretrained.download("lab/small", tmp_path)

@@ -45,6 +45,7 @@ class PlainBackend:
         # A frozen layer's running statistics must not move either.
         self._still = {layer for layer in frozen_layers(network) if list(layer.buffers(False))}
         self._layers = list(network.modules())
+        self._ties = _shares_tensors(network)  # torch would look for such in every call
         self.forwards: dict[nn.Module, Callable[..., Any]] = {}  # in place of the layers' own
 
     @classmethod
@@ -108,7 +109,7 @@ class PlainBackend:
         """Run the network with these tensors in place of its parameters and statistics."""
         named = dict(zip((*self.parameters, *self.statistics), tensors, strict=True))
         with replacing(self.forwards):
-            return torch.func.functional_call(self.network, named, inputs)
+            return torch.func.functional_call(self.network, named, inputs, tie_weights=self._ties)
 
 
 def is_altered(layer: nn.Module) -> bool:
@@ -128,9 +129,16 @@ def why_not_batched(network: Classifier) -> str | None:
         return "cannot leave weights frozen"
     if any(map(is_altered, network.modules())):
         return "cannot run a layer that has a hook or a replaced `forward`"
-    if len(list(network.parameters())) < len(list(network.named_parameters("", True, False))):
+    if _shares_tensors(network):
         return "cannot run layers that share weights"
     return None
+
+
+def _shares_tensors(network: nn.Module) -> bool:
+    parameters = network.named_parameters(remove_duplicate=False)
+    buffers = network.named_buffers(remove_duplicate=False)
+    tensors = [tensor for _, tensor in (*parameters, *buffers)]
+    return len(set(tensors)) < len(tensors)
 
 
 @contextmanager
