@@ -20,6 +20,11 @@ def is_onednn_faster() -> bool:
     return has_wide_vectors and "AMD" in processor() and torch.backends.mkldnn.is_available()
 
 
+def can_gain(weight: Tensor) -> bool:
+    """Return whether `linear` is faster than PyTorch's for some inputs."""
+    return is_onednn_faster() or weight.numel() >= _LARGE_WEIGHT
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Return what `torch.nn.functional.linear` does."""
     is_large = inputs.numel() * len(weight) >= _FEWEST_PRODUCTS

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fedcore.core.network import Classifier
 from fedcore.models.tiny_transformer import Attention
 from fedcore.training.backends.plain import PlainBackend, is_altered, is_known
-from fedcore.training.backends.products import is_dense_float, linear
+from fedcore.training.backends.products import can_gain, is_dense_float, linear
 
 # On maps of at most 4 by 4, oneDNN spends much of a convolution on rearranging its weights.
 _FEW_POSITIONS, _MANY_CHANNELS = 16, 256
@@ -29,7 +29,7 @@ class TunedBackend(PlainBackend):
         for layer in self._layers:
             if is_altered(layer):
                 continue
-            if type(layer) is nn.Linear:
+            if type(layer) is nn.Linear and can_gain(layer.weight):
                 self.forwards[layer] = _dense
             elif type(layer) is Attention:
                 self.forwards[layer] = _attention
