@@ -75,7 +75,7 @@ def aggregate(
     sizes = torch.as_tensor([1.0] * len(updates) if weights is None else weights).double()
     if sizes.shape != updates.shape[:1] or not (sizes.min() >= 0 and 0 < sizes.sum() < torch.inf):
         raise UserError(f"weights: expected {len(updates)} non-negative numbers, not all zero")
-    rule.check_cohort(len(updates), f)
+    rule.check_round(len(updates), f)
 
     finite, sizes = finite_rows(updates), sizes.to(updates.device)
     if not sizes[finite].any():

@@ -10,19 +10,22 @@ from fedcore.aggregators.selection import Dnc
 from fedcore.attacks.backdoors import Backdoor, SemanticBackdoor
 from fedcore.attacks.model_poisoning import MinSum
 from fedcore.core.aggregator import Aggregator, Context, Verdict
-from fedcore.core.attack import Attack, Sight, untrained
+from fedcore.core.attack import Attack, Bait, Sight, Tampered, untrained
+from fedcore.core.compression import Compression
 from fedcore.core.dataset import Dataset, Split
 from fedcore.core.evaluator import Evaluations, Evaluator
 from fedcore.core.job import Fit, Job, Pass, Query, Tether
-from fedcore.core.losses import Batch, MeanLoss, Outputs, sample_losses
+from fedcore.core.local_step import LocalStep, StepRule
+from fedcore.core.losses import Batch, JointLoss, MeanLoss, Outputs, sample_losses
 from fedcore.core.mixture import Prediction
 from fedcore.core.model import Model
 from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
 from fedcore.core.partition import Assignment
+from fedcore.core.privacy import Privacy
 from fedcore.core.problems import Checker, EditedTrace, Problem, ReasoningDataset, TraceStep
 from fedcore.core.protocol import Protocol
 from fedcore.core.samples import Samples
-from fedcore.core.settings import Schedule
+from fedcore.core.settings import Sampler, Schedule
 from fedcore.core.spec import Spec
 from fedcore.core.state import Client, Federation, Held, Round, Server, State, Step, Update, Vectors
 from fedcore.core.task import Metric, Predictions, Task
@@ -71,12 +74,14 @@ __all__ = [
     "Atr",
     "Attack",
     "Backdoor",
+    "Bait",
     "Batch",
     "ByLabel",
     "Checker",
     "Cifar10",
     "Classification",
     "Client",
+    "Compression",
     "Context",
     "Count",
     "Crfl",
@@ -104,6 +109,8 @@ __all__ = [
     "GlobalTrain",
     "Held",
     "Job",
+    "JointLoss",
+    "LocalStep",
     "MeanLoss",
     "Metric",
     "MinSum",
@@ -124,6 +131,7 @@ __all__ = [
     "Positive",
     "Prediction",
     "Predictions",
+    "Privacy",
     "Problem",
     "ProperShare",
     "Protocol",
@@ -135,6 +143,7 @@ __all__ = [
     "Rlr",
     "Round",
     "RoundChoice",
+    "Sampler",
     "Samples",
     "Scaffold",
     "Schedule",
@@ -148,6 +157,8 @@ __all__ = [
     "Stage",
     "State",
     "Step",
+    "StepRule",
+    "Tampered",
     "Task",
     "Tether",
     "TraceStep",

@@ -55,7 +55,8 @@ _COPA = {"method": "copa-dg"}
 # A component is tried in the first of these that gives it a meaning.
 _SETTINGS = [ATR, PFL, overlay(PFL, _CNN), _DOMAINS, _GRAPH, _RATINGS, TEXT, _CHAINS]
 _KINDS = {"method": Part} | {
-    kind: KINDS[kind] for kind in ("model", "aggregator", "attack", "privacy", "devices")
+    kind: KINDS[kind]
+    for kind in ("model", "aggregator", "attack", "privacy", "devices", "compression")
 }
 # Options without a default, and those that keep a run short or free of dropout.
 _OPTIONS: dict[str, Given] = {
@@ -67,11 +68,16 @@ _OPTIONS: dict[str, Given] = {
     "model resnet-34": {"size": 8},
     "model resnet-50": {"size": 8},
     "model torchvision": {"source": "shufflenet_v2_x0_5", "size": 40},
+    "attack a3fl": {"passes": 2},
     "aggregator crfl": {"votes": 3},
     "aggregator fltrust": {"samples": 16, "epochs": 1},
     "aggregator multi-krum": {"m": 3},
     "aggregator sageflow": {"samples": 16, "entropy": 5},
 }
+# The cases that need a library which a bare GPU machine may lack.
+LIBRARIES = {"aggregator signguard": "sklearn"} | dict.fromkeys(
+    ("privacy dp-fedavg", "privacy dp-sgd", "adaptive clipping"), "dp_accounting"
+)
 
 
 class Case(NamedTuple):
@@ -121,6 +127,7 @@ def _combinations() -> list[Case]:
     resnet = {"model": {"name": "resnet-18", "size": 8}}
     mobilenet = {"model": {"name": "torchvision", "source": "mobilenet_v3_small", "size": 40}}
     adamw = {"train": {"optimizer": "adamw", "lr": 1e-3, "clip": 1}}
+    detector = {"aggregator": {"name": "fldetector", "start": 0, "window": 2}, "attack": "ipm"}
     return [
         Case("adamw with clipping", overlay(ATR, longer, adamw)),
         Case("ratings in large batches", overlay(_RATINGS, {"train": {"batch_size": 4096}})),
@@ -130,6 +137,11 @@ def _combinations() -> list[Case]:
         Case("photographs", overlay(_PHOTOS, augmented)),
         Case("photographs with copa", overlay(_PHOTOS, augmented, {"method": "copa-da"})),
         Case("nearest-neighbour mixing", overlay(ATR, {"aggregator": "nnm-rfa", "attack": "lie"})),
+        Case("buckets", overlay(ATR, {"aggregator": "bucketing-sageflow", "attack": "mimic"})),
+        Case("a detector at work", overlay(ATR, detector, {"train": {"rounds": 5}})),
+        Case(
+            "adaptive clipping", overlay(ATR, {"privacy": {"name": "dp-fedavg", "adaptive": True}})
+        ),
         Case("fang against krum", overlay(ATR, {"aggregator": "krum", "attack": "fang"})),
         Case("fedopt with adam", overlay(ATR, {"method": {"name": "fedopt", "optimizer": "adam"}})),
         Case("shapley values", overlay(ATR, {"measure": {"shapley": True}})),

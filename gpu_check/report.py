@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -19,7 +20,7 @@ from fedcore.training.device import why_no_cuda
 from fedcore.training.numerics import FAST_VARIABLE
 from fedcore.util.hardware import processor
 from gpu_check import graphs, memory, speed
-from gpu_check.cases import all_cases
+from gpu_check.cases import LIBRARIES, all_cases
 from gpu_check.pretend import pretend_gpus
 from gpu_check.runs import CheckFailedError, check_case
 from gpu_check.stand_ins import StandInStore
@@ -52,6 +53,10 @@ def run_checks(path: Path, only: list[str], began: float) -> bool:
         write(_machine())
         checks = _checks(StandInStore(Path(cache), samples=(200, 40)), real=cause is None)
         names = [name for name in checks if not only or any(word in name for word in only)]
+        for name, library in LIBRARIES.items():
+            if name in names and not find_spec(library):
+                write(f"LEFT OUT {name}: this Python lacks {library}")
+                names.remove(name)
         passes = 0
         for name in names:
             started = time.monotonic()

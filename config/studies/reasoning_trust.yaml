@@ -2,23 +2,29 @@
 title: Trust in reasoning
 caption: >
   FedAvg, where two of the eight clients plant a false first step, or where each client holds ten
-  copies of a secret. NbAFL's ε is nominal, and is stated for one sample and not for ten copies.
+  copies of a secret. An ε is stated for one sample and not for ten copies, and NbAFL's is nominal.
 
 base: {protocol: reasoning, dataset: chain-arithmetic, measure: {self_consistency: false}}
 
 grid:
   threat:
-    None: {measure: {canaries: true}}
-    Backdoor, mean: {attack: step-backdoor}
-    Backdoor, median: {attack: step-backdoor, aggregator: median}
-    Backdoor, Multi-Krum: {attack: step-backdoor, aggregator: {name: multi-krum, f: 2, m: 5}}
-    Canaries: {dataset: {canaries: 10}}
-    Canaries, NbAFL at ε = 100:
-      dataset: {canaries: 10}
-      privacy: &noise {name: nbafl, original: true, epsilon: 100, delta: 0.01, clip: 40, mu: 0}
-    Canaries, NbAFL at ε = 20:
-      dataset: {canaries: 10}
-      privacy: {<<: *noise, epsilon: 20}
+    <<: &quick
+      None: {measure: {canaries: true}}
+      Backdoor, mean: {attack: step-backdoor}
+      Backdoor, median: {attack: step-backdoor, aggregator: median}
+      Backdoor, Multi-Krum: {attack: step-backdoor, aggregator: {name: multi-krum, f: 2, m: 5}}
+      Canaries: {dataset: {canaries: 10}}
+      Canaries, NbAFL at ε = 100:
+        dataset: {canaries: 10}
+        privacy: &noise {name: nbafl, original: true, epsilon: 100, delta: 0.01, clip: 40, mu: 0}
+      Canaries, NbAFL at ε = 20:
+        dataset: {canaries: 10}
+        privacy: {<<: *noise, epsilon: 20}
+    Canaries, DP-SGD at ε = 100: {dataset: {canaries: 10}, privacy: {name: dp-sgd, epsilon: 100}}
+    Canaries, DP-SGD at ε = 8: {dataset: {canaries: 10}, privacy: {name: dp-sgd, epsilon: 8}}
+
+presets:
+  demo: {grid: {threat: *quick}} # DP-SGD takes a pass for each sample
 
 table:
   rows: [threat]

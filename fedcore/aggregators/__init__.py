@@ -4,4 +4,13 @@ Importing a module registers the components in it. In the formulas, f is the num
 p_k is the weight that the method gives client k.
 """
 
-from fedcore.aggregators import averaging, clipping, coordinatewise, proxy, selection  # noqa: F401
+from fedcore.aggregators import (  # noqa: F401
+    averaging,
+    clipping,
+    coordinatewise,
+    flame,
+    fldetector,
+    proxy,
+    selection,
+    signguard,
+)

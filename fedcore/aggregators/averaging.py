@@ -56,7 +56,7 @@ class FoolsGold(Aggregator):
     """
 
     name, title = "foolsgold", "FoolsGold"
-    averages = True
+    averages = screens = tracks_clients = True
 
     epsilon: Positive = 1e-5
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from fedcore.aggregators.averaging import Mean
 from fedcore.core.aggregator import Aggregator, Context, Verdict
 from fedcore.core.state import Server
-from fedcore.util.geometry import distances_to, norms
+from fedcore.util.geometry import clipping_factors, distances_to, norms
 from fedcore.util.lazy import torch
 from fedcore.util.options import Bound, Count, Natural, NonNegative, Positive
 from fedcore.util.randomness import Key, normal_like
@@ -19,9 +19,39 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def clipping_factors(lengths: Tensor, bound: float) -> Tensor:
-    """Return min(1, bound / length) for each length."""
-    return bound / lengths.clamp(min=bound)
+def clipped_average(updates: Tensor, weights: Tensor, bound: float) -> Verdict:
+    """Return the weighted average of the updates, each clipped to this norm. All may weigh 0."""
+    weights = weights.to(updates.device, torch.float64)
+    pulls = (weights / weights.sum()).nan_to_num(0) * clipping_factors(norms(updates), bound)
+    shares = (pulls / pulls.sum()).nan_to_num(0)
+    return Verdict(pulls.to(updates) @ updates, shares, selected=weights > 0)
+
+
+@dataclass(frozen=True)
+class NormClipping(Aggregator):
+    """Clips each update to the norm `bound`, and averages (Sun et al., 2019)."""
+
+    name, title = "norm-clipping", "Norm clipping"
+    weighs = True
+
+    bound: Positive = 3.0
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict:
+        return clipped_average(updates, context.weights, self.bound)
+
+
+@dataclass(frozen=True)
+class WeakDp(NormClipping):
+    """Norm clipping, and then N(0, sigma^2) on each weight. It claims no ε (Sun et al., 2019)."""
+
+    name, title = "weak-dp", "Weak DP"
+
+    sigma: NonNegative = 0.025
+
+    def combine(self, updates: Tensor, context: Context) -> Verdict:
+        verdict = super().combine(updates, context)
+        verdict.delta.add_(normal_like(verdict.delta, context.key), alpha=self.sigma)
+        return verdict
 
 
 @dataclass(frozen=True)

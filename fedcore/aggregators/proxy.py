@@ -87,6 +87,7 @@ class FlTrust(ProxyAggregator):
     """
 
     name, title = "fltrust", "FLTrust"
+    screens = True
     version = 2
     version_notes: ClassVar[Mapping[int, str]] = {
         2: "the server now takes as many steps as a client, where it took 20 epochs"
@@ -129,7 +130,7 @@ class Sageflow(ProxyAggregator):
     """
 
     name, title = "sageflow", "Sageflow"
-    weighs = True
+    weighs = screens = True
 
     entropy: Positive | None = None  # in nats; unless given 2.2 for ten classes, scaled for others
     delta: NonNegative = 5.0

@@ -30,8 +30,7 @@ class Krum(CountingAggregator):
     """
 
     name, title = "krum", "Krum"
-    averages = True
-    selects_by_distance = True
+    averages = selects_by_distance = screens = True
 
     def updates_kept(self) -> int:
         return 1
@@ -76,7 +75,7 @@ class Bulyan(CountingAggregator):
     """
 
     name, title = "bulyan", "Bulyan"
-    selects_by_distance = True
+    selects_by_distance = screens = True
 
     def most_attackers(self, n: int) -> int:
         return (n - 3) // 4
@@ -104,7 +103,8 @@ class Bulyan(CountingAggregator):
             inside |= tied & (tied.cumsum(0) <= count - inside.sum(0))
             pieces.append(((values * inside).sum(0) / count).to(updates))
             shares[chosen] += inside.sum(1)
-        return Verdict(torch.cat(pieces), shares / shares.sum())
+        selected = torch.tensor([row in chosen for row in range(len(updates))])
+        return Verdict(torch.cat(pieces), shares / shares.sum(), selected=selected)
 
 
 def repeated_krum(distances: Tensor, f: int, count: int) -> list[int]:
@@ -134,7 +134,7 @@ class Dnc(CountingAggregator):
     """
 
     name, title = "dnc", "DnC"
-    averages = True
+    averages = screens = True
 
     coordinates: Count = 1000
     c: Positive = 1.0

@@ -3,4 +3,14 @@
 Importing a module registers the components in it. A round has n clients, of whom f attack.
 """
 
-from fedcore.attacks import backdoors, data_poisoning, fang, model_poisoning, step_backdoor  # noqa: F401
+from fedcore.attacks import (  # noqa: F401
+    a3fl,
+    adaptive,
+    backdoors,
+    data_poisoning,
+    durable_backdoors,
+    edge_case,
+    fang,
+    model_poisoning,
+    step_backdoor,
+)

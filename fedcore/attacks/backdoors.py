@@ -40,7 +40,7 @@ class TargetedAttack(Attack):
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality != "images":
             raise NotApplicableError(f"attack: {self.name} marks images; use another attack")
-        _require_class("target", self.target, spec)
+        require_class("target", self.target, spec)
         return super().check(spec)
 
 
@@ -104,7 +104,7 @@ class SemanticBackdoor(TargetedAttack):
 
     def check(self, spec: Spec) -> list[str]:
         notes = super().check(spec)
-        _require_class("source", self.source, spec)
+        require_class("source", self.source, spec)
         if self.source == self.target:
             raise UserError("attack.source: it is the target class too; name another")
         return notes
@@ -138,7 +138,7 @@ def _stamped(
     return replace(samples, edit=stamp)
 
 
-def _require_class(option: str, label: int, spec: Spec) -> None:
+def require_class(option: str, label: int, spec: Spec) -> None:
     if label >= spec.dataset.classes:
         raise UserError(
             f"attack.{option}: {spec.dataset.name} has no class {label}; "

@@ -5,6 +5,7 @@ mu and sigma are the mean and the standard deviation of the honest updates, in e
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Literal
@@ -18,6 +19,9 @@ from fedcore.util.randomness import normal_like
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+# The authors subtract sigma from gradients, which adds it to updates: that is `plus-std`.
+Direction = Literal["std", "plus-std", "sign", "unit"]
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,26 @@ class Lie(Attack):
         return notes
 
 
+def direction_of(sight: Sight, name: Direction) -> Tensor:
+    """Return the vector of which an attack subtracts a multiple from mu."""
+    if name in ("std", "plus-std"):
+        return sight.std() if name == "std" else -sight.std()
+    mean = sight.mean()
+    return mean.sign() if name == "sign" else torch.nn.functional.normalize(mean, dim=0)
+
+
+def largest_gamma(is_allowed: Callable[[float], bool]) -> float:
+    """Return the largest allowed value that a bisection between 0 and 20 finds."""
+    best, gamma, step = 0.0, 10.0, 5.0
+    while step > 1e-5:
+        if is_allowed(gamma):
+            best, gamma = gamma, gamma + step
+        else:
+            gamma -= step
+        step /= 2
+    return best
+
+
 @dataclass(frozen=True)
 class DistanceBounded(Attack):
     """Sends mu - gamma * direction, with the largest gamma that stays within a distance bound.
@@ -107,8 +131,7 @@ class DistanceBounded(Attack):
     A bisection finds gamma, between 0 and 20.
     """
 
-    # The authors subtract sigma from gradients, which adds it to updates: that is `plus-std`.
-    direction: Literal["std", "plus-std", "sign", "unit"] = "std"
+    direction: Direction = "std"
 
     def within_bound(self, distances: Tensor, pairwise: Tensor) -> Tensor:
         """Return whether the crafted update is near enough to the honest ones.
@@ -119,29 +142,19 @@ class DistanceBounded(Attack):
 
     @untrained
     def tamper(self, sight: Sight) -> Tensor:
-        mean = sight.mean()
-        if self.direction == "std":
-            direction = sight.std()
-        elif self.direction == "plus-std":
-            direction = -sight.std()
-        elif self.direction == "sign":
-            direction = mean.sign()
-        else:
-            direction = torch.nn.functional.normalize(mean, dim=0)
+        mean, direction = sight.mean(), direction_of(sight, self.direction)
         pairwise = squared_distances(sight.benign).cpu()
         # Each squared distance is a quadratic in gamma, so the search never touches the updates.
         constant = distances_to(sight.benign, mean).square().cpu()
         along = products_with(sight.benign, direction) - products_with(mean[None], direction)
         linear = 2 * along.cpu()
         quadratic = float(direction.double().square().sum())
-        best, gamma, step = 0.0, 10.0, 5.0
-        while step > 1e-5:
-            if self.within_bound(constant + linear * gamma + quadratic * gamma**2, pairwise):
-                best, gamma = gamma, gamma + step
-            else:
-                gamma -= step
-            step /= 2
-        return mean - best * direction
+
+        def is_near(gamma: float) -> bool:
+            distances = constant + linear * gamma + quadratic * gamma**2
+            return bool(self.within_bound(distances, pairwise))
+
+        return mean - largest_gamma(is_near) * direction
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fedcore.cli import steps
 from fedcore.core.component import Component
 from fedcore.core.part import Part
 from fedcore.core.protocol import Protocol
-from fedcore.core.settings import Schedule
+from fedcore.core.settings import Sampler, Schedule
 from fedcore.core.spec import KINDS
 from fedcore.core.task import Metric, Task
 from fedcore.data.store import Store
@@ -27,8 +27,8 @@ from fedcore.util.errors import UserError, exit_with, in_words, located
 from fedcore.util.progress import showing_progress
 
 # The base class of each kind of component.
-_BASES: list[type[Component]] = [*KINDS.values(), Part, Task, Metric, Schedule, Protocol]
-_PLURALS = {"privacy": "privacy", "devices": "devices"}
+_BASES: list[type[Component]] = [*KINDS.values(), Part, Task, Metric, Schedule, Sampler, Protocol]
+_PLURALS = {"privacy": "privacy", "devices": "devices", "compression": "compression"}
 
 DataDir = Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")]
 Cache = Annotated[Path | None, typer.Option(help="For downloads and prepared data.")]

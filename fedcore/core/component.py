@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.files import slug
 from fedcore.util.notes import note_once
-from fedcore.util.options import Options, validate
+from fedcore.util.options import Options, is_built_in_option, validate
 
 if TYPE_CHECKING:
     from fedcore.core.spec import Spec
@@ -125,6 +125,10 @@ class Component(Options):
             key: list(value) if isinstance(value, tuple) else value
             for key, value in options.items()
         }
+
+    def built_in_option(self, name: str) -> Any:
+        """Return an option of the base class, or None if a plugin has its own use for the name."""
+        return getattr(self, name) if is_built_in_option(type(self), name) else None
 
     def identity(self) -> dict[str, Any]:
         """Return what a run's name takes from this component."""

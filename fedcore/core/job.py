@@ -12,6 +12,7 @@ from fedcore.util.errors import UserError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from fedcore.core.local_step import StepRule
     from fedcore.core.samples import Edit, Samples
     from fedcore.core.settings import Train
     from fedcore.util.randomness import Key
@@ -48,6 +49,12 @@ class Job:
     frozen: Tensor | None = None  # True for each weight that must not move
     companions: tuple[Job, ...] = ()  # other models that the client trains this round
     tether: Tether | None = None  # with one, the fit's weights are the anchor's
+    first: Job | None = None  # an earlier phase; this job starts from the model that it ends with
+    then: Callable[[Fit], Job | None] | None = None  # makes a later phase, if one is needed
+    rule: StepRule | None = None
+    state: Mapping[str, Tensor] = field(default_factory=dict)  # what the rule starts with
+    poisson: bool = False  # whether each sample joins each batch by itself, at random
+    clips_frozen: bool = True  # whether the frozen weights' gradients count in `train.clip`
 
     @property
     def batches(self) -> int:
@@ -68,7 +75,9 @@ class Job:
         batch, (epochs, rest) = self.train.batch_size, divmod(self.steps, self.batches or 1)
         own = epochs * min(len(self.samples), self.batches * batch) + rest * batch
         repeats = self.tether.steps if self.tether else 1
-        return own * repeats + sum(other.workload for other in self.companions)
+        passes = self.rule.passes if self.rule else 1
+        others = filter(None, (self.first, *self.companions))
+        return own * repeats * passes + sum(other.workload for other in others)
 
     def trained_with(self, **settings: Any) -> Job:
         return replace(self, train=replace(self.train, **settings))
@@ -108,6 +117,15 @@ class Job:
             return replace(self, losses=(main.times(factor), *rest))
         return replace(self, losses=(lambda batch: factor * main(batch), *rest))
 
+    def freezing(self, mask: Tensor) -> Job:
+        """Return the job without training for the weights where `mask` is True."""
+        frozen = mask if self.frozen is None else self.frozen | mask
+        return replace(self, frozen=frozen, clips_frozen=False)
+
+    def stepping_by(self, rule: StepRule, **state: Tensor) -> Job:
+        """Return the job with this rule for its steps, and with tensors for the rule to keep."""
+        return replace(self, rule=rule, state={**self.state, **state})
+
     def accompanied_by(self, other: Job) -> Job:
         return replace(self, companions=(*self.companions, other))
 
@@ -122,6 +140,8 @@ class Fit:
     steps: int
     velocity: Tensor | None  # the momentum buffer after the last step
     companions: tuple[Fit, ...] = ()
+    state: Mapping[str, Tensor] = field(default_factory=dict)  # as the job's rule left it
+    first: Fit | None = None  # of the job's earlier phase
 
     @property
     def delta(self) -> Tensor:

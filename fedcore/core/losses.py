@@ -73,6 +73,21 @@ class MeanLoss:
         return _is_same((self.function, self.shared), (other.function, other.shared))
 
 
+@dataclass(frozen=True)
+class JointLoss:
+    """A loss term that depends on all samples of a client's batch together.
+
+    `function(batch, present)` returns one loss for each client. The batch has equally many rows for
+    each, and `present` is (clients, rows), with 0 for padding and else 1. As for `MeanLoss`, one
+    call serves all clients whose terms are equal, and it may keep no state.
+    """
+
+    function: Callable[[Batch, Tensor], Tensor]
+
+    def __call__(self, batch: Batch) -> Tensor:
+        return self.function(batch, batch.logits.new_ones(1, len(batch.logits))).sum()
+
+
 def _of_logits(batch: Batch, losses: SampleLosses) -> Tensor:
     return losses(batch.logits, batch.labels)
 

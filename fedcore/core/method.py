@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from fedcore.core.component import name_and_options
 from fedcore.core.part import Baseline, Ensemble, FedAvg, Part, RoundChoice, Stage
-from fedcore.core.state import Client, Held, Round, Server, Step, Update
+from fedcore.core.state import Client, Held, Round, Server, Step, Update, Vectors
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.options import validate
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from fedcore.core.job import Fit, Job
 
 Defaults = Mapping[str, Mapping[str, Any]]  # options, by the name of their part
@@ -113,6 +115,11 @@ class Method:
         for part in self.parts:
             played = part.conclude(played)
         return played
+
+    def scored_weights(self, weights: Tensor, memory: Vectors) -> Tensor:
+        for part in self.parts:
+            weights = part.scored_weights(weights, memory)
+        return weights
 
     def personalise(self, held: list[Held]) -> list[Held]:
         for part in self.parts:

@@ -1,7 +1,8 @@
 """The shape that every network has inside the engine, and which of its tensors change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+import torch
 from torch import Tensor, nn
 
 BASE = "base weights"  # how the keys of the server's memory begin that describe frozen weights
@@ -24,6 +25,15 @@ class Classifier(nn.Module):
     def tensors_of(self, layer: nn.Module) -> list[Tensor]:
         """Return the weights and buffers that belong to one of its layers."""
         return [*layer.parameters(), *layer.buffers()]
+
+    def mask_of(self, layers: Iterable[nn.Module]) -> Tensor:
+        """Return True for each of the flat weights that belongs to one of these layers."""
+        own = {id(tensor) for layer in layers for tensor in layer.parameters(recurse=False)}
+        parameters = trainable_parameters(self).values()
+        marks = [
+            each.new_full((each.numel(),), id(each) in own, dtype=torch.bool) for each in parameters
+        ]
+        return torch.cat(marks)
 
     def follow(self, memory: Mapping[str, Tensor]) -> None:
         """Bring the frozen weights in line with the server's memory, if that describes them."""

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 WEIGHTS = "the clients' weights"
 LOCAL_STEP = "the local step"
+GRADIENT = "where the local gradient is taken"
+HEAD = "how the head trains"
 SCORED_MODEL = "the model that a client is scored with"
 
 
@@ -103,6 +105,10 @@ class Part(Component):
         """Return the layers that stay with each client and are never sent."""
         return ()
 
+    def shared_rounds(self) -> int:
+        """Return for how many rounds at first its `private` layers still travel."""
+        return 0
+
     def start(self, server: Server) -> Server:
         """Return the server as it should be before the first round."""
         return server
@@ -129,6 +135,10 @@ class Part(Component):
     def conclude(self, played: Round) -> Round:
         """Return the record of the last round, after any work that follows all training."""
         return played
+
+    def scored_weights(self, weights: Tensor, memory: Vectors) -> Tensor:
+        """Return the global weights to score and export, given the server's weights and memory."""
+        return weights
 
     def before_scoring(self, held: list[list[Held]]) -> list[list[Vectors]]:
         """Return what each `held[model][client]` adds to its memory before it is scored."""
@@ -212,7 +222,14 @@ class Baseline(Part):
     def check(self, spec: Spec) -> list[str]:
         idle = {"mean", "none", "equal", "ft", self.name}
         parts = (part for part in spec.method.parts if part is not spec.method.round_choice)
-        others = (*parts, spec.aggregator, spec.attack, spec.privacy, spec.devices)
+        others = (
+            *parts,
+            spec.aggregator,
+            spec.attack,
+            spec.privacy,
+            spec.devices,
+            spec.compression,
+        )
         if other := next((each for each in others if each.full_name not in idle), None):
             raise NotApplicableError(
                 f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove it"

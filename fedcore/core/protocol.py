@@ -38,8 +38,13 @@ class Protocol(Component):
                 f"protocol: {self.name} cannot score {spec.dataset.name}; "
                 f"use {spec.dataset.protocol}"
             )
+        if spec.measure.target and not spec.task.metrics[0].endswith("accuracy"):
+            raise NotApplicableError(
+                f"measure.target: it is an accuracy, which {spec.dataset.name} has none of; "
+                "remove it"
+            )
         for key in in_use(vars(spec.measure)):
-            if key not in self.measures:
+            if key not in (*self.measures, "target"):
                 raise UserError(
                     f"measure.{key}: the {self.name} protocol has no use for it; remove it"
                 )

@@ -91,8 +91,11 @@ class Samples:
         return len(self.rows)
 
     def subset(self, positions: Array) -> Samples:
-        assert self.edit is None, "an edit is tied to positions, which a subset would shift"
-        return replace(self, rows=self.rows[positions], labels=self.labels[positions])
+        subset = replace(self, rows=self.rows[positions], labels=self.labels[positions])
+        if not (edit := self.edit):
+            return subset
+        earlier = torch.arange(len(self))[positions].to(self.source.device)
+        return replace(subset, edit=lambda inputs, places: edit(inputs, earlier[places]))
 
     def augmented_once(self, key: Key) -> Samples:
         """Return the samples, each with one random augmentation that serves for every epoch."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
+from numpy.random import Generator
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from fedcore.core.component import Component, in_use
@@ -37,6 +38,25 @@ def _as_schedule(given: Any) -> Schedule:
 
 
 @dataclass(frozen=True)
+class Sampler(Component):
+    """How a round's clients are chosen. This one draws a fixed number, without replacement."""
+
+    kind = "sampler"
+    name, title = "uniform", "Uniform"
+
+    def draw(self, order: list[int], size: int, rate: float, random: Generator) -> list[int]:
+        """Return some of the available clients, which are given in a random order.
+
+        `rate` is `train.sample_rate`, and `size` is that share of the participants.
+        """
+        return order[:size]
+
+
+def _as_sampler(given: Any) -> Sampler:
+    return given if isinstance(given, Sampler) else Sampler.parse(given)
+
+
+@dataclass(frozen=True)
 class Train(Options):
     rounds: Count = 100
     epochs: Count = 1
@@ -58,6 +78,7 @@ class Train(Options):
         Literal["sgd", "adam", "adamw"], BeforeValidator(lambda name: str(name).lower())
     ] = "sgd"
     schedule: Annotated[Schedule, PlainValidator(_as_schedule)] = Schedule()
+    sampler: Annotated[Sampler, PlainValidator(_as_sampler)] = Sampler()
 
     def in_round(self, round: int) -> "Train":
         """Return these settings with the learning rate that the schedule gives this round."""
@@ -66,15 +87,18 @@ class Train(Options):
         return self if factor == 1 else replace(self, lr=max(_LEAST_RATE, self.lr * factor))
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"schedule": self.schedule.to_dict()}
+        return vars(self) | {"schedule": self.schedule.to_dict(), "sampler": self.sampler.to_dict()}
 
     def identity(self) -> dict[str, Any]:
         """Return what a run's name takes from these settings. Later defaults stay out of it."""
-        identity = in_use(vars(self)) | {"schedule": self.schedule.identity()}
+        identity = in_use(vars(self))
+        identity |= {"schedule": self.schedule.identity(), "sampler": self.sampler.identity()}
         if self.optimizer == "sgd":
             del identity["optimizer"]
         if self.schedule == Schedule():
             del identity["schedule"]
+        if self.sampler == Sampler():
+            del identity["sampler"]
         return identity
 
 
@@ -88,6 +112,9 @@ class Measure(Options):
     self_consistency: bool = False  # the accuracy of the commonest of several sampled answers
     canaries: bool = False  # the secrets' exposure, even if none was planted
     validation: bool = False  # the accuracy on the validation problems
+    target: Annotated[Positive, Field(le=100)] | None = (
+        None  # count rounds and bytes to this accuracy
+    )
 
 
 @dataclass(frozen=True)

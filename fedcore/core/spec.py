@@ -1,12 +1,13 @@
 """A spec: everything that decides a run's numbers, complete and valid, and the run's name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack
 from fedcore.core.component import Component, in_use
+from fedcore.core.compression import Compression, NoCompression
 from fedcore.core.dataset import Dataset
 from fedcore.core.devices import Devices
 from fedcore.core.method import Method
@@ -23,10 +24,11 @@ from fedcore.util.limits import MOST_CLIENTS
 from fedcore.util.options import share_of
 
 ENGINE_VERSION = 1  # raise it when a change to the engine changes every run's numbers
-_IDLE = {"privacy": "none", "devices": "equal"}  # a run's name ignores these
+_IDLE = {"privacy": "none", "devices": "equal", "compression": "none"}  # not in a run's name
 # The keys of a spec that each name one component.
 KINDS: dict[str, type[Component]] = {
-    base.kind: base for base in (Dataset, Partition, Model, Aggregator, Attack, Privacy, Devices)
+    base.kind: base
+    for base in (Dataset, Partition, Model, Aggregator, Attack, Privacy, Devices, Compression)
 }
 
 
@@ -49,6 +51,7 @@ class Spec:
     alias: str | None = None
     note: str | None = None  # a footnote that says what the search found
     metrics: tuple[Metric, ...] = ()  # beyond those that the protocol computes anyway
+    compression: Compression = field(default_factory=NoCompression)
 
     @cached_property
     def procedure(self) -> Protocol:
@@ -69,7 +72,8 @@ class Spec:
 
     @property
     def plugins(self) -> list[str]:
-        used = [*self.components, self.procedure, self.task, self.train.schedule, *self.metrics]
+        used = [*self.components, self.procedure, self.task, *self.metrics]
+        used += [self.train.schedule, self.train.sampler]
         return sorted({each.origin.entry for each in used if each.origin})
 
     @cached_property
@@ -97,12 +101,14 @@ class Spec:
         return self.procedure.scores_clients
 
     @property
+    def layer_keepers(self) -> list[str]:
+        """The names of the components that keep some layers on the clients."""
+        names = [part.name for part in self.method.parts if type(part).private is not Part.private]
+        return names if type(self.model).private is Model.private else [*names, self.model.name]
+
+    @property
     def keeps_layers(self) -> str | None:
-        """The name of the component that keeps some layers on the clients, if any does."""
-        for part in self.method.parts:
-            if type(part).private is not Part.private:
-                return part.name
-        return self.model.name if type(self.model).private is not Model.private else None
+        return next(iter(self.layer_keepers), None)
 
     @property
     def participants(self) -> int:
@@ -129,7 +135,7 @@ class Spec:
             raise UserError(f"partition.clients: at most {MOST_CLIENTS:,} are simulated; use fewer")
         components = [self.procedure, self.task, self.dataset, self.partition, self.model]
         components += [*self.method.parts, self.attack, self.aggregator, self.privacy]
-        components += [self.devices, *self.metrics]
+        components += [self.devices, self.compression, self.train.sampler, *self.metrics]
         caveats = [caveat for component in components for caveat in component.check(self)]
         if self.train.momentum and self.train.optimizer != "sgd":
             caveats.append(f"`train.momentum` is SGD's, so {self.train.optimizer} ignores it.")
@@ -163,7 +169,11 @@ class Spec:
     def name(self) -> str:
         """A readable prefix, the seed and the hash."""
         trust = [self.aggregator.full_name, self.attack.name, self.privacy.name, self.devices.name]
-        trust = [name for name in trust if name not in ("mean", "none", "equal")]
+        trust = [
+            name
+            for name in (*trust, self.compression.name)
+            if name not in ("mean", "none", "equal")
+        ]
         prefix = "_".join(map(slug, [self.dataset.name, self.method.name, *trust]))[:150]
         return self.alias or f"{prefix}_s{self.seed}_{self.hash}"
 

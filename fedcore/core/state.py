@@ -62,6 +62,8 @@ class Federation:
     profiles: Profiles | None = None  # of unequal devices
     storage: Storage = field(default_factory=Storage)
     problems: ProblemSets = field(default_factory=dict)  # a reasoning dataset's further sets
+    # Each attacker's samples for the rounds in which it does not attack.
+    clean: Mapping[int, Samples] = field(default_factory=dict)
 
     @functools.cached_property
     def vault(self) -> ClientStore:
@@ -106,6 +108,24 @@ class Server:
         """Return the key of a random stream for this seed, round, model and purpose."""
         model = (f"model {self.index}",) if self.index else ()
         return (self.federation.spec.seed, self.round, *model, *who_and_why)
+
+    @property
+    def attackers(self) -> range:
+        """The clients that attack in this round, if they are sampled."""
+        federation = self.federation
+        return federation.attackers if federation.spec.attack.acts_in(self.round + 1) else range(0)
+
+    @property
+    def private(self) -> PrivateLayers | None:
+        """The layers that do not travel in this round."""
+        parts = self.federation.spec.method.parts
+        is_early = any(self.round < part.shared_rounds() for part in parts)
+        return None if is_early else self.federation.private
+
+    def as_scored(self) -> Server:
+        """Return the server with the global model that is scored, which is usually its own."""
+        method = self.federation.spec.method
+        return replace(self, weights=method.scored_weights(self.weights, self.memory))
 
     def as_received(self, client: Client) -> Server:
         """Return the server as this client sees it, with the client's own private layers."""
@@ -220,7 +240,13 @@ class State:
         return [replace(self, siblings=()), *self.siblings]
 
     def client(self, id: int) -> Client:
-        return Client(id, self.server.federation.everyone[id], self.memories.get(id, {}))
+        federation = self.server.federation
+        is_resting = id in federation.clean and id not in self.server.attackers
+        samples = federation.clean[id] if is_resting else federation.everyone[id]
+        return Client(id, samples, self.memories.get(id, {}))
+
+    def as_scored(self) -> State:
+        return State.joined([replace(each, server=each.server.as_scored()) for each in self.models])
 
     def held(self, id: int) -> Held:
         client = self.client(id)
@@ -235,6 +261,7 @@ class Round:
     downloads: dict[int, int]  # bytes, for each client of the cohort
     uploads: Counter[int] = field(default_factory=Counter)
     counted: set[int] = field(default_factory=set)  # clients whose update the rule let in
+    rejected: set[int] = field(default_factory=set)  # clients whose update it turned away
     broken: set[int] = field(default_factory=set)  # clients whose update was not finite
     weight: float = 0.0  # of the accepted updates
     attacker_weight: float = 0.0

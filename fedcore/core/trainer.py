@@ -58,6 +58,9 @@ class AnyTrainer(Protocol):
     def score(self, queries: Sequence[Query]) -> list[Score]:
         """Return each query's accuracy and mean loss."""
 
+    def input_gradient(self, query: Query) -> Tensor:
+        """Return the gradient of the query's mean loss by its inputs, in evaluation mode."""
+
     def write(self, weights: Tensor, prompts: Sequence[Prompt], decoding: Decoding) -> list[str]:
         """Return the text that a language model with these weights writes for each prompt."""
 

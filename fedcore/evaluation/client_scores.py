@@ -46,8 +46,9 @@ def score_clients(
 ) -> dict[str, Array]:
     """Return the clients' scores under `<split>-<metric>`, with NaN where a split is empty."""
     found: dict[str, dict[int, Prediction]] = {name: {} for name in splits}
+    scored = state.as_scored()
     for group in in_groups(ids, state):
-        for name, outputs in _outputs(state, group, splits, calibrate).items():
+        for name, outputs in _outputs(scored, group, splits, calibrate).items():
             found[name] |= outputs
     spec, scores = state.server.federation.spec, {}
     for name, outputs in found.items():

@@ -72,6 +72,13 @@ _BUILT_IN = {
         "lower",
         "percent of other classes' triggered test images given the target class",
     ),
+    "backdoor-lifespan": _total(
+        "Lifespan", "lower", "rounds from the attack's end to the last with over 50 % success"
+    ),
+    "true-positive-rate": _rate("Attackers caught", "percent of their updates that were rejected"),
+    "false-positive-rate": _total("Honest rejected", "lower", "percent of their updates", 2),
+    "rounds-to-target": _total("Rounds to target", "lower", "until the accuracy first reached it"),
+    "bytes-to-target": _cost("Bytes to target", "sent both ways until then"),
     "contribution-match": Description(
         "Contribution match",
         "higher",
@@ -148,7 +155,8 @@ _BUILT_IN = {
     "run-seconds": _total("Seconds", "lower", "wall time of the rounds"),
     "mean-memory-mb": _total("Mean MB", "lower", "resident memory of the whole process", 0),
     "peak-memory-mb": _total("Peak MB", "lower", "the highest of its samples, 20 a second", 0),
-    "epsilon": _total("Nominal ε", None, "NbAFL's budget, where its analysis covers the run", 0),
+    "epsilon": _total("ε", None, "the privacy budget at the run's δ; NbAFL's is only nominal", 2),
+    "noise-multiplier": _total("Noise", None, "its deviation over the clipping bound", 2),
     "clients": _total("Clients", None, "participants and unseen", 0),
     "mean-size": _total("Mean size", None, "a client's samples, in all three splits"),
     "size-std": _total("Size std", None, "their population standard deviation"),

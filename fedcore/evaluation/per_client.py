@@ -80,7 +80,7 @@ class PerClientEvaluator(Evaluator):
             # A client by itself falls back on its best round, if it has had one.
             if (broken & np.isinf(self._stopping.lowest) if self._stop_alone else broken).any():
                 return None
-            scores |= self._calibrated(state) | self._scores_on(state, self._baits)
+            scores |= self._calibrated(state) | self._scores_on(state, self._baits_now(state))
             self._costs.discard()  # these are no cost of the method
             self._record(scores, state.server.round)
             row = self._summary(self._kept("latest"))
@@ -141,6 +141,13 @@ class PerClientEvaluator(Evaluator):
         if accuracies is None:
             return {}
         return {"calibrated-accuracy": _placed(accuracies, self._unseen)}
+
+    def _baits_now(self, state: State) -> Splits:
+        attack = self.federation.spec.attack
+        return {
+            name: [attack.bait_now(samples, state.server) for samples in by_client]
+            for name, by_client in self._baits.items()
+        }
 
     def _record(self, scores: dict[str, Array], round: int) -> None:
         losses = scores["validation-loss"]

@@ -32,7 +32,7 @@ class ReasoningEvaluator(Evaluator):
 
         self.federation.trainer.network.follow(played.state.server.memory)
         self._by_model = []
-        for examination in map(Examination, _models(played.state)):
+        for examination in map(Examination, _models(played.state.as_scored())):
             if (metrics := examination.main_metrics()) is None:
                 return None
             if is_last:

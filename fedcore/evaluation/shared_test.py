@@ -15,6 +15,7 @@ from fedcore.core.job import Query
 from fedcore.core.samples import Samples
 from fedcore.core.state import Federation, Round, Server, State
 from fedcore.evaluation import contribution
+from fedcore.evaluation.over_rounds import COUNTS
 from fedcore.util.arrays import Array
 from fedcore.util.lazy import torch
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 LAST_ROUNDS = 5
-_NOT_AVERAGED = ("round", "seconds", "dropped", "accepted", "attacker-share")
+_NOT_AVERAGED = ("round", "seconds", "dropped", "accepted", "attacker-share", *COUNTS)
 _MODEL_BYTES = 16 * 2**20  # of the models that are made and scored at a time
 
 
@@ -42,7 +43,7 @@ class SharedTestEvaluator(Evaluator):
         # The reported rounds are always scored, so `eval_every` changes only the curves.
         if server.round % (train.eval_every or 1) and not _is_reported(server):
             return {}
-        metrics = evaluate(server)
+        metrics = evaluate(server.as_scored())
         if metrics and played.updates:
             self._contributions = contribution.contributions(before.server, played)
         return metrics
@@ -66,6 +67,7 @@ def evaluate(server: Server) -> Metrics | None:
         metrics |= _accuracy(predictions.predicted, federation)
     if federation.bait and len(federation.bait.samples):
         samples, target = federation.bait
+        samples = spec.attack.bait_now(samples, server)
         predicted = _voted(server, samples)
         if predicted is None:
             predicted = _classes(federation.trainer.predict([server.query(samples)])[0])

@@ -12,7 +12,7 @@ from fedcore.util.arrays import Array
 from fedcore.util.options import NonNegative, Share
 
 
-def _class_counts(client: Client, server: Server) -> Array:
+def class_counts(client: Client, server: Server) -> Array:
     return np.bincount(client.samples.labels, minlength=server.federation.spec.dataset.classes)
 
 
@@ -29,7 +29,7 @@ class FedRs(Part):
     alpha: Share = 0.5
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        factors = job.weights.new_tensor(np.where(_class_counts(client, server), 1, self.alpha))
+        factors = job.weights.new_tensor(np.where(class_counts(client, server), 1, self.alpha))
         return job.with_class_values(operator.mul, factors)
 
 
@@ -47,6 +47,6 @@ class FedLc(Part):
     tau: NonNegative = 0.5
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        counts = np.maximum(_class_counts(client, server), 1e-5)  # keeps every margin finite
+        counts = np.maximum(class_counts(client, server), 1e-5)  # keeps every margin finite
         margins = job.weights.new_tensor(self.tau * counts**-0.25)
         return job.with_class_values(operator.sub, margins)

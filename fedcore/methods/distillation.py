@@ -38,7 +38,7 @@ class TraceDistillation(Part):
                 f"method: {self.name} needs public questions, and {spec.dataset.name} has none; "
                 "use chain-arithmetic"
             )
-        others = [*spec.method.parts, spec.aggregator, spec.privacy, spec.devices]
+        others = [*spec.method.parts, spec.aggregator, spec.privacy, spec.devices, spec.compression]
         if spec.attack.tampers():
             others.append(spec.attack)
         for other in others:

@@ -3,4 +3,4 @@
 Importing a module registers the components in it.
 """
 
-from fedcore.privacy import nbafl  # noqa: F401
+from fedcore.privacy import dp_fedavg, dp_sgd, nbafl  # noqa: F401

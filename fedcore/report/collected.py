@@ -39,6 +39,15 @@ STALE = "Stale"  # how the note of a stale result begins
 _ACCURACIES = ("accuracy", "weighted-accuracy", "answer-accuracy")
 _NO_DOMAINS = "Not applicable: this dataset has no domains."
 _OTHER_DOMAINS = "Not applicable: this dataset has a value only for each of its own domains."
+_NO_SCREENING = "Not applicable: nobody attacks, or the rule rejects no whole update."
+_NEVER = "Not applicable: the accuracy never reached `measure.target`, or the runs have none."
+# Why a finished run may lack a metric.
+_ABSENT = {
+    "true-positive-rate": _NO_SCREENING,
+    "false-positive-rate": _NO_SCREENING,
+    "rounds-to-target": _NEVER,
+    "bytes-to-target": _NEVER,
+}
 
 
 class _Outcome(NamedTuple):
@@ -151,7 +160,7 @@ class Collected:
         status = min((self._statuses.get(run, "missing") for run in needed), key=WORST_FIRST.index)
         value = sum(by_run.get(run, math.nan) for run in runs) / len(runs)
         if status == "completed" and math.isnan(value):
-            return _Outcome(runs, reason=not_measured)
+            return _Outcome(runs, reason=_ABSENT.get(metric, not_measured))
         return _Outcome(runs, status, value)
 
     @functools.cached_property

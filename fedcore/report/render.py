@@ -143,6 +143,8 @@ def csv(table: Table) -> str:
                 | {"preset": table.preset, "note": " ".join(entry.notes)}
                 | {"narrowed_to": table.narrowed}
             )
+            if entry.worst_of:
+                rows[-1]["worst_of"] = entry.worst_of
             if table.baseline:
                 mean, pairs, ends = entry.difference or (None, None, None)
                 low, high = ends or (None, None)

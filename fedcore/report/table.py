@@ -40,6 +40,7 @@ class Entry:
     rank: int | None = None  # 1 or 2 for the best two of its block and column
     by_seed: tuple[float, ...] = ()
     difference: Difference | None = None  # from the baseline
+    worst_of: str = ""  # for a worst case, the label of the cell that it repeats
 
     def score(self) -> float:
         """Return the mean as printed, with the sign that makes higher better. No mean is worst."""
@@ -110,7 +111,8 @@ def build_table(study: Collected) -> Table:
         metric = METRICS[name]
         entries[at] = _summarise(seeds, metric, notes + zero_loss_notes(name, runs, losses))
     if worst_over := layout["worst_over"]:
-        entries |= _worst_cases(entries, list(axes).index(worst_over), axes[worst_over])
+        position, is_named = list(axes).index(worst_over), layout.get("name_worst", False)
+        entries |= _worst_cases(entries, position, axes[worst_over], is_named)
         axes[worst_over][WORST] = "worst-case"
 
     def combinations(names: list[str]) -> list[Labels]:
@@ -172,14 +174,14 @@ def _summarise(seeds: pd.DataFrame, metric: Description, notes: list[str]) -> En
 
 
 def _worst_cases(
-    entries: dict[Labels, Entry], position: int, values: dict[str, str]
+    entries: dict[Labels, Entry], position: int, values: dict[str, str], is_named: bool
 ) -> dict[Labels, Entry]:
     """Return the worst entries along the axis at this position. `none` counts only if alone."""
     groups: dict[Labels, list[Entry]] = {}
     for at, entry in entries.items():
         group = groups.setdefault((*at[:position], WORST, *at[position + 1 :]), [])
         if values[at[position]].split()[0] != "none" or len(values) == 1:
-            group.append(entry)
+            group.append(replace(entry, worst_of=at[position]) if is_named else entry)
 
     def worst_first(entry: Entry) -> tuple[int, bool, float]:
         return WORST_FIRST.index(entry.status), not entry.requested, entry.score()

@@ -148,9 +148,9 @@ def _cell_text(entry: Entry, style: Style) -> str:
     mean = style.escape(_formatted(entry.mean, entry).replace("-", "−"))
     mean = {1: style.bold, 2: style.underline, None: "%s"}[entry.rank] % mean
     constant = entry.sd == 0 and (entry.metric.prefixed or not entry.metric.better)
-    if entry.sd is None or constant:
-        return mean
-    return mean + style.plus_minus % _formatted(entry.sd, entry)
+    if entry.sd is not None and not constant:
+        mean += style.plus_minus % _formatted(entry.sd, entry)
+    return mean + (style.small % style.escape(f"({entry.worst_of})") if entry.worst_of else "")
 
 
 def _formatted(value: float, entry: Entry) -> str:

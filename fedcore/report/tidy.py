@@ -14,7 +14,7 @@ from fedcore.util.errors import UserError
 COLUMNS = [
     *("run", "dataset", "model", "method", "aggregator", "beta", "byzantine_ratio", "attack"),
     *("sample_rate", "held_out", "protocol", "privacy", "devices", "seed", "status", "seconds"),
-    *("metric", "domain", "value"),
+    *("metric", "domain", "value", "compression"),
 ]
 
 
@@ -74,8 +74,9 @@ def _run_columns(result: Result) -> dict[str, Any]:
     spec = result.spec
     parts = spec["method"] if isinstance(spec["method"], list) else [spec["method"]]
     rule = spec["aggregator"]
+    rule_name = f"nnm-{rule['name']}" if rule["nnm"] else rule["name"]
     return {
-        "aggregator": f"nnm-{rule['name']}" if rule["nnm"] else rule["name"],
+        "aggregator": rule_name if rule.get("bucketing") in (None, 1) else f"bucketing-{rule_name}",
         "dataset": _display_name(spec["dataset"]),
         "model": _display_name(spec["model"]),
         "attack": spec["attack"]["name"],
@@ -88,6 +89,7 @@ def _run_columns(result: Result) -> dict[str, Any]:
         "protocol": spec["protocol"],
         "privacy": spec.get("privacy", {"name": "none"})["name"],
         "devices": spec.get("devices", {"name": "equal"})["name"],
+        "compression": spec.get("compression", {"name": "none"})["name"],
         "seed": spec["seed"],
         "status": result.status,
         "seconds": round(sum(row["seconds"] for row in result.history), 3),

@@ -60,6 +60,7 @@ def setting_for(component: type[Component], data_dir: Path | None) -> tuple[dict
     placed: dict[str, dict[str, Any]] = {
         "metric": {"metrics": [component.name]},
         "schedule": {"train": {"schedule": component.name}},
+        "sampler": {"train": {"sampler": component.name, "sample_rate": 0.5}},
         "protocol": {"protocol": component.name},
     }
     own = placed.get(kind, {kind: {"name": component.name}})

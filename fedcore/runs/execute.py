@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from fedcore.core.result import Result
 from fedcore.core.spec import Spec
 from fedcore.core.state import State, Storage
 from fedcore.data.store import Store
+from fedcore.evaluation import over_rounds
 from fedcore.runs import provenance
 from fedcore.runs.older_versions import refuse_older_run
 from fedcore.runs.setup import Start, set_up
@@ -77,7 +77,7 @@ def execute(
 def _play_rounds(
     state: State, evaluator: Evaluator, checkpoints: Checkpoints | None, on_round: OnRound
 ) -> tuple[State, History, bool]:
-    """Return the last state, a row for each round, and whether the run diverged."""
+    """Return the last state as scored, a row for each round, and whether the run diverged."""
     history: History = []
     if checkpoints:  # resumed here, so that no caller keeps the stored state's vectors alive
         state, history, evaluator_memory = checkpoints.resume(state)
@@ -87,13 +87,14 @@ def _play_rounds(
         began = time.perf_counter()
         played = play_round(state, evaluator.wants_updates(state), evaluator.retired)
         scores = None if played.diverged else evaluator.score_round(state, played)
+        counts = over_rounds.counts_of(played, state.server)
         state, diverged = played.state, scores is None
 
         row = {"round": state.server.round, "seconds": time.perf_counter() - began}
         row |= {"dropped": played.dropped, "accepted": played.accepted}
         if scores is not None:
             # These are plain floats, as a checkpoint that holds NumPy's cannot be loaded safely.
-            row |= {name: float(value) for name, value in scores.items()}
+            row |= {name: float(value) for name, value in (counts | scores).items()}
             if federation.attackers and not math.isnan(played.attacker_share):
                 row["attacker-share"] = played.attacker_share
             if federation.profiles:
@@ -106,7 +107,7 @@ def _play_rounds(
             checkpoints.save_if_due(state, history, evaluator.memory)
         federation.vault.sweep()
         on_round(row)
-    return state, history, diverged
+    return state.as_scored(), history, diverged
 
 
 def _result(
@@ -120,12 +121,7 @@ def _result(
     """`scores` is what the evaluator concluded, or None for a run that diverged."""
     metrics, per_client = scores or ({}, {})
     if scores:
-        metrics |= spec.privacy.guarantee(spec)
-        if all("attacker-share" in row for row in history):
-            # A rule is judged on every round, not on how it ended.
-            metrics["attacker-share"] = fmean(row["attacker-share"] for row in history)
-        if "virtual-seconds" in history[-1]:
-            metrics["virtual-seconds"] = history[-1]["virtual-seconds"]
+        metrics = over_rounds.totals(history, spec) | metrics | spec.privacy.spent(state.server)
         about["warnings"] += _warnings(spec, history, metrics)
     sizes = dict(zip(start.order, map(len, state.server.federation.everyone), strict=True))
     return Result(
@@ -147,7 +143,10 @@ def _warnings(spec: Spec, history: History, metrics: Metrics) -> list[str]:
         for metric in spec.metrics
         if metric.name not in metrics
     ]
-    if idle := sum(not row["accepted"] for row in history):
+    warnings += over_rounds.warnings_about(history, spec)
+    # A Poisson sample may be empty, which is no fault of the rule.
+    asked = [row for row in history if row.get("download-bytes") != 0]
+    if idle := sum(not row["accepted"] for row in asked):
         # The count is in words, so that the seeds of a table's cell share one footnote.
         words = "most" if 2 * idle > len(history) else "some"
         words = "any of the" if idle == len(history) else words

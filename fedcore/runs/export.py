@@ -18,7 +18,7 @@ from fedcore.runs.older_versions import with_stored_network
 from fedcore.runs.resolve import resolve
 from fedcore.runs.setup import set_up
 from fedcore.simulation import checkpoint
-from fedcore.simulation.cohort import model_bytes
+from fedcore.simulation.uploads import model_bytes
 from fedcore.training.backends import unflatten
 from fedcore.util.errors import UserError, located
 from fedcore.util.files import atomic, to_json, write_text

@@ -8,9 +8,10 @@ from fedcore.core.protocol import Fragment
 
 _COMPONENTS = (
     *("dataset", "partition", "model", "method"),
-    *("aggregator", "attack", "privacy", "devices"),
+    *("aggregator", "attack", "privacy", "devices", "compression"),
 )
-_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio",)}  # by every component of a kind
+# The options that every component of a kind has.
+_SHARED = {"partition": ("clients", "seed"), "attack": ("ratio", "start", "stop")}
 _SECTIONS = ("train", "measure", "tune")  # mappings of options that name no component
 
 

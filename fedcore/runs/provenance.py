@@ -15,7 +15,7 @@ from fedcore.core.result import ENGINE_REVISION
 from fedcore.core.state import State
 from fedcore.runs.setup import Start
 from fedcore.simulation.checkpoint import base_of
-from fedcore.simulation.cohort import model_bytes
+from fedcore.simulation.uploads import model_bytes
 from fedcore.training.numerics import Numerics
 from fedcore.util.hardware import processor
 

@@ -12,6 +12,7 @@ from fedcore import aggregators, attacks, methods, models, privacy, systems, tas
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack
 from fedcore.core.component import Component
+from fedcore.core.compression import Compression
 from fedcore.core.dataset import Dataset
 from fedcore.core.devices import Devices
 from fedcore.core.method import Method
@@ -19,7 +20,7 @@ from fedcore.core.model import Model
 from fedcore.core.partition import Partition
 from fedcore.core.privacy import Privacy
 from fedcore.core.protocol import Protocol
-from fedcore.core.settings import Measure, Train, Tune
+from fedcore.core.settings import Measure, Sampler, Train, Tune
 from fedcore.core.spec import KINDS, Spec
 from fedcore.core.task import Metric, Task
 from fedcore.data import datasets, partitions  # noqa: F401
@@ -53,6 +54,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     merged, options = protocol.completed(given, dataset_of(given))
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
     dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
+    mechanism = Privacy.parse(merged.get("privacy", "none"))
     spec = Spec(
         protocol=protocol.name,
         dataset=dataset,
@@ -61,9 +63,10 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         method=Method.parse(merged["method"], options),
         aggregator=aggregator,
         attack=Attack.parse(merged.get("attack", "none")).against(aggregator),
-        privacy=Privacy.parse(merged.get("privacy", "none")),
+        privacy=mechanism,
         devices=Devices.parse(merged.get("devices", "equal")),
-        train=_train_settings(merged["train"], given),
+        compression=Compression.parse(merged.get("compression", "none")),
+        train=_train_settings(merged["train"], given, mechanism),
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
         metrics=_further_metrics(merged.get("metrics", []), protocol, dataset),
@@ -80,8 +83,10 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     return spec
 
 
-def _train_settings(merged: Any, given: Mapping[str, Any]) -> Train:
+def _train_settings(merged: Any, given: Mapping[str, Any], mechanism: Privacy) -> Train:
     train = validate(Train, merged, "train")
+    if "sampler" not in merged:
+        train = dataclasses.replace(train, sampler=Sampler.parse(mechanism.usual_sampler))
     if train.optimizer != "sgd" and "momentum" not in (given.get("train") or {}):
         return dataclasses.replace(train, momentum=0.0)  # the protocol's momentum is for SGD
     return train

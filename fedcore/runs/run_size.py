@@ -92,11 +92,14 @@ def _samples_per_round(spec: Spec) -> Iterator[tuple[str, int]]:
         yield "train.steps", spec.train.steps * per_step
     else:
         yield "train.epochs", spec.train.epochs * per_epoch
-    units = {"epochs": per_epoch, "personal_epochs": per_epoch, "steps": per_step}
+    units = dict.fromkeys(("epochs", "personal_epochs", "head_epochs"), per_epoch)
+    units["steps"] = per_step
     for part in spec.method.parts:
         for option, value in _built_in_options(part).items():
             if option in units:
                 yield f"method.{option}", value * units[option]
+    if passes := _built_in_options(spec.attack).get("passes"):
+        yield "attack.passes", passes * per_epoch
     if isinstance(spec.aggregator, FlTrust) and spec.aggregator.epochs:
         yield "aggregator.epochs", spec.aggregator.epochs * spec.aggregator.samples
 

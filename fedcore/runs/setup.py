@@ -44,9 +44,8 @@ def set_up(
     distribute = distribute_problems if spec.procedure.writes_text else distribute_data
     held = distribute(spec, store, device)
     spec, ensemble = held.spec, spec.method.ensemble
-    clients, attackers = held.clients[: spec.participants], spec.attack.attackers(spec.participants)
-    for id in attackers:
-        clients[id] = spec.attack.poison(clients[id], id, spec)
+    attackers = spec.attack.attackers(spec.participants)
+    clients, clean = spec.attack.deal_samples(held.clients[: spec.participants], spec)
 
     models = ensemble.models if ensemble else 1
     network, *others = (build_network(spec, store, index) for index in range(models))
@@ -72,6 +71,7 @@ def set_up(
         profiles=profiles,
         storage=storage or Storage(),
         problems=held.problems,
+        clean={id: clean[id] for id in attackers},
     )
     memory = pretrained_base(spec, network, device)
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics, memory)

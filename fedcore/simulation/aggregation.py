@@ -8,9 +8,9 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from fedcore.core.aggregator import Context, Verdict
+from fedcore.core.aggregator import Verdict
 from fedcore.core.state import Round, Server, State, Step, Update, Vectors
-from fedcore.simulation.updates import aggregating_device
+from fedcore.simulation.uploads import context_of
 
 
 class Aggregation:
@@ -24,7 +24,7 @@ class Aggregation:
         self._delta = torch.zeros_like(state.server.weights)
         self._statistics = torch.zeros_like(state.server.statistics)
         self._side: dict[str, Tensor] = {}
-        self._rule_memory: dict[str, Tensor] = {}
+        self.memory: dict[str, Tensor] = {}  # entries for the server to remember
         self._weight, self._count = 0.0, 0  # of the accepted updates
         self._gathered: list[Update] = []
         self._shares: list[float] | None = None  # of the gathered updates
@@ -40,16 +40,19 @@ class Aggregation:
         """Have the rule judge one group, whose rows as received are `deltas`."""
         if not updates:
             return
+        updates, deltas = self._spec.privacy.received(updates, deltas, self._server)
         if self.gathers:
             rows = zip(updates, deltas.to(self._delta.device), strict=True)
             updates = [replace(update, delta=delta) for update, delta in rows]
             updates, self._server = self._spec.method.survey(updates, self._server)
-        verdict = self._spec.aggregator.judge(deltas, _context(updates, self._server))
+        verdict = self._spec.aggregator.judge(deltas, context_of(updates, self._server))
         if self._keep_updates:
             self._played.updates = updates
             self._played.shares = verdict.shares.tolist() if verdict.averages else None
-        self._rule_memory.update(verdict.memory)
+        self.memory.update(verdict.memory)
         accepted = verdict.accepted()
+        choices = zip(updates, verdict.chosen(), strict=True)
+        self._played.rejected.update(update.client for update, chosen in choices if not chosen)
         if self.gathers and verdict.averages:
             self._shares = list(compress(verdict.shares.tolist(), accepted))
         self._add(verdict, updates, list(compress(updates, accepted)))
@@ -59,12 +62,13 @@ class Aggregation:
 
     def server_step(self) -> State:
         """Return the state after the round. If nothing was accepted, the model stays as it is."""
-        server = self._server.remembering(self._rule_memory)
-        if self._weight:
-            statistics = self._statistics / self._weight
+        server = self._server.remembering(self.memory)
+        if self._weight or self._spec.privacy.steps_without_updates(self._spec):
+            statistics = self._statistics / self._weight if self._weight else server.statistics
             step = Step(self._delta, statistics, self._side, self._count, self._gathered)
             step = self._spec.privacy.broadcast(replace(step, shares=self._shares), server)
             server = _moved(server, self._spec.method.merge(step, server))
+        server = server.remembering(self._spec.attack.observe_step(self._server, server))
         return State(replace(server, round=server.round + 1), self._memories)
 
     def _add(self, verdict: Verdict, updates: list[Update], accepted: list[Update]) -> None:
@@ -82,7 +86,8 @@ class Aggregation:
             for name, vector in update.side.items():
                 self._side[name] = self._side[name] + vector if name in self._side else vector
 
-        attacks = [update.client in self._server.federation.attackers for update in updates]
+        attackers = self._server.attackers
+        attacks = [update.client in attackers for update in updates]
         share = sum(compress(verdict.shares.tolist(), attacks)) if verdict.attributes else math.nan
         self._played.counted.update(update.client for update in accepted)
         self._played.weight += weight
@@ -94,25 +99,8 @@ class Aggregation:
             self._memories[client] = store.updated(self._memories.get(client), vectors)
 
 
-def _context(updates: list[Update], server: Server) -> Context:
-    spec, memory = server.federation.spec, server.memory
-    suspects = spec.attack.suspects(spec.participants)
-    weights = torch.tensor([update.weight for update in updates], dtype=torch.float64)
-    if server.federation.trainer.fallbacks.aggregates_on_cpu:
-        memory = {name: vector.cpu() for name, vector in memory.items()}
-    return Context(
-        weights=(weights / weights.sum()).to(aggregating_device(server), server.weights.dtype),
-        f=sum(update.client in suspects for update in updates),
-        key=server.key("aggregate"),
-        clients=[update.client for update in updates],
-        memory=memory,
-        server=server,
-        statistics=[update.statistics for update in updates],
-    )
-
-
 def _moved(server: Server, step: Step) -> Server:
-    spec, private = server.federation.spec, server.federation.private
+    spec, private = server.federation.spec, server.private
     weights = server.weights + step.delta
     weights = spec.aggregator.settle(weights, server.round, spec.train.rounds, server.key("settle"))
     new = replace(server, weights=weights, statistics=step.statistics).remembering(step.memory)

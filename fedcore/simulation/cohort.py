@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from fedcore.core.state import Client, Server, State, Update, in_groups
+from fedcore.core.state import Client, Server, State, in_groups
+from fedcore.simulation.uploads import download_bytes, model_bytes, update_bytes
 from fedcore.util.randomness import stream
 
 
@@ -35,7 +36,7 @@ def choose_cohort(state: State, retired: Collection[int]) -> Cohort:
 
     work, moved = Counter[int](), Counter(dict.fromkeys(ids, download_bytes(state)))
     for model, clients in zip(state.models, trainers, strict=True):
-        size = download_bytes(model)
+        size = download_bytes(model) - model_bytes(model.server) + update_bytes(model.server)
         for client in clients:
             work[client.id] += federation.spec.method.plan(client, model.server).workload
             # A side vector is known only after training, and is about as long as its broadcast.
@@ -46,37 +47,14 @@ def choose_cohort(state: State, retired: Collection[int]) -> Cohort:
 
 
 def draw_cohort(server: Server, away: Collection[int] = ()) -> list[int]:
-    """Return the ids of a uniform sample of the participants that are not `away`."""
+    """Return the ids of a sample of the participants that are not `away`."""
     spec = server.federation.spec
     if server.federation.pooled:
         return [0]  # it stands in for whoever holds all the data
-    order = stream(*server.key("cohort")).permutation(spec.participants).tolist()
-    return sorted([client for client in order if client not in away][: spec.cohort_size])
-
-
-def model_bytes(server: Server) -> int:
-    """Return the size of a model as it is sent, which is without its private layers."""
-    private, values = server.federation.private, len(server.weights) + len(server.statistics)
-    kept = len(private.weights) + len(private.statistics) if private else 0
-    return 0 if server.federation.pooled else (values - kept) * server.weights.element_size()
-
-
-def upload_bytes(updates: list[Update], server: Server) -> dict[int, int]:
-    """Return what each of these clients has sent: its model, and any side vectors."""
-    size = model_bytes(server)
-    return {u.client: size + sum(vector.nbytes for vector in u.side.values()) for u in updates}
-
-
-def download_bytes(state: State) -> int:
-    """Return the size of what each client of the cohort receives."""
-    spec = state.server.federation.spec
-    names = {name for part in spec.method.parts for name in part.broadcasts}
-    copies = spec.cohort_size if any(part.broadcasts_updates for part in spec.method.parts) else 1
-    return sum(
-        copies * model_bytes(model.server)
-        + sum(vector.nbytes for name, vector in model.server.memory.items() if name in names)
-        for model in state.models
-    )
+    random = stream(*server.key("cohort"))
+    order = [id for id in random.permutation(spec.participants).tolist() if id not in away]
+    rate = 1 if spec.method.baseline else spec.train.sample_rate
+    return sorted(spec.train.sampler.draw(order, spec.cohort_size, rate, random))
 
 
 def _takes_part(client: int, server: Server) -> bool:
@@ -86,6 +64,6 @@ def _takes_part(client: int, server: Server) -> bool:
     several of these would look like a consensus.
     """
     federation, rule = server.federation, server.federation.spec.aggregator
-    if (rule.weighs and not rule.nnm) or server.job(federation.clients[client]).steps:
+    if (rule.weighs and not rule.mixes_updates) or server.job(federation.clients[client]).steps:
         return True
-    return client in federation.attackers and federation.spec.attack.tampers()
+    return client in server.attackers and federation.spec.attack.tampers()

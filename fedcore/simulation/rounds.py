@@ -2,13 +2,16 @@
 
 import gc
 from collections.abc import Collection
+from dataclasses import replace
 
 import torch
 
 from fedcore.core.state import Client, Round, State
+from fedcore.simulation import attackers
 from fedcore.simulation.aggregation import Aggregation
-from fedcore.simulation.cohort import choose_cohort, download_bytes, upload_bytes
-from fedcore.simulation.updates import attacked, local_updates, without_non_finite
+from fedcore.simulation.cohort import choose_cohort
+from fedcore.simulation.updates import local_updates, without_non_finite
+from fedcore.simulation.uploads import download_bytes, upload_bytes
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.util.geometry import finite_rows
 
@@ -34,13 +37,18 @@ def _advance(
 ) -> State:
     """Return one shared model's state after the round, and note in `played` what happened."""
     state.server.federation.trainer.network.follow(state.server.memory)
+    clients, server = attackers.prepared(clients, state.server)
+    state = replace(state, server=server)
     aggregation = Aggregation(state, played, keep_updates)
     for sent in local_updates(state, clients, at_once=aggregation.gathers):
-        played.uploads.update(upload_bytes(sent, state.server))
+        played.uploads.update(upload_bytes(sent, server))
         if updates := aggregation.without_late(sent, late):
-            deltas = attacked(updates, state.server)
+            deltas, memory = attackers.attacked(updates, server)
+            aggregation.memory.update(memory)
             updates, deltas = without_non_finite(updates, deltas, played)
             aggregation.apply_rule(updates, deltas)
+    cohort = [client.id for client in clients]
+    aggregation.memory.update(server.federation.spec.privacy.after_round(server, cohort))
     return aggregation.server_step()
 
 

@@ -1,4 +1,4 @@
-"""The clients' side of a round: local training, and what the attackers make of their updates."""
+"""The clients' side of a round: local training, and the updates that come of it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,18 +7,20 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from fedcore.core.attack import Sight
 from fedcore.core.state import Client, Round, Server, State, Update, in_groups
+from fedcore.simulation import attackers
+from fedcore.simulation.uploads import aggregating_device, with_compression
 from fedcore.util.geometry import finite_rows
 
 
 def local_updates(state: State, clients: list[Client], at_once: bool) -> Iterator[list[Update]]:
     """Yield the clients' updates: a group at a time, if nobody needs to see them all at once."""
     server, spec = state.server, state.server.federation.spec
-    spared = _spared_attackers(clients, server)
+    spared = attackers.spared(clients, server)
     training = [client for client in clients if client not in spared]
     groups = (_train(group, server) for group in in_groups(training, state))
-    if spec.aggregator.streams and not (at_once or spec.aggregator.nnm or spec.attack.tampers()):
+    rule = spec.aggregator
+    if rule.streams and not (at_once or rule.mixes_updates or spec.attack.tampers()):
         yield from groups
     else:
         zeros = torch.zeros_like(server.weights, device=aggregating_device(server))
@@ -27,55 +29,24 @@ def local_updates(state: State, clients: list[Client], at_once: bool) -> Iterato
 
 
 def _train(clients: Sequence[Client], server: Server) -> list[Update]:
-    federation = server.federation
-    method, privacy = federation.spec.method, federation.spec.privacy
+    federation, spec = server.federation, server.federation.spec
+    private, attacking = server.private, server.attackers
     received = [(client, server.as_received(client)) for client in clients]
-    jobs = [privacy.plan(method.plan(client, own), own) for client, own in received]
+    jobs = []
+    for client, own in received:
+        job = spec.privacy.plan(spec.method.plan(client, own), own)
+        jobs.append(spec.attack.plan_training(job, client, own) if client.id in attacking else job)
     updates = []
     for (client, own), fit in zip(received, federation.trainer.fit(jobs), strict=True):
-        update = privacy.protect(method.report(fit, client, own), own)
-        if federation.private:
-            update = federation.private.withheld(update, fit, server)
+        update = spec.privacy.protect(spec.method.report(fit, client, own), own)
+        if private:
+            update = private.withheld(update, fit, server)
+        if client.id not in attacking or not spec.attack.tampers():
+            update = with_compression(update, client, server)
         if federation.trainer.fallbacks.aggregates_on_cpu:
             update = replace(update, delta=update.delta.cpu())
         updates.append(update)
     return updates
-
-
-def _spared_attackers(clients: Sequence[Client], server: Server) -> list[Client]:
-    """Return the attackers that need not train, as nothing of it would reach the result."""
-    federation, spec = server.federation, server.federation.spec
-    attackers = [client for client in clients if client.id in federation.attackers]
-    must_train = (
-        spec.attack.needs_training()
-        or len(attackers) == len(clients)  # they then go by their own updates
-        or not spec.method.sends_only_the_model
-        or len(server.statistics)
-        or federation.private
-        or federation.profiles  # the honest clients may all be late
-        or federation.trainer.meter
-    )
-    return [] if must_train else attackers
-
-
-def aggregating_device(server: Server) -> torch.device:
-    trainer = server.federation.trainer
-    return torch.device("cpu") if trainer.fallbacks.aggregates_on_cpu else trainer.device
-
-
-def attacked(updates: list[Update], server: Server) -> Tensor:
-    """Return the updates as the rows of a matrix, with the attackers' rows as they send them."""
-    federation, attack = server.federation, server.federation.spec.attack
-    if len(updates) == 1 and not attack.tampers():  # which saves a copy of a large model
-        return updates[0].delta[None]
-    deltas = torch.stack([update.delta for update in updates])
-    # The attackers have the highest ids, so their rows come last.
-    honest = sum(update.client not in federation.attackers for update in updates)
-    if attack.tampers() and honest < len(updates):
-        deltas[honest:] = attack.tamper(Sight.of(deltas, honest, server.key("attack"), server))
-        if federation.private:  # no message has room for these layers
-            deltas.index_fill_(1, federation.private.weights.to(deltas.device), 0)
-    return deltas
 
 
 def without_non_finite(

@@ -124,9 +124,16 @@ def _seconds(spec: Spec, model: Footprint, samples: int, batch: int, speed: Spee
     steps, tuning_steps = train.steps or train.epochs * epoch, 0
     for part in spec.method.parts:  # the built-in parts that train more than the one model once
         steps *= getattr(part, "inner_steps", 1)
-        steps += epoch * getattr(part, "personal_epochs", 0)
+        steps *= 2 if part.name in ("fedsam", "apfl", "fedala") else 1
+        steps += epoch * (getattr(part, "personal_epochs", 0) + getattr(part, "head_epochs", 0))
+        if part.name in ("fedbabu", "fedala"):
+            tuning_steps += epoch * getattr(part, "epochs", 1)
         if part.name in ("ft", "pfedme"):
             tuning_steps += getattr(part, "steps", 0) + getattr(part, "inner_steps", 0)
+    if spec.privacy.name == "dp-sgd":  # a pass for each sample
+        steps, batch = steps * batch, 1
+    if spec.attack.name == "a3fl":  # five epochs of each attacker's samples in every pass
+        steps += math.ceil(5 * epoch * spec.attack.ratio * getattr(spec.attack, "passes", 0))
     scoring = scored * model.flops / speed.flops + clients * _CLIENT_SECONDS
     if tuning_steps:
         scoring += steps_seconds(tuning_steps, clients)

@@ -32,6 +32,7 @@ class TableLayout(Options):
     columns: Names = field(default_factory=lambda: ["metric"])
     panels: list[str] = field(default_factory=list)
     worst_over: str | None = None
+    name_worst: bool = False  # whether each worst case says where it comes from
     baseline: Any = None  # a value of the last axis of `rows`
 
 

@@ -37,7 +37,9 @@ def can_capture(network: nn.Module, device: torch.device) -> bool:
 
 
 def is_capturable(job: Job) -> bool:
-    """Return whether the job's source and edits do the same in every step of one shape."""
+    """Return whether the job does the same in every step of one shape."""
+    if job.rule or job.poisson:
+        return False
     edits = [job.samples.edit, *(each.edit for each in job.passes.values())]
     return all(map(is_marked_capturable, [job.samples.source, *filter(None, edits)]))
 

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from fedcore.core.job import Fit, Job
-from fedcore.training.backends import Models, PlainBackend, unflatten
+from fedcore.training.backends import Models, PlainBackend, flat_matrix, unflatten
 from fedcore.training.batches import Batches, StepBatch
 from fedcore.training.cuda_graphs import CudaGraphs, TakeStep, is_capturable
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.objective import Objective
 from fedcore.training.optimizers import OPTIMIZERS, Optimizer
+from fedcore.training.ruled_step import RuledSteps
 
 
 class _Stacked(NamedTuple):
@@ -37,30 +38,34 @@ def train_together(
 
     Nothing in the loop reads a value back from the device.
     """
-    training = _Training(jobs, backend)
+    training = _Training(jobs, backend, meter)
     batches = Batches.of(jobs, jobs[0].statistics.device)
     take_step: TakeStep = training.take_step
     if graphs and not any(training.objective.own_terms) and is_capturable(jobs[0]):
         take_step = graphs.replaying(take_step, training.state, batches)
     for batch in batches:
         take_step(batch)
-        if meter:
-            training.note_passes(batch, meter)
+        if not jobs[0].rule:  # a rule's passes are noted as it makes them
+            training.note_passes(batch, training.repeats)
     return training.fits()
 
 
 class _Training:
     """The models of several jobs while they train. A step changes their tensors in place."""
 
-    def __init__(self, jobs: Sequence[Job], backend: PlainBackend) -> None:
-        self._jobs, self._backend = jobs, backend
+    def __init__(self, jobs: Sequence[Job], backend: PlainBackend, meter: FlopMeter | None) -> None:
+        self._jobs, self._backend, self._meter = jobs, backend, meter
         self._stacked = _stack(jobs, backend)
         rows = torch.stack([job.statistics for job in jobs])
         self._statistics = [t.contiguous() for t in unflatten(rows, backend.statistics.values())]
         self._optimizer = OPTIMIZERS[jobs[0].train.optimizer](jobs[0].train, self._stacked.weights)
-        self._repeats = jobs[0].tether.steps if jobs[0].tether else 1
+        self.repeats = jobs[0].tether.steps if jobs[0].tether else 1
         self._views: dict[int, tuple[_Stacked, Models]] = {}
         self.objective = Objective(jobs, backend)
+        self._ruled: RuledSteps | None = None
+        if jobs[0].rule:
+            trained = Models(self._stacked.weights, self._statistics)
+            self._ruled = RuledSteps(jobs, backend, self.objective, trained, self.note_passes)
 
     @property
     def state(self) -> list[Tensor]:
@@ -71,31 +76,37 @@ class _Training:
     def take_step(self, batch: StepBatch) -> None:
         # Jobs that have finished drop off the end.
         current, (leaves, statistics) = self._first(len(batch.sizes))
-        for _ in range(self._repeats):
-            models = Models(self._backend.from_memory_order(leaves), statistics)
-            gradients = _gradients(self.objective.loss(batch, models), leaves)
-            _step(self._jobs[0], self._optimizer, current, gradients)
+        for _ in range(self.repeats):
+            if self._ruled:
+                gradients = self._ruled.gradients(batch)
+            else:
+                models = Models(self._backend.from_memory_order(leaves), statistics)
+                gradients = _gradients(self.objective.loss(batch, models), leaves)
+            if gradients:
+                _step(self._jobs[0], self._optimizer, current, gradients)
         if tether := self._jobs[0].tether:
             torch._foreach_lerp_(current.anchors, current.weights, tether.follows)
 
-    def note_passes(self, batch: StepBatch, meter: FlopMeter) -> None:
-        clients = [job.samples.client for job in self._jobs]
-        for inputs, trains in self.objective.forwards[batch.shape] * self._repeats:
-            meter.note(inputs, clients, batch.sizes, trains)
+    def note_passes(self, batch: StepBatch, times: int = 1) -> None:
+        if self._meter:
+            clients = [job.samples.client for job in self._jobs]
+            for inputs, trains in self.objective.forwards[batch.shape] * times:
+                self._meter.note(inputs, clients, batch.sizes, trains)
 
     def fits(self) -> list[Fit]:
         def by_job(parameters: list[Tensor]) -> tuple[Tensor, ...]:
-            return _flat_rows(self._backend.from_memory_order(parameters))
+            return flat_matrix(self._backend.from_memory_order(parameters)).unbind()
 
         weights = by_job(self._stacked.anchors or self._stacked.weights)
         statistics: Sequence[Tensor] = [job.statistics for job in self._jobs]
         velocities: Sequence[Tensor | None] = [None] * len(weights)
         if self._statistics:
-            statistics = _flat_rows(self._statistics)
+            statistics = flat_matrix(self._statistics).unbind()
         if self._optimizer.velocities:
             velocities = by_job(self._optimizer.velocities)
+        states = self._ruled.final_states() if self._ruled else [{}] * len(weights)
         return [
-            Fit(job, weights[row], statistics[row], job.steps, velocities[row])
+            Fit(job, weights[row], statistics[row], job.steps, velocities[row], (), states[row])
             for row, job in enumerate(self._jobs)
         ]
 
@@ -123,6 +134,9 @@ def _step(job: Job, optimizer: Optimizer, current: _Stacked, gradients: list[Ten
     """Clip the loss's gradients, add the job's penalties to them, and move the weights."""
     weights, decay, pull = current.weights, job.train.weight_decay, job.pull
     if job.train.clip:
+        if not job.clips_frozen:
+            for gradient, mask in zip(gradients, current.frozen, strict=True):
+                gradient.masked_fill_(mask, 0)
         _clip(gradients, job.train.clip)
     if current.shifts:
         torch._foreach_add_(gradients, current.shifts)
@@ -184,11 +198,3 @@ def _by_parameter(rows: list[Tensor | None], backend: PlainBackend) -> list[Tens
 
 def _copy(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
-
-
-def _flat_rows(tensors: list[Tensor]) -> tuple[Tensor, ...]:
-    """Return each job's values as one vector, whatever their order in memory is."""
-    models = len(tensors[0])
-    matrix = tensors[0].new_empty(models, sum(map(Tensor.numel, tensors)) // models)
-    torch._foreach_copy_(unflatten(matrix, (tensor[0] for tensor in tensors)), tensors)
-    return matrix.unbind()

@@ -1,18 +1,22 @@
 """The loss of one training step, for the models of several jobs at once."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fedcore.core.job import Job
-from fedcore.core.losses import Batch, Loss, MeanLoss, Outputs
+from fedcore.core.losses import Batch, JointLoss, Loss, MeanLoss, Outputs
 from fedcore.data.tensors import Tokens
 from fedcore.training.backends import Models, PlainBackend
 from fedcore.training.batches import StepBatch
 from fedcore.training.device import has_bfloat16
+
+# It returns equally many values for each job, whose sum is that job's loss.
+_ForCohort = Callable[[Batch, StepBatch], Tensor]
 
 
 class Objective:
@@ -26,6 +30,26 @@ class Objective:
 
     def loss(self, step: StepBatch, models: Models) -> Tensor:
         """Return the sum of the jobs' losses. Its gradient by a job's weights is that job's own."""
+        batch = self._batch(step, models)
+        terms = [term(batch, step).sum() for term in self._cohort_terms]
+        terms += chain(*self._own_losses(batch, step))
+        return terms[0] if len(terms) == 1 else torch.stack(terms).sum()
+
+    def job_losses(self, step: StepBatch, models: Models) -> tuple[Tensor, Batch]:
+        """Return each job's loss, and what the loss terms saw."""
+        batch, jobs = self._batch(step, models), len(step.sizes)
+        terms = [term(batch, step).view(jobs, -1).sum(1) for term in self._cohort_terms]
+        if own := self._own_losses(batch, step):
+            terms.append(torch.stack([sum(each, step.shares.new_zeros(())) for each in own]))
+        return sum(terms[1:], terms[0]), batch
+
+    def _own_losses(self, batch: Batch, step: StepBatch) -> list[list[Tensor]]:
+        if not any(self.own_terms):
+            return []
+        pairs = zip(_by_job(batch, step.sizes), self.own_terms, strict=False)
+        return [[term(own) for term in own_terms] for own, own_terms in pairs]
+
+    def _batch(self, step: StepBatch, models: Models) -> Batch:
         samples = self._jobs[0].samples
         if isinstance(samples.source, Tokens):
             inputs = samples.source.take(step.rows, width=step.width)
@@ -36,13 +60,7 @@ class Objective:
         self.forwards[step.shape] = []
         outputs = self._forward(models, inputs, step, training=True)
         passes = {name: self._pass(name, models, inputs, step) for name in self._teachers}
-        batch = Batch(inputs, *outputs, step.labels, step.positions, passes)
-
-        terms = [(term(batch, step) * step.shares).sum() for term in self._cohort_terms]
-        if any(self.own_terms):
-            for own, own_terms in zip(_by_job(batch, step.sizes), self.own_terms, strict=False):
-                terms += [term(own) for term in own_terms]
-        return terms[0] if len(terms) == 1 else torch.stack(terms).sum()
+        return Batch(inputs, *outputs, step.labels, step.positions, passes)
 
     def _forward(self, models: Models, inputs: Tensor, step: StepBatch, training: bool) -> Outputs:
         self.forwards[step.shape].append((inputs, training))
@@ -81,7 +99,11 @@ class _CohortTerm:
 
     def __call__(self, batch: Batch, step: StepBatch) -> Tensor:
         rows = [table.rows_for(step) for table in self._tables]
-        return self._term.function(batch, *self._term.shared, *rows)
+        return self._term.function(batch, *self._term.shared, *rows) * step.shares
+
+
+def _joint(term: JointLoss, batch: Batch, step: StepBatch) -> Tensor:
+    return term.function(batch, step.shares.view(step.shape).sign())
 
 
 class _JoinedTable:
@@ -100,12 +122,15 @@ class _JoinedTable:
         return self._rows.index_select(0, places.view(-1))
 
 
-def _sorted_terms(jobs: Sequence[Job]) -> tuple[list[_CohortTerm], list[list[Loss]]]:
+def _sorted_terms(jobs: Sequence[Job]) -> tuple[list[_ForCohort], list[list[Loss]]]:
     """Return the terms that one call computes for all jobs, and each job's other terms."""
-    cohort_terms, served = [], set()
+    cohort_terms, served = list[_ForCohort](), set()
     for place, terms in enumerate(zip(*(job.losses for job in jobs), strict=False)):
         if isinstance(terms[0], MeanLoss) and all(map(terms[0].is_like, terms)):
             cohort_terms.append(_CohortTerm(list(terms)))
+            served.add(place)
+        elif isinstance(terms[0], JointLoss) and all(term == terms[0] for term in terms):
+            cohort_terms.append(partial(_joint, terms[0]))
             served.add(place)
     own = [[term for place, term in enumerate(job.losses) if place not in served] for job in jobs]
     return cohort_terms, own

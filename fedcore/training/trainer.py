@@ -19,13 +19,14 @@ from fedcore.core.losses import SampleLosses, sample_losses
 from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.samples import Source
 from fedcore.core.trainer import Decoding, Fallbacks, Prompt
-from fedcore.training.backends import choose_backend, flatten
+from fedcore.training.backends import PlainBackend, choose_backend, flatten
 from fedcore.training.backends.plain import replacing
 from fedcore.training.cuda_graphs import CudaGraphs, can_capture
 from fedcore.training.decoding import written_texts
 from fedcore.training.flop_meter import FlopMeter
 from fedcore.training.gpu_memory import GpuMemoryError
 from fedcore.training.local_loop import train_together
+from fedcore.training.phases import fit_in_phases
 from fedcore.training.workers import R, T, Workers
 from fedcore.util.errors import UserError
 from fedcore.util.grouping import grouped
@@ -89,6 +90,9 @@ class Trainer:
         return self.meter.unless_it_fails() if self.meter else nullcontext()
 
     def fit(self, jobs: Sequence[Job]) -> list[Fit]:
+        return fit_in_phases(jobs, self._fit_once)
+
+    def _fit_once(self, jobs: Sequence[Job]) -> list[Fit]:
         chunks = []
         for alike in grouped(_with_companions(jobs), _kind_of_job).values():
             rows = min(alike[0].train.batch_size, max(len(job.samples) for job in alike))
@@ -122,6 +126,16 @@ class Trainer:
         sizes = np.array([len(query.samples) for query in queries])
         totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
         return [Score(*row) for row in (totals / sizes).T.tolist()]
+
+    def input_gradient(self, query: Query) -> Tensor:
+        samples, backend = query.samples, PlainBackend(self.network)
+        inputs = samples.source.take(torch.from_numpy(samples.rows).to(self.device))
+        if samples.edit:
+            inputs = samples.edit(inputs, torch.arange(len(samples), device=self.device))
+        models = backend.bind(query.weights[None], query.statistics[None])
+        _, logits = backend.forward(models, inputs.requires_grad_(), training=False)
+        loss = self._losses(logits, torch.from_numpy(samples.labels).to(self.device)).mean()
+        return torch.autograd.grad(loss, inputs)[0]
 
     @torch.no_grad()
     def write(self, weights: Tensor, prompts: Sequence[Prompt], decoding: Decoding) -> list[str]:
@@ -246,7 +260,8 @@ def _pieces(query: Query) -> list[_Piece]:
 
 def _kind_of_job(job: Job) -> object:
     passes = tuple((name, each.frozen is None, each.edit) for name, each in job.passes.items())
-    return job.train, job.pull, job.tether, job.samples.source, job.samples.edit, passes
+    stepping = job.pull, job.tether, job.rule, job.poisson, job.clips_frozen
+    return job.train, stepping, job.samples.source, job.samples.edit, passes
 
 
 def _kind_of_piece(piece: _Piece) -> object:

@@ -83,3 +83,14 @@ def krum_scores(distances: Tensor, f: int) -> Tensor:
     """Return each update's summed squared distance to its n - f - 2 nearest others."""
     neighbours = max(1, len(distances) - f - 2)
     return distances.sort(dim=1).values[:, 1 : neighbours + 1].sum(1)
+
+
+def mask_of_largest(values: Tensor, count: int) -> Tensor:
+    """Return True for each of the `count` largest values. Ties go to the lowest index."""
+    places = values.argsort(descending=True, stable=True)[:count]
+    return torch.zeros_like(values, dtype=torch.bool).index_fill_(0, places, True)
+
+
+def clipping_factors(lengths: Tensor, bound: float) -> Tensor:
+    """Return min(1, bound / length) for each length."""
+    return (bound / lengths.clamp(min=bound)).nan_to_num_(1)

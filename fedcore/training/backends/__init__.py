@@ -6,7 +6,14 @@ from fedcore.core.network import Classifier
 from fedcore.training.backends.cohort import CohortBackend, FusedBackend
 from fedcore.training.backends.grouped import GroupedBackend
 from fedcore.training.backends.packed import PackedBackend
-from fedcore.training.backends.plain import Models, PlainBackend, flatten, is_altered, unflatten
+from fedcore.training.backends.plain import (
+    Models,
+    PlainBackend,
+    flat_matrix,
+    flatten,
+    is_altered,
+    unflatten,
+)
 from fedcore.training.backends.tuned import TunedBackend
 from fedcore.util.errors import UserError, suggest
 
@@ -17,6 +24,7 @@ __all__ = [
     "Models",
     "PlainBackend",
     "choose_backend",
+    "flat_matrix",
     "flatten",
     "is_altered",
     "unflatten",

@@ -1,6 +1,6 @@
 """The plain back end, which is the reference, and what the others share with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,6 +22,14 @@ def unflatten(matrix: Tensor, like: Iterable[Tensor]) -> list[Tensor]:
     shapes = [tensor.shape for tensor in like]
     pieces = matrix.split([shape.numel() for shape in shapes], dim=1) if shapes else ()
     return [piece.view(-1, *shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+
+def flat_matrix(tensors: Sequence[Tensor]) -> Tensor:
+    """Return each model's values as one row, whatever their order in memory is."""
+    models = len(tensors[0])
+    matrix = tensors[0].new_empty(models, sum(map(Tensor.numel, tensors)) // models)
+    torch._foreach_copy_(unflatten(matrix, (tensor[0] for tensor in tensors)), list(tensors))
+    return matrix
 
 
 class Models(NamedTuple):
