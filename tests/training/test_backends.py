@@ -257,7 +257,7 @@ def test_the_path_follows_the_model_and_the_device():
     cnn, other = SimpleCnn().build((1, 8, 8), 10), Classifier(nn.Dropout(), nn.Linear(2, 2))
     assert choose_backend(cnn, CPU).name == "fused"
     assert type(choose_backend(cnn, torch.device("cuda"))) is CohortBackend
-    assert choose_backend(other, CPU).name == "plain"
+    assert choose_backend(other, CPU).name == "tuned"
     for network, device, name, message in [
         (other, "cpu", "cohort", "runs linear, mlp and simple-cnn only"),
         (cnn, "cuda", "fused", "needs the CPU"),
