@@ -28,11 +28,11 @@ def can_gain(weight: Tensor) -> bool:
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Return what `torch.nn.functional.linear` does."""
     is_large = inputs.numel() * len(weight) >= _FEWEST_PRODUCTS
-    if is_large and is_dense_float(inputs) and is_dense_float(weight):
-        if is_onednn_faster() or _has_few_rows(inputs, weight):
-            outputs = _Linear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
-            return outputs.view(*inputs.shape[:-1], -1)
-    return F.linear(inputs, weight, bias)
+    gains = is_large and (is_onednn_faster() or _has_few_rows(inputs, weight))
+    if not (gains and is_dense_float(inputs) and is_dense_float(weight)):
+        return F.linear(inputs, weight, bias)
+    outputs = _Linear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
+    return outputs.view(*inputs.shape[:-1], -1)
 
 
 def is_dense_float(tensor: Tensor) -> bool:
