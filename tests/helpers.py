@@ -11,6 +11,7 @@ from torch import nn
 from fedcore.core.method import Method
 from fedcore.core.network import Classifier
 from fedcore.core.part import Part
+from fedcore.core.private_layers import PrivateLayers
 from fedcore.core.samples import Samples
 from fedcore.core.state import Federation, Server, State
 from fedcore.data.store import Store
@@ -133,8 +134,10 @@ def federation(inputs, network, parts=(), after=(), labels=None, task=None, **gi
     clients = [everything.subset(part) for part in np.split(np.arange(len(rows)), ends[:-1])]
     trainer = Trainer(network, CPU, losses=spec.task.losses)
     fixed = Federation(spec, trainer, clients, everything, spec.attack.attackers(len(clients)))
+    layers = [layer for part in spec.method.parts for layer in part.private(network)]
+    fixed = replace(fixed, private=PrivateLayers.of(layers, network, CPU))
     server = Server(fixed, 0, trainer.initial_weights, trainer.initial_statistics)
-    return State(spec.method.start(server))
+    return State(spec.privacy.start(spec.method.start(server)))
 
 
 def quadratic(targets, w=0.0, after=(), **given):
