@@ -42,3 +42,13 @@ def test_a_plugin_takes_the_name_of_a_later_built_in_with_a_notice(tmp_path):
     assert "a plugin's schedule 'cosine' takes the place of the built-in one" in done.stderr
     constant = fedcore.run(small(train={"rounds": 2}))
     assert fedcore.Result.load(tmp_path / "run").weights_sha256 == constant.weights_sha256
+
+
+def test_a_releases_plugins_keep_their_numbers_though_their_names_are_now_built_in(tmp_path):
+    spec = Path(__file__).with_name("fixtures") / "release-plugins/spec.json"
+    assert command("run", spec, "--out", tmp_path).returncode == 0
+    result = fedcore.Result.load(tmp_path)
+    # The release itself gave this name and these losses.
+    assert result.name == "optdigits_fedprox-fedsam_bucketing-mean_mimic_s0_c27f99df8a"
+    losses = [row["loss"] for row in result.history]
+    assert losses == pytest.approx([2.149678, 1.958133, 1.816920], abs=1e-5)

@@ -68,7 +68,8 @@ def run(
         result = runner.run(resolved, out, show)
     for warning in result.provenance["warnings"]:
         print(f"note: {warning}", file=sys.stderr)
-    shown = [name for name in HEADLINES if name in result.metrics] or result.metrics
+    scores = [name for name in result.metrics if not name.endswith("-bytes")]
+    shown = [name for name in HEADLINES if name in scores] or scores
     metrics = "".join(f", {name} {result.metrics[name]:.2f}" for name in shown)
     print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
 

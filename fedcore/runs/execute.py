@@ -121,7 +121,7 @@ def _result(
     """`scores` is what the evaluator concluded, or None for a run that diverged."""
     metrics, per_client = scores or ({}, {})
     if scores:
-        metrics = over_rounds.totals(history, spec) | metrics | spec.privacy.spent(state.server)
+        metrics |= over_rounds.totals(history, spec) | spec.privacy.spent(state.server)
         about["warnings"] += _warnings(spec, history, metrics)
     sizes = dict(zip(start.order, map(len, state.server.federation.everyone), strict=True))
     return Result(
