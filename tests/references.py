@@ -36,6 +36,11 @@ COMPONENTS = {
 _DECLARED = ("classes", "mean", "std", "augmentation", "mirrored", "shares", "quota", "validating")
 _STEADY = ("uniform-loss", "loss-std", "unseen-loss", "flops", "communication-bytes")
 _SHORT = {"rounds": 2, "steps": 2, "batch_size": 8}
+# With their defaults, these would do nothing in so short a run.
+_AT_WORK = {
+    "norm-clipping": {"aggregator": {"bound": 0.3}},
+    "fldetector": {"aggregator": {"start": 0, "window": 1}, "attack": "random-noise"},
+}
 _NUDGE = 1e-5  # relative; over 80 times the spacing of float32 numbers
 
 
@@ -72,7 +77,9 @@ def output_of(component, store):
     train |= {"lr": 0.02} if component.name in ("gin", "louvain") else {}
     attack = {"attack": "sign-flipping"} if component.kind == "aggregator" else {}
     with smooth_relu():
-        return _numbers(trial.run(trial.changed(train=train, **attack)))
+        return _numbers(
+            trial.run(trial.changed(train=train, **attack | _AT_WORK.get(component.name, {})))
+        )
 
 
 def smooth_relu():
@@ -108,7 +115,8 @@ def withstands_rounding(component, store, found, seed=0):
 def _numbers(result, steady=_STEADY):
     """No accuracy, as rounding on another machine may flip a prediction."""
     rows = (row.get("loss", row.get("weighted-loss")) for row in result.history)
-    metrics = (result.metrics[name] for name in steady if name in result.metrics)
+    scored_apart = [name for name in steady if result.spec["protocol"] != "atr"]
+    metrics = (result.metrics[name] for name in scored_apart if name in result.metrics)
     return {"name": result.name, "numbers": [*rows, *metrics, *result.client_sizes[:3]]}
 
 

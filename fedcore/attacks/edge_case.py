@@ -35,11 +35,8 @@ class EdgeCase(Attack):
     tail: PositiveShare = 0.05
 
     def check(self, spec: Spec) -> list[str]:
-        if spec.dataset.modality != "images" or spec.scores_clients:
-            raise NotApplicableError(
-                "attack: edge-case finds its rare images in a test set that all clients share; "
-                "use images under `protocol: atr`"
-            )
+        if spec.dataset.modality != "images":
+            raise NotApplicableError("attack: edge-case picks rare images; use another attack")
         require_class("target", self.target, spec)
         require_class("source", self.source, spec)
         if self.source == self.target:

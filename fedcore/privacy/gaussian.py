@@ -58,8 +58,6 @@ class GaussianMechanism(Privacy):
     def warnings(self, server: Server) -> list[str]:
         if reason := self._why_no_epsilon(server):
             return [f"{self.title} gives no ε here, because {reason}."]
-        if server.federation.spec.scores_clients:
-            return ["ε covers the training, and not the choice of a round or of settings."]
         return []
 
     def _why_no_epsilon(self, server: Server) -> str | None:

@@ -22,7 +22,7 @@ from fedcore.runs.runner import Runner
 from fedcore.util.errors import UserError
 
 MOST_ROUNDS = 100
-_USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none"}
+_USUAL = {"method": "fedavg", "aggregator": "mean", "attack": "none", "compression": "none"}
 _CLOCKS = ("seconds", "mean-memory-mb", "peak-memory-mb")
 _ANSWERS = {True: "yes", False: "NO", None: "skipped"}
 
@@ -156,6 +156,8 @@ class Trial:
             partition, train["sample_rate"] = {"clients": 100}, 0.1
         else:
             return None, "its data cannot be dealt into such clients"
+        if spec.aggregator.tracks_clients:  # it may need every client in every round
+            train["sample_rate"] = 1
         result = self.run(self.changed(partition=partition, train=train))
         # An attack may well send updates that are not finite.
         dropped = self._kind != "attack" and any(row["dropped"] for row in result.history)
@@ -168,9 +170,14 @@ class Trial:
         if usual in (None, self._component.name):
             return None, "there is nothing to compare with"
         metric = self._spec.procedure.reported_as("loss", self._spec.task)
-        for rounds in (3, 12):  # some act only once the model has learnt something
+        # Some act only once the model has learnt something, and some rules only under attack.
+        trials: list[tuple[int, dict[str, Any]]] = [(3, {}), (12, {})]
+        if self._kind == "aggregator":
+            trials.append((35, {"attack": "random-noise"}))
+        for rounds, attack in trials:
             train = {"rounds": rounds, "steps": None, "epochs": 1}  # so that clients work unequally
-            runs = (self.run(self.changed(train=train, **c)) for c in ({}, {self._kind: usual}))
+            both = (attack, attack | {self._kind: usual})
+            runs = (self.run(self.changed(train=train, **changes)) for changes in both)
             ours, theirs = ([row.get(metric, np.inf) for row in each.history] for each in runs)
             if len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-5, atol=0):
                 return True, ""

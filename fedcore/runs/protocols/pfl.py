@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from fedcore.aggregators.clipping import Crfl
+from fedcore.attacks.edge_case import EdgeCase
 from fedcore.core.dataset import Prepared
 from fedcore.core.evaluator import Evaluator
 from fedcore.core.partition import Assignment
@@ -14,6 +15,7 @@ from fedcore.core.state import Federation
 from fedcore.core.task import Task
 from fedcore.data.partitions.labels import ByLabel
 from fedcore.evaluation.per_client import PerClientEvaluator
+from fedcore.privacy.gaussian import GaussianMechanism
 from fedcore.runs.protocols.defaults import ProtocolWithDefaults
 from fedcore.util.errors import NotApplicableError, UserError
 
@@ -55,8 +57,16 @@ class Pfl(ProtocolWithDefaults):
             dealt_splits = 3 if partition.independent else 1
             for size in spec.dataset.pool_sizes[:dealt_splits]:
                 partition.require_enough(size)
+        if isinstance(spec.attack, EdgeCase):
+            raise NotApplicableError(
+                "attack: edge-case finds its rare images in a test set that all clients share; "
+                "set `protocol: atr`"
+            )
+        notes = []
         if isinstance(spec.aggregator, Crfl):
-            return [
+            notes.append(
                 "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."
-            ]
-        return []
+            )
+        if isinstance(spec.privacy, GaussianMechanism):
+            notes.append("An ε covers the training, and not the choice of a round or of settings.")
+        return notes
