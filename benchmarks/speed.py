@@ -1,11 +1,11 @@
 """Times each workload in fedcore, in a plain PyTorch loop and in pfl."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch.utils.benchmark import Timer
 
 from benchmarks import launch
 from benchmarks.launch import Measured
@@ -63,14 +63,17 @@ def _contenders(name: str, setting: Setting) -> dict[str, Callable[[], Measured]
 
 def _peak_flops(setting: Setting) -> float:
     """Return the rate of a large float32 matrix product, in the faster of PyTorch's libraries."""
+    torch.set_num_threads(setting.threads)
     size = 2048 if setting.device == "cpu" else 8192
     matrix = torch.randn(size, size, device=setting.device)
     operands = [matrix]
     if matrix.is_cpu and torch.backends.mkldnn.is_available():
         operands.append(matrix.to_mkldnn())
     times = []
-    for operand in operands:
-        product = "torch.nn.functional.linear(matrix, matrix)"
-        timer = Timer(product, globals={"matrix": operand}, num_threads=setting.threads)
-        times += timer.blocked_autorange(min_run_time=2).times
+    for operand in 8 * operands:
+        began = time.perf_counter()
+        torch.nn.functional.linear(operand, operand)
+        if matrix.is_cuda:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
     return 2 * size**3 / min(times)

@@ -53,7 +53,8 @@ def step_cost(given: Given, store: StandInStore, timed: bool) -> tuple[Counts, f
 
         def train_for(steps: int) -> float:
             began = time.perf_counter()
-            trainer.fit([job.trained_with(steps=steps) for job in jobs])
+            batches = steps * (2 if jobs[0].rule and jobs[0].rule.pairs else 1)
+            trainer.fit([job.trained_with(steps=batches) for job in jobs])
             torch.cuda.synchronize()
             return time.perf_counter() - began
 

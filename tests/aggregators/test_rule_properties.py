@@ -11,6 +11,11 @@ from tests.aggregators.test_aggregators import noise
 
 RULES = [*sorted(set(Aggregator.registered()) - {"fltrust", "sageflow"}), "nnm-median", "nnm-krum"]
 ROBUST = ["median", "trimmed-mean", "krum", "multi-krum", "bulyan", "dnc", "nnm-median", "nnm-krum"]
+WITHOUT_BOUND_OR_NOISE = {
+    "norm-clipping": {"bound": 100},
+    "weak-dp": {"bound": 100, "sigma": 0},
+    "flame": {"noise": 0},
+}
 seeds = st.integers(0, 2**31)
 
 
@@ -30,7 +35,8 @@ def test_client_order_is_irrelevant(rule, seed, n):
 @given(seed=seeds, n=st.integers(7, 14))
 def test_identical_updates_return_that_update(rule, seed, n):
     update = noise(1, 20, seed)  # within centred clipping's radius
-    torch.testing.assert_close(aggregate(rule, update.expand(n, -1), f=2), update[0])
+    options = WITHOUT_BOUND_OR_NOISE.get(rule, {})
+    torch.testing.assert_close(aggregate(rule, update.expand(n, -1), f=2, **options), update[0])
 
 
 @pytest.mark.parametrize("rule", RULES)

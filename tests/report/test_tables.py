@@ -115,6 +115,18 @@ def test_the_csv_has_plain_names_and_the_worst_case(table):
     assert worst["aggregator"].tolist() == ["mean", "median", "multi-krum", "rfa"]
 
 
+def test_a_worst_case_is_the_lowest_mean_and_can_say_where_it_comes_from(tmp_path, monkeypatch):
+    monkeypatch.setitem(STUDY["grid"], "attack", ["ipm", "min-sum"])
+    monkeypatch.setitem(STUDY["table"], "name_worst", True)
+    named = build_table(
+        collect(tmp_path, {("mean", "ipm"): (80, 60), ("mean", "min-sum"): (65, 71)})
+    )
+    assert "68.00 ± 4.24 (Min-Sum)" in render.markdown(named).replace("\\", "")
+    frame = pd.read_csv(io.StringIO(render.csv(named))).query("metric == 'accuracy'")
+    worst = frame.query("attack == 'worst-case' and aggregator == 'mean' and ratio == 0.4")
+    assert worst[["mean", "worst_of"]].values.tolist() == [[68, "Min-Sum"]]
+
+
 def test_headers_are_grouped_and_names_stay_text(table):
     tex, html = render.latex(table), render.html(table)
     assert r"\multicolumn{2}{c}{Min-Sum}" in tex and r"\cmidrule(lr){4-5}" in tex

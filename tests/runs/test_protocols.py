@@ -49,7 +49,8 @@ def test_a_plugin_adds_a_third_protocol(tmp_path):
 
     *before, last = (row["accuracy"] for row in result.history)
     assert max(before) < 70 <= last
-    assert result.metrics == {"convergence-round": len(before) + 1, "accuracy": last}
+    scores = {name: value for name, value in result.metrics.items() if "bytes" not in name}
+    assert scores == {"convergence-round": len(before) + 1, "accuracy": last}
     assert result.client_sizes == [40] * 10 and result.spec["model"] == {"name": "linear"}
     assert resolve(result.spec).name == result.name
     assert resolve(given).partition_name != resolve(usual).partition_name

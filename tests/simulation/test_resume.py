@@ -6,6 +6,7 @@ from fedcore.core.aggregator import Aggregator
 from fedcore.core.part import Part
 from fedcore.data.store import Store
 from fedcore.runs.execute import execute
+from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.simulation import checkpoint
 from fedcore.util.files import atomic
@@ -54,7 +55,23 @@ def test_every_method_resumes_exactly(method, tmp_path):
 @pytest.mark.parametrize("rule", sorted(Aggregator.registered()))
 def test_every_rule_resumes_exactly(rule, tmp_path):
     train = {"rounds": 4, "sample_rate": 0.7}
+    if rule == "fldetector":  # it needs every client, and should have begun to compare
+        rule, train = {"name": rule, "start": 0, "window": 2}, {"rounds": 6}
     assert_resumes_exactly(small(aggregator=rule, attack="backdoor", train=train), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        *({"attack": name} for name in ("mimic", "neurotoxin", {"name": "a3fl", "passes": 2})),
+        {"attack": {"name": "backdoor", "start": 2, "stop": 3}, "compression": "top-k"},
+        {"privacy": {"name": "dp-fedavg", "adaptive": True}, "train": {"sample_rate": 0.5}},
+        {"privacy": "dp-sgd", "train": {"sample_rate": 0.5, "steps": 1, "batch_size": 4}},
+    ],
+    ids=str,
+)
+def test_what_attackers_privacy_and_compression_remember_resumes_exactly(changes, tmp_path):
+    assert_resumes_exactly(overlay(small(train={"rounds": 4}), changes), tmp_path)
 
 
 def test_a_finished_run_is_not_trained_again_and_restores_its_result(tmp_path):

@@ -45,7 +45,10 @@ def test_the_paper_preset_is_the_published_protocol():
         "cifar-100": ("resnet-50", 32, 0.1, 100, 64),
         "digits": ("resnet-18", 32, 0.01, 50, 16),
     }
-    runs = [spec for spec in shipped("paper").runs.values() if spec.protocol == "atr"]
+    studies = shipped("paper").studies
+    # DP-FedAvg needs far more clients than the paper has, so that study has settings of its own.
+    grids = (grid for name, grid in studies.items() if name != "privacy_budget")
+    runs = [spec for grid in grids for spec in grid.runs.values() if spec.protocol == "atr"]
     assert {spec.dataset.name for spec in runs} == set(published)
     for spec in runs:
         train = spec.train

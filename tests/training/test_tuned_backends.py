@@ -188,10 +188,13 @@ def vectors_of(state):
     return [vector for vectors in (*shared, *kept) for vector in vectors]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("path", ["tuned", "grouped"])
 def test_every_method_matches_the_plain_path(path, method):
     given = suited(method, model=NORMALISED, train={"steps": 2, "lr": 0.01, "batch_size": 8})
+    if method == "fedrep":
+        given["method"] = {"name": method, "head_epochs": 1}
     if path == "grouped" and method in ADDING_LAYERS:
         with pytest.raises(UserError, match="'grouped' cannot run the layer"):
             start(given, path=path)
@@ -202,6 +205,7 @@ def test_every_method_matches_the_plain_path(path, method):
         assert_same(vector, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["tuned", "grouped"])
 def test_resume_is_exact(path, tmp_path):
     train = {"rounds": 4, "steps": 3, "sample_rate": 0.5, "batch_size": 50, "drop_last": False}
@@ -238,3 +242,26 @@ def test_the_path_follows_the_network_and_the_device(bert):
     assert [choose_backend(each, CPU).name for each in networks] == on_cpu
     on_cuda = ["grouped", "grouped", "plain", "plain", "plain"]
     assert [choose_backend(each, cuda).name for each in networks] == on_cuda
+
+
+@pytest.mark.parametrize("path", ["tuned", "cohort", "grouped"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"privacy": "dp-sgd"},
+        {"attack": "model-replacement"},
+        {"attack": "neurotoxin"},
+        {"attack": {"name": "a3fl", "passes": 1}},
+    ],
+    ids=str,
+)
+def test_steps_that_privacy_or_an_attack_plans_match_the_plain_path(path, changes):
+    model = NORMALISED if path == "grouped" else "mlp"
+    given = small(model=model, train={"steps": 2, "lr": 0.01, "batch_size": 8}, **changes)
+    if path == "grouped" and "privacy" in changes:  # DP-SGD refuses BatchNorm
+        with pytest.raises(UserError, match="mixes the samples"):
+            start(given, path=path)
+        return
+    with smooth_relu():
+        found, expected = (played(start(given, path=each), 2) for each in (path, "plain"))
+    assert_same(found.server.weights, expected.server.weights)
