@@ -32,6 +32,16 @@ LANGUAGE_METHODS = sorted(
     if issubclass(part, LoraPart | TraceDistillation)
 )
 METHODS = sorted(set(Part.registered()) - set(LANGUAGE_METHODS))
+# Options that keep these components short.
+BRIEFLY = {
+    "a3fl": {"passes": 2},
+    "crfl": {"votes": 2},
+    "fltrust": {"epochs": 1},
+    "fldetector": {"start": 0, "window": 1},
+    "fedrep": {"head_epochs": 1},
+    "fedbabu": {"epochs": 1},
+    **{name: {"evaluations": 3} for name in ("optimal-ipm", "optimal-lie", "agr-tailored")},
+}
 
 
 def chains(**changes):

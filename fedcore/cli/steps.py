@@ -1,5 +1,6 @@
 """The commands that the workflow's rules call, `fedcore step ...`, and those that handle data."""
 
+import gc
 import json
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def log_step(context: typer.Context) -> None:
     # A run or a search writes its own first line, once it holds its lock.
     if context.invoked_subcommand not in ("train", "tune", "gpus"):
         context.with_resource(logged(f"the step {context.invoked_subcommand}"))
+    if context.invoked_subcommand in ("collect", "table", "figure"):
+        # These end within seconds, and would spend up to a tenth of that on looking for garbage.
+        gc.disable()
+        context.call_on_close(gc.enable)
 
 
 def _store(data_dir: Path | None) -> Store:

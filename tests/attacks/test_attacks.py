@@ -14,7 +14,7 @@ from fedcore.runs.resolve import resolve
 from fedcore.simulation.rounds import play_round
 from fedcore.training.trainer import Trainer
 from fedcore.util.geometry import krum_scores
-from tests.helpers import NORMALISED, played, quadratic, small, start
+from tests.helpers import BRIEFLY, NORMALISED, played, quadratic, small, start
 
 LABELS = np.arange(20_000) % 10
 
@@ -225,9 +225,10 @@ def test_f_follows_the_cohort(monkeypatch):
 def test_any_attack_meets_any_rule_under_sampling(attack):
     train = {"rounds": 3, "sample_rate": 0.5, "steps": 1}
     for rule in (*Aggregator.registered(), "nnm-trimmed-mean"):
-        rule = {"name": rule} | {"crfl": {"votes": 2}, "fltrust": {"epochs": 1}}.get(rule, {})
-        spec = small(method="scaffold", aggregator=rule, attack={"name": attack, "ratio": 0.4})
-        assert fedcore.run(spec | {"train": train}).status == "completed", rule
+        everyone = {"sample_rate": 1} if rule == "fldetector" else {}  # it refuses sampling
+        rule, own = ({"name": name} | BRIEFLY.get(name, {}) for name in (rule, attack))
+        spec = small(method="scaffold", aggregator=rule, attack=own | {"ratio": 0.4})
+        assert fedcore.run(spec | {"train": train | everyone}).status == "completed", rule
 
 
 def test_fang_against_krum_starts_from_the_papers_bound(monkeypatch):

@@ -8,16 +8,7 @@ import pytest
 import fedcore
 from fedcore import UserError
 from fedcore.core.spec import KINDS
-from tests.helpers import METHODS, NORMALISED
-
-BRIEFLY = {
-    "a3fl": {"passes": 2},
-    "crfl": {"votes": 2},
-    "fldetector": {"start": 0, "window": 1},
-    "fedrep": {"head_epochs": 1},
-    "fedbabu": {"epochs": 1},
-    **{name: {"evaluations": 3} for name in ("optimal-ipm", "optimal-lie", "agr-tailored")},
-}
+from tests.helpers import BRIEFLY, METHODS, NORMALISED
 
 
 def drawn_spec(seed):
