@@ -13,7 +13,7 @@ from fedcore.methods.prototypes import FedProc
 from fedcore.runs.overlay import overlay
 from fedcore.runs.resolve import resolve
 from fedcore.util.errors import NotApplicableError
-from tests.helpers import METHODS, NORMALISED, personal, played, small, start, suited
+from tests.helpers import BRIEFLY, METHODS, NORMALISED, personal, played, small, start, suited
 
 EQUAL = {"name": "iid", "clients": 7}  # 1,442 samples make equal shares
 DOMAINS = {"dataset": "optdigits-domains", "partition": {"held_out": "bold"}}
@@ -127,7 +127,8 @@ def test_it_survives_sampling_and_clients_smaller_than_a_batch(method, drop_last
 @pytest.mark.parametrize("method", METHODS)
 def test_it_runs_under_attack_with_each_kind_of_rule(method):
     for rule, attack in [("median", "nan"), ("fltrust", "backdoor"), ("foolsgold", "min-sum")]:
-        rule = "krum" if (method, rule) == ("fedbn", "fltrust") else rule
+        keeps_layers = Part.find(method).private is not Part.private  # which FLTrust refuses
+        rule = "krum" if keeps_layers and rule == "fltrust" else rule
         spec = suited(method, aggregator=rule, attack={"name": attack, "ratio": 0.34})
         spec["train"]["sample_rate"] = 1
         assert fedcore.run(spec).status == "completed"
@@ -151,9 +152,10 @@ def test_it_has_no_training_of_its_own(method):
 def test_any_two_parts_run_together_or_are_refused_with_the_reason():
     ran = []
     for pair in itertools.combinations(sorted(set(METHODS) - {"fedavg"}), 2):
-        spec = small(method=list(pair), train={"steps": 1, "rounds": 2}, **DOMAINS)
+        parts = [{"name": name} | BRIEFLY.get(name, {}) for name in pair]
+        spec = small(method=parts, train={"steps": 1, "rounds": 2}, **DOMAINS)
         if any(Part.find(name).personal for name in pair):
-            spec = personal(method=list(pair), train=spec["train"], model=NORMALISED)
+            spec = personal(method=parts, train=spec["train"], model=NORMALISED)
         try:
             resolve(spec)
         except NotApplicableError as error:

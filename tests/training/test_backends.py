@@ -230,7 +230,7 @@ def test_compiled_crops_equal_plain_ones(dataset, augment, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "path"), [("simple-cnn", "plain"), ("mlp", "cohort")])
+@pytest.mark.parametrize(("model", "path"), [("simple-cnn", "tuned"), ("mlp", "cohort")])
 def test_without_a_compiler_a_run_works_and_records_its_path(model, path, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(small(model=model, train={"rounds": 1})))
     environment = os.environ | {"CC": "no-such-compiler", "CUDA_VISIBLE_DEVICES": ""}
