@@ -21,7 +21,15 @@ presets:
   demo: &embedded
     grid: {task: {Chain arithmetic: *chains}}
   laptop: *embedded
-  rehearsal: *embedded
+  rehearsal:
+    grid:
+      task:
+        Chain arithmetic: *chains
+        GSM8K:
+          dataset: gsm8k
+          model: {new_tokens: 8}
+          partition: {clients: 2}
+          only: {training: ["FedAvg, answers only"]}
 
 table:
   panels: [task]

@@ -36,8 +36,8 @@ presets:
   rehearsal:
     base: {dataset: usps}
     grid:
-      aggregator: [bucketing-median, norm-clipping, flame, signguard, fldetector]
-      attack: [mimic, optimal-ipm, optimal-lie, agr-tailored]
+      aggregator: [krum, centred-clipping, norm-clipping, flame, signguard, fldetector]
+      attack: [sign-flipping, ipm, lie, fang, min-max, mimic, optimal-ipm, optimal-lie, agr-tailored]
 
 table:
   panels: [metric]

@@ -60,7 +60,9 @@ def drawn_spec(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(k, marks=pytest.mark.long) for k in range(50, 300, 50))]
+)
 def test_random_combinations_give_a_result_or_a_refusal(first):
     results = []
     for seed in range(first, first + 50):

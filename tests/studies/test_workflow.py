@@ -109,7 +109,7 @@ def test_the_shipped_demo(tmp_path):
         assert ",missing," not in project.read(f"tables/{path.stem}.csv")
         if HAS_LATEX:
             assert re.search(r"Preset\s+demo", pdflatex(tmp_path / f"tables/{path.stem}.tex"))
-    assert len(list(tmp_path.glob("tables/*.tex"))) == 15 and "reproduction_scatter.png" in report
+    assert len(list(tmp_path.glob("tables/*.tex"))) == 23 and "reproduction_scatter.png" in report
     assert all(path.name in report for path in (tmp_path / "figures").iterdir())
     assert not (tmp_path / "resources/raw").exists()
 
