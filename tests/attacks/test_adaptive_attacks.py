@@ -55,7 +55,7 @@ def test_a_trial_leaves_the_rule_as_it_was_and_has_its_own_draws():
             seen.append((sight, sight.try_rule(100 * sight.own)))
             return sight.own
 
-    def after(attack):
+    def after(attack, rule):
         state = start(small(aggregator=rule, attack="sign-flipping"))
         spec = replace(state.server.federation.spec, attack=attack)
         server = replace(state.server, federation=replace(state.server.federation, spec=spec))
@@ -63,7 +63,7 @@ def test_a_trial_leaves_the_rule_as_it_was_and_has_its_own_draws():
 
     for rule in ("foolsgold", "bucketing-centred-clipping"):
         seen = []
-        assert torch.equal(after(Trying()), after(Attack()))
+        assert torch.equal(after(Trying(), rule), after(Attack(), rule))
     sight, _ = seen[-1]
     assert (sight.server.round, sight.clients, sight.benign_clients) == (2, [8, 9], list(range(8)))
 

@@ -1,4 +1,4 @@
-"""Each later attack bites where it was meant to, and each later defence stops what it was meant to."""
+"""The later attacks bite, and the later defences hold, where each was meant to."""
 
 import functools
 import json
