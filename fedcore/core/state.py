@@ -176,6 +176,13 @@ class Held(NamedTuple):
     def with_model(self, weights: Tensor, statistics: Tensor) -> Held:
         return Held(self.client, replace(self.server, weights=weights, statistics=statistics))
 
+    def with_kept_model(self, name: str) -> Held:
+        """Put the model that the client keeps under this name in place, if it has one yet."""
+        memory = self.client.memory
+        if f"{name} weights" not in memory:
+            return self
+        return self.with_model(memory[f"{name} weights"], memory[f"{name} statistics"])
+
     def job(self, purpose: str) -> Job:
         return self.server.job(self.client.samples, self.client.id, purpose)
 

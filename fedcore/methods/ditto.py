@@ -24,7 +24,7 @@ class Ditto(Part):
     personal_epochs: Count = 1
 
     def plan(self, job: Job, client: Client, server: Server) -> Job:
-        own = _personal(Held(client, server)).job("personal")
+        own = Held(client, server).with_kept_model("personal").job("personal")
         own = own.trained_with(
             lr=self.personal_lr or job.train.lr, epochs=self.personal_epochs, steps=None
         )
@@ -37,12 +37,4 @@ class Ditto(Part):
         )
 
     def personalise(self, held: list[Held]) -> list[Held]:
-        return list(map(_personal, held))
-
-
-def _personal(held: Held) -> Held:
-    """Put the client's personal model in the global model's place, if it has one yet."""
-    memory = held.client.memory
-    if "personal weights" not in memory:
-        return held
-    return held.with_model(memory["personal weights"], memory["personal statistics"])
+        return [each.with_kept_model("personal") for each in held]

@@ -98,11 +98,4 @@ class Apfl(Part):
         return update.keeping(mixed | {"own weights": own, "own share": alpha})
 
     def personalise(self, held: list[Held]) -> list[Held]:
-        return list(map(_mixed, held))
-
-
-def _mixed(held: Held) -> Held:
-    memory = held.client.memory
-    if "mixed weights" not in memory:
-        return held
-    return held.with_model(memory["mixed weights"], memory["mixed statistics"])
+        return [each.with_kept_model("mixed") for each in held]
