@@ -14,6 +14,7 @@ from fedcore.core.component import Component
 from fedcore.core.result import Result
 from fedcore.core.spec import Spec
 from fedcore.data.store import Store
+from fedcore.methods.lora import LoraBase
 from fedcore.runs.check_settings import setting_for
 from fedcore.runs.overlay import overlay
 from fedcore.runs.plugins import described
@@ -117,9 +118,9 @@ class Trial:
 
     def _learns_text(self) -> tuple[bool | None, str]:
         """Right answers come too late for a short run, so the loss is asked to fall."""
-        result = self.run(self.changed(train={"rounds": 8}))
-        if not any(row["flops"] for row in result.history):
+        if isinstance(self._spec.method.baseline, LoraBase):
             return None, "it trains nothing"
+        result = self.run(self.changed(train={"rounds": 8}))
         if result.status == "diverged":
             return False, f"it diverged in round {len(result.history)}"
         first, last = result.history[0]["loss"], result.history[-1]["loss"]

@@ -22,6 +22,7 @@ from fedcore.data.partitions.labels import Shards
 from fedcore.data.store import Store
 from fedcore.data.table_encoder import TableEncoder
 from fedcore.runs.resolve import resolve
+from fedcore.util.randomness import torch_seeded
 from tests.helpers import played, start
 from tests.project import ROOT
 
@@ -460,7 +461,8 @@ def test_a_hugging_face_dataset_and_classifier_by_name(tmp_path, monkeypatch):
     config = transformers.DistilBertConfig(
         vocab_size=8, dim=8, n_layers=1, n_heads=2, hidden_dim=8, initializer_range=0.3
     )
-    transformers.DistilBertModel(config).save_pretrained(tmp_path / "lab/small")
+    with torch_seeded((0, "stand-in"), torch.device("cpu")):
+        transformers.DistilBertModel(config).save_pretrained(tmp_path / "lab/small")
     (tmp_path / "lab/small/vocab.txt").write_text(
         "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ngood\nbad\nfilm"
     )

@@ -15,6 +15,7 @@ from fedcore import UserError
 from fedcore.core.part import Part
 from fedcore.core.spec import KINDS
 from fedcore.data.store import Store
+from fedcore.models.libraries import BertTiny
 from fedcore.runs import plugins as plugin_loader
 from fedcore.runs.check import examine
 from fedcore.runs.resolve import load_spec, resolve
@@ -324,7 +325,7 @@ BUILT_IN = [
 @pytest.mark.slow
 @pytest.mark.parametrize("component", BUILT_IN, ids=lambda each: f"{each.kind}-{each.name}")
 def test_the_built_in_components_pass_the_check(component, real_data):
-    needs = {"gin": "cora", "louvain": "cora"}
+    needs = {"gin": "cora", "louvain": "cora", "bert-tiny": BertTiny.repository}
     needs |= dict.fromkeys(("mf", "user", "item"), "movielens-100k")
     if component.name in needs:
         real_data(needs[component.name])
