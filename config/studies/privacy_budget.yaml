@@ -1,4 +1,5 @@
-# fedcore's own study. See docs/privacy.md. No setting in it has been tuned.
+# fedcore's own study. See docs/privacy.md. Each clipping bound was the best of three at ε = 1 on
+# the embedded digits, with seed 9. Nothing was tuned on the other datasets.
 title: Accuracy against ε
 caption: >
   The noise is the least that keeps the whole run within the budget, at δ = 0.00001. DP-FedAvg
@@ -14,9 +15,11 @@ grid:
     DP-FedAvg: &clients
       partition: {name: iid, clients: 500}
       train: {sample_rate: 0.2, batch_size: 10}
-      privacy: dp-fedavg
-    DP-FedAvg, adaptive clipping: {<<: *clients, privacy: {name: dp-fedavg, adaptive: true}}
-    DP-SGD: {partition: iid, privacy: dp-sgd}
+      privacy: {name: dp-fedavg, clip: 0.3}
+    DP-FedAvg, adaptive clipping:
+      <<: *clients
+      privacy: {name: dp-fedavg, clip: 0.3, adaptive: true}
+    DP-SGD: {partition: iid, privacy: {name: dp-sgd, clip: 3}}
   budget:
     No noise: &none {privacy: none}
     ε = 8: &most {privacy: {epsilon: 8}}
@@ -25,7 +28,7 @@ grid:
 
 presets:
   demo:
-    base: {dataset: optdigits}
+    base: {dataset: optdigits, train: {rounds: 20}}
     grid: {seed: [0], budget: {No noise: *none, ε = 8: *most, ε = 1: *least}}
   laptop:
     base: {dataset: usps}
