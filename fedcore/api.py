@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from fedcore.core.aggregator import Aggregator, Context
 from fedcore.core.result import Result
 from fedcore.data.store import Store
+from fedcore.runs.in_memory import is_in_memory, saved, with_files
 from fedcore.runs.resolve import load_spec, resolve
 from fedcore.runs.runner import Runner
 from fedcore.util.errors import UserError
 from fedcore.util.geometry import finite_rows
 from fedcore.util.lazy import torch
+from fedcore.util.notes import note_once
 from fedcore.util.options import Natural, check
 
 if TYPE_CHECKING:
@@ -37,16 +39,34 @@ def run(
 ) -> Result:
     """Train one run, from a spec or its file. With `out`, keep it there and resume from there."""
 
-    resolved = resolve(spec) if isinstance(spec, Mapping) else load_spec(Path(spec))
+    resolved = resolve(with_files(spec)) if isinstance(spec, Mapping) else load_spec(Path(spec))
     runner = Runner(Store.open(), device, threads, trainer, state_mb, tensorboard)
     return runner.run(resolved, None if out is None else Path(out))
 
 
-def load_model(folder: PathLike, index: int = 0) -> nn.Module:
-    """Return a finished run's shared model, or the one with this index if it has several."""
+def load_model(folder: PathLike, index: int = 0, client: str | None = None) -> nn.Module:
+    """Return a finished run's shared model, or a client's own. `index` picks one of several."""
     from fedcore.runs.export import final_model
 
-    return final_model(Path(folder), Store.open(), index)[0]
+    return final_model(Path(folder), Store.open(), index, client)[0]
+
+
+def predict(folder: PathLike, samples: Any, client: str | None = None) -> DataFrame:
+    """Apply a finished run's model to a file or folder of raw samples, a DataFrame or an array."""
+    from fedcore.runs.predict import predictions
+
+    path = saved(samples) if is_in_memory(samples) else Path(samples)
+    table, notes = predictions(Path(folder), path, Store.open(), client, {})
+    for note in notes:
+        note_once(note)
+    if is_in_memory(samples):
+        table = table.drop(columns=["file", "line"], errors="ignore")
+        return (
+            table.set_axis(samples.index)
+            if hasattr(samples, "columns") and len(samples) == len(table)
+            else table
+        )
+    return table
 
 
 def load_results(folder: PathLike) -> DataFrame:

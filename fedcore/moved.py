@@ -12,6 +12,9 @@ from typing import Any
 MOVED = {
     "component": ["core.component"],
     "data.datasets.base": ["core.dataset"],
+    "data.datasets.own_files": [
+        *("data.datasets.own_images", "data.datasets.own_arrays", "data.datasets.own_leaf"),
+    ],
     "data.partitions.base": ["core.partition"],
     "data.samples": ["core.samples"],
     "devices": ["core.devices", "systems.devices"],

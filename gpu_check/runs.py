@@ -16,7 +16,7 @@ from fedcore.core.spec import Spec
 from fedcore.data.store import Store
 from fedcore.runs.runner import Runner
 from fedcore.runs.setup import set_up
-from fedcore.simulation.checkpoint import final_models
+from fedcore.simulation.finished import final_models
 from fedcore.training import cuda_graphs
 from gpu_check.cases import Case
 

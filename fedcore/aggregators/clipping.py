@@ -84,6 +84,7 @@ class Crfl(Mean):
     """
 
     name, title = "crfl", "CRFL"
+    plans_by_rounds = True
     averages = False  # it clips the model and adds noise afterwards
 
     rho: Bound = 15.0

@@ -52,6 +52,8 @@ class ProxyAggregator(Aggregator):
             )
         if other and {other.modality, spec.dataset.modality} != {"images"}:
             raise NotApplicableError("aggregator.proxy: it serves images only; remove it")
+        if other and not spec.dataset.classes:
+            raise NotApplicableError("aggregator.proxy: it has classes, unlike the task; remove it")
         if other and other.name in (own.name for own in (spec.dataset, *spec.dataset.parts())):
             raise UserError("aggregator.proxy: remove it, and the proxy set is the task's own data")
         if other and other.classes != spec.dataset.classes:
@@ -134,6 +136,14 @@ class Sageflow(ProxyAggregator):
 
     entropy: Positive | None = None  # in nats; unless given 2.2 for ten classes, scaled for others
     delta: NonNegative = 5.0
+
+    def check(self, spec: Spec) -> list[str]:
+        notes = super().check(spec)
+        if not spec.dataset.classes:
+            raise NotApplicableError(
+                f"aggregator: {self.name} needs one class for each sample; use another rule"
+            )
+        return notes
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:
         server, proxy = self.server_and_proxy(context)

@@ -139,6 +139,10 @@ def _stamped(
 
 
 def require_class(option: str, label: int, spec: Spec) -> None:
+    if not spec.dataset.classes:
+        raise NotApplicableError(
+            f"attack: {spec.attack.name} needs one class for each sample; use another attack"
+        )
     if label >= spec.dataset.classes:
         raise UserError(
             f"attack.{option}: {spec.dataset.name} has no class {label}; "

@@ -25,7 +25,9 @@ class LabelFlipping(Attack):
 
     def check(self, spec: Spec) -> list[str]:
         if not spec.dataset.classes:
-            raise NotApplicableError(f"attack: {self.name} needs classes; use another attack")
+            raise NotApplicableError(
+                f"attack: {self.name} needs one class for each sample; use another attack"
+            )
         return super().check(spec)
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:

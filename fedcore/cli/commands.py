@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from fedcore.cli import steps
+from fedcore.cli import model_commands, steps
+from fedcore.cli.model_commands import Cache, DataDir
 from fedcore.core.component import Component
 from fedcore.core.part import Part
 from fedcore.core.protocol import Protocol
@@ -30,8 +31,6 @@ from fedcore.util.progress import showing_progress
 _BASES: list[type[Component]] = [*KINDS.values(), Part, Task, Metric, Schedule, Sampler, Protocol]
 _PLURALS = {"privacy": "privacy", "devices": "devices", "compression": "compression"}
 
-DataDir = Annotated[Path | None, typer.Option(help="Default: $FEDCORE_DATA.")]
-Cache = Annotated[Path | None, typer.Option(help="For downloads and prepared data.")]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Config keys, as preset=laptop.")]
 ConfigFlag = Annotated[
     bool, typer.Option("--config", help="Optional, so that Snakemake's form works.")
@@ -45,6 +44,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(steps.app, name="step")
+app.add_typer(model_commands.app)
 
 
 @app.command()
@@ -66,11 +66,13 @@ def run(
     runner = Runner(Store.open(cache, data_dir), device, threads, trainer, state_mb, tensorboard)
     with located(spec), showing_progress(resolved.name, resolved.train.rounds) as show:
         result = runner.run(resolved, out, show)
-    for warning in result.provenance["warnings"]:
-        print(f"note: {warning}", file=sys.stderr)
+    for note in filter(None, [*result.provenance["warnings"], result.provenance.get("continued")]):
+        print(f"note: {note}", file=sys.stderr)
     scores = [name for name in result.metrics if not name.endswith("-bytes")]
-    shown = [name for name in HEADLINES if name in scores] or scores
-    metrics = "".join(f", {name} {result.metrics[name]:.2f}" for name in shown)
+    shown = [name for name in HEADLINES if name in scores]
+    shown = [name for name in ("accuracy", "loss") if name in scores] + shown if shown else scores
+    digits = {name: 3 if name in ("auroc", "auprc", "r2") else 2 for name in shown}
+    metrics = "".join(f", {name} {result.metrics[name]:.{digits[name]}f}" for name in shown)
     print(f"{result.status} after {len(result.history)} rounds{metrics}; see {out / 'result.json'}")
 
 
@@ -147,25 +149,6 @@ def measure(
         print(line, flush=True)
 
 
-@app.command()
-def export(
-    folder: Annotated[Path, typer.Argument(help="A finished run's.")],
-    out: Annotated[Path, typer.Option(help="The file to write, such as model.pt, or a folder.")],
-    model: Annotated[int, typer.Option(help="Which, of a method with several.")] = 0,
-    data_dir: DataDir = None,
-    cache: Cache = None,
-) -> None:
-    """Save a run's final model as a state_dict or peft's adapter, and beside it how to feed it."""
-    from fedcore.runs.export import export_model
-
-    if out.resolve() in {(folder / name).resolve() for name in ("checkpoint.pt", "result.json")}:
-        raise UserError(f"{out}: the run needs this file; name another")
-    in_workflow = folder.resolve().is_relative_to(paths.RESULTS.resolve()) and not cache
-    store = Store.open(paths.RESOURCES if in_workflow else cache, data_dir)
-    described = export_model(folder, out, store, model)
-    print(f"wrote {out} and {described}")
-
-
 @app.command("list")
 def list_components(
     plugins: Annotated[list[str] | None, typer.Argument(help="Plugins to list too.")] = None,
@@ -180,7 +163,8 @@ def list_components(
     for kind, found in kinds.items():
         print(f"{kind}:")
         for name, component in sorted(found.items()):
-            options = map(_option, dataclasses.fields(component))
+            fields = sorted(dataclasses.fields(component), key=lambda field: field.kw_only is True)
+            options = map(_option, fields)
             print(f"  {name:<20}{' '.join(options)}".rstrip())
 
 

@@ -48,7 +48,8 @@ class Engine:
 
     def runner(self, threads: int, data_dir: Path | None) -> Runner:
         store = Store.open(paths.RESOURCES, data_dir)
-        return Runner(store, self.device, threads, self.trainer, self.state_mb, self.tensorboard)
+        engine = self.device, threads, self.trainer, self.state_mb, self.tensorboard
+        return Runner(store, *engine, continues=not self.restart)
 
 
 @app.command()
@@ -185,7 +186,7 @@ def _error_message(error: Exception) -> str:
 
 def _train(run: str, engine: Engine, threads: int, data_dir: Path | None) -> None:
     with logged(f"{run} on {engine.device or 'auto'}"):
-        from fedcore.simulation.checkpoint import drop_final_models
+        from fedcore.simulation.finished import drop_final_models
         from fedcore.training.device import choose_device
 
         spec, folder = planned_spec(run), paths.result(run).parent
@@ -198,6 +199,8 @@ def _train(run: str, engine: Engine, threads: int, data_dir: Path | None) -> Non
             drop_final_models(folder)
     for warning in result.provenance["warnings"]:
         print(f"note: {warning}", file=sys.stderr)
+    if note := result.provenance.get("continued"):
+        say(note)
     say(f"{result.status} after {len(result.history)} rounds")
 
 

@@ -116,6 +116,11 @@ class Component(Options):
         return self.title
 
     @property
+    def plans_by_rounds(self) -> bool:
+        """Whether what it does in a round depends on `train.rounds`. A plugin is assumed to."""
+        return not self.is_built_in()
+
+    @property
     def slug(self) -> str:
         return slug(self.full_name)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
@@ -25,7 +26,7 @@ class Split(NamedTuple):
     """A dataset's training samples or its test samples, with one row for each."""
 
     inputs: Array  # an image is uint8 (channels, height, width), and a text is UTF-8 bytes
-    labels: Array  # classes, or floats to regress on
+    labels: Array  # classes, floats to regress on, or rows of 0 and 1 for several labels
     domains: Array | None = None  # each sample's index in the dataset's `domains`
     owners: Array | None = None  # the number of each sample's writer or user
     edges: Array | None = None  # (2, edges): rows that are linked, in both directions
@@ -61,6 +62,9 @@ class Dataset(Component, Files):
     classes: ClassVar[int] = 10  # 0 for regression
     compares: ClassVar[bool] = True  # whether a copy that lacks exactly `sizes` is reported
     owners: ClassVar[int] = 0  # how many writers or users its samples come from
+    class_names: ClassVar[Sequence[str]] = ()  # of the network's outputs, if they have any
+    owner_names: ClassVar[Sequence[str]] = ()
+    reports_more: ClassVar[bool] = False  # whether runs report every metric that fits the task
     shares: ClassVar[tuple[float, float]] = (0.6, 0.2)  # for training and validation
     mean: ClassVar[tuple[float, ...]] = (0.1307,)  # ATR-Bench uses MNIST's for all grey images
     std: ClassVar[tuple[float, ...]] = (0.3081,)
@@ -79,6 +83,32 @@ class Dataset(Component, Files):
     def sizes(self) -> tuple[int, int]:
         """The published numbers of training and test samples, which are exact if `compares`."""
         raise NotImplementedError
+
+    @property
+    def output_size(self) -> int:
+        """The number of a network's outputs: one for each class or label, or one value."""
+        return self.classes or 1
+
+    @property
+    def table_columns(self) -> Sequence[tuple[str, Sequence[str] | None]]:
+        """For a table, each input column's name, and its categories unless it is numeric."""
+        return ()
+
+    @property
+    def target_scale(self) -> Sequence[float]:
+        """The mean and the deviation by which targets are standardised, if they are."""
+        return ()
+
+    def with_target_scale(self, scale: Sequence[float]) -> Self:
+        return self
+
+    def with_shape(self, shape: tuple[int, ...]) -> Self:
+        """Return it with the shape that a table's inputs have once they are encoded."""
+        return self
+
+    def sample_numbers(self, count: int) -> Array:
+        """Return the place among the samples as they were read, for each row of both splits."""
+        return np.arange(count)
 
     @property
     def is_measured(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from fedcore.core.state import Federation, Round, State
+from fedcore.core.state import Federation, Round, State, Vectors
 from fedcore.util.arrays import Array
 
 Metrics = dict[str, float]
@@ -40,6 +40,17 @@ class Evaluator:
     def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
         """Return the run's metrics, and the values of each client."""
         raise NotImplementedError
+
+    def reported_models(self, last: State) -> tuple[int, list[Vectors]]:
+        """Return the round whose shared models a user gets, and their weights and statistics."""
+        servers = [model.server for model in last.as_scored().models]
+        return last.server.round, [
+            {"weights": s.weights, "statistics": s.statistics} for s in servers
+        ]
+
+    def personal_models(self) -> dict[int, list[Vectors]]:
+        """Return the models that each client predicts with, each with its `share`, if kept."""
+        return {}
 
     def provenance(self) -> dict[str, Any]:
         """Return entries for the result's provenance. It is called after the last round."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 from fedcore.core.component import Component
-from fedcore.util.errors import NotApplicableError
+from fedcore.util.errors import NotApplicableError, UserError
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,7 +38,7 @@ class Footprint(NamedTuple):
     operations: int = 40  # the number of PyTorch operations in one training step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model(Component):
     """A subclass gives a `name`, its options as fields, and `build`."""
 
@@ -49,13 +49,34 @@ class Model(Component):
     # The kind of its normalisation layers. Only batch normalisation has running statistics.
     normalisation: ClassVar[Literal["batch", "layer"] | None] = None
 
+    group_norm: bool = False  # GroupNorm in the place of BatchNorm
+    freeze_body: bool = False  # only the head trains
+
+    @property
+    def trained_normalisation(self) -> Literal["batch", "layer"] | None:
+        """The kind of the normalisation layers that a run trains, given the two options."""
+        if self.built_in_option("freeze_body"):
+            return None
+        return "layer" if self.built_in_option("group_norm") else self.normalisation
+
     def check(self, spec: Spec) -> list[str]:
         if (modality := spec.dataset.modality) not in self.reads:
             others = sorted(n for n, each in self.registered().items() if modality in each.reads)
             raise NotApplicableError(
                 f"model: {self.name} cannot read {spec.dataset.name}; use {' or '.join(others)}"
             )
-        return []
+        if (
+            self.built_in_option("group_norm")
+            and self.normalisation != "batch"
+            and self.is_built_in()
+        ):
+            raise UserError(f"model.group_norm: {self.name} has no BatchNorm to replace; remove it")
+        if not self.built_in_option("freeze_body"):
+            return []
+        if not self.learns_features() or modality == "problems":
+            raise UserError(f"model.freeze_body: {self.name} has no body before a head; remove it")
+        is_trained = spec.start or self.pretrained or getattr(self, "weights", None)
+        return [] if is_trained else ["The body is frozen at its initial weights."]
 
     @property
     def pretrained(self) -> str | None:
@@ -64,7 +85,7 @@ class Model(Component):
 
     def network(self, dataset: Dataset, store: ModelFiles) -> nn.Module:
         """Return a new network for the dataset. Override it if `build` needs files."""
-        return self.build(dataset.shape, dataset.classes)
+        return self.build(dataset.shape, dataset.output_size)
 
     def provenance(self, store: ModelFiles) -> dict[str, Any]:
         """Return entries for the result's provenance, such as the pretrained weights' revision."""

@@ -80,12 +80,18 @@ class Part(Component):
                 f"method: {self.name} acts on learnt features, which this model has none of; "
                 "use one with a hidden layer"
             )
+        if self.shapes_features and spec.model.built_in_option("freeze_body"):
+            raise NotApplicableError(
+                f"method: {self.name} acts on learnt features, and the body is frozen; keep one"
+            )
         if self.reads_target and spec.partition.target is None:
             raise NotApplicableError(
                 f"method: {self.name} adapts to a held-out domain; set `partition.held_out`"
             )
         if self.needs_classes and not spec.dataset.classes:
-            raise NotApplicableError(f"method: {self.name} needs classes; use another dataset")
+            raise NotApplicableError(
+                f"method: {self.name} needs one class for each sample; use another method"
+            )
         if self.assumes_sgd and spec.train.optimizer != "sgd":
             raise NotApplicableError(
                 f"train.optimizer: {self.name} assumes SGD, because {self.assumes_sgd}; use sgd"

@@ -63,6 +63,10 @@ class Partition(Component):
         train, validation, test = map(list, zip(*cut, strict=True))
         return Assignment(train, whole.repair, validation, (), test)
 
+    def client_names(self, data: Prepared, dataset: Dataset, assignment: Assignment) -> list[str]:
+        """Return the name of each client. Clients that the data does not name are numbered."""
+        return [str(number) for number in range(len(assignment.clients))]
+
     def group_of(self, split: Split) -> Array | None:
         """Return each sample's owner, so that a client can keep its part of the test split."""
         return None

@@ -43,6 +43,11 @@ class Protocol(Component):
                 f"measure.target: it is an accuracy, which {spec.dataset.name} has none of; "
                 "remove it"
             )
+        if spec.start and self.writes_text:
+            raise UserError("start: a language model starts from its `model.path`; remove it")
+        wanted = {"keep_personal": spec.keep_personal, "train.stop_on": spec.train.stop_on}
+        for key in in_use(wanted) if not self.scores_clients else ():
+            raise UserError(f"{key}: it needs `protocol: pfl`, which scores each client; remove it")
         for key in in_use(vars(spec.measure)):
             if key not in (*self.measures, "target"):
                 raise UserError(
@@ -65,6 +70,10 @@ class Protocol(Component):
     def evaluator(self, federation: Federation, order: list[int]) -> Evaluator:
         """Return what scores and stops a run. `order` has the partition's number of each client."""
         raise NotImplementedError
+
+    def why_not_continued(self, spec: Spec) -> str | None:
+        """Say why a longer run would score these rounds otherwise, if it would."""
+        return f"the protocol {self.name} treats the last round apart"
 
     def usual_metrics(self, task: Task) -> tuple[str, ...]:
         """Return the names of the metrics that it computes without being asked."""

@@ -29,6 +29,7 @@ class Result:
     # Values by client, in client order; None for a client that has none.
     per_client: dict[str, list[float | None]] = dataclasses.field(default_factory=dict)
     format: int = FORMAT
+    client_names: list[str] = dataclasses.field(default_factory=list)  # none in earlier versions
 
     @property
     def is_from_earlier_engine(self) -> bool:
@@ -43,6 +44,7 @@ class Result:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format"] <= FORMAT:
+                stored.setdefault("client_names", [])
                 return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
         except (ValueError, KeyError, TypeError):
             raise UserError(

@@ -79,6 +79,7 @@ class Train(Options):
     ] = "sgd"
     schedule: Annotated[Schedule, PlainValidator(_as_schedule)] = Schedule()
     sampler: Annotated[Sampler, PlainValidator(_as_sampler)] = Sampler()
+    stop_on: str | None = None  # the validation metric that stops and tunes, in place of the loss
 
     def in_round(self, round: int) -> "Train":
         """Return these settings with the learning rate that the schedule gives this round."""

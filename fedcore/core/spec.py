@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from fedcore.core.aggregator import Aggregator
 from fedcore.core.attack import Attack
@@ -32,6 +32,13 @@ KINDS: dict[str, type[Component]] = {
 }
 
 
+class StartingPoint(NamedTuple):
+    """The finished run or the file of weights that a run starts from."""
+
+    path: str
+    content: str  # a digest
+
+
 @dataclass(frozen=True)
 class Spec:
     protocol: str  # the name of `procedure`
@@ -52,6 +59,8 @@ class Spec:
     note: str | None = None  # a footnote that says what the search found
     metrics: tuple[Metric, ...] = ()  # beyond those that the protocol computes anyway
     compression: Compression = field(default_factory=NoCompression)
+    start: StartingPoint | None = None
+    keep_personal: bool = False  # whether each client's own model is kept for export
 
     @cached_property
     def procedure(self) -> Protocol:
@@ -60,11 +69,13 @@ class Spec:
 
     @cached_property
     def task(self) -> Task:
-        return Task.parse(self.dataset.task_name)
+        return Task.parse(self.dataset.task_name).on(self.dataset)
 
     @cached_property
     def all_metrics(self) -> list[Metric]:
-        return [*map(Metric.parse, self.procedure.usual_metrics(self.task)), *self.metrics]
+        metrics = {name: Metric.parse(name) for name in self.procedure.usual_metrics(self.task)}
+        metrics |= {metric.name: metric for metric in unasked_metrics(self.task, self.dataset)}
+        return list((metrics | {metric.name: metric for metric in self.metrics}).values())
 
     @property
     def components(self) -> list[Component]:
@@ -160,6 +171,10 @@ class Spec:
             identity["tune"] = vars(self.tune)
         if self.metrics:
             identity["metrics"] = [metric.identity() for metric in self.metrics]
+        if self.start:
+            identity["start"] = self.start.content
+        if self.keep_personal:  # a finished run without those models must not pass for this one
+            identity["keep_personal"] = True
         for component in (self.procedure, self.task):
             if component.origin or component.version > 1:
                 identity[component.kind] = component.identity()
@@ -196,6 +211,16 @@ class Spec:
             plain["metrics"] = [metric.to_dict() for metric in self.metrics]
         if self.tune:
             plain["tune"] = dict(vars(self.tune))
+        if self.start:
+            plain["start"] = self.start.path
+        if self.keep_personal:
+            plain["keep_personal"] = True
         if self.plugins:
             plain["plugins"] = self.plugins
         return plain
+
+
+def unasked_metrics(task: Task, dataset: Dataset) -> list[Metric]:
+    """Return the metrics that fit a user's own data, except those that a plugin has replaced."""
+    names = task.fitting_metrics(dataset) if dataset.reports_more else ()
+    return [Metric.parse(name) for name in names if (m := Metric.find(name)) and m.is_built_in()]

@@ -64,6 +64,7 @@ class Federation:
     problems: ProblemSets = field(default_factory=dict)  # a reasoning dataset's further sets
     # Each attacker's samples for the rounds in which it does not attack.
     clean: Mapping[int, Samples] = field(default_factory=dict)
+    test_shares: Sequence[Array] = ()  # the positions in `test` of each client's own samples
 
     @functools.cached_property
     def vault(self) -> ClientStore:

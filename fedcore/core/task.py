@@ -15,6 +15,7 @@ from fedcore.util.lazy import torch
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from fedcore.core.dataset import Dataset
     from fedcore.core.spec import Spec
 
 
@@ -47,6 +48,18 @@ class Task(Component):
         """Return the prediction for each sample, in the form of its label."""
         raise NotImplementedError
 
+    def probabilities(self, outputs: Array) -> Array | None:
+        """Return each class's or label's probability, if the outputs stand for any."""
+        return None
+
+    def on(self, dataset: Dataset) -> Task:
+        """Return the task as it is for this dataset."""
+        return self
+
+    def fitting_metrics(self, dataset: Dataset) -> tuple[str, ...]:
+        """Return the further metrics that a run on a user's own data reports unasked."""
+        return ()
+
     def predictions(
         self, outputs: Tensor, labels: Array, for_loss: Tensor | None = None
     ) -> Predictions:
@@ -68,6 +81,9 @@ class Metric(Component):
     meaning: ClassVar[str] = ""  # a few words for a table's caption
     digits: ClassVar[int] = 2
     tasks: ClassVar[tuple[str, ...]] = ()  # the tasks for which it has a meaning; any if empty
+    # Whether the value for several clients is that of all their samples, not a mean by size.
+    pools: ClassVar[bool] = False
+    undefined: ClassVar[str] = ""  # when it has no value, as in "the samples have one class only"
 
     def value(self, predictions: Predictions) -> float:
         """Return the metric of these samples, or NaN if they have none."""

@@ -56,7 +56,7 @@ def open_zip(path: Path) -> Iterator[Readers]:
 @contextmanager
 def open_tar(path: Path) -> Iterator[Readers]:
     """Yield a reader for each file in a tar archive. Symbolic links are left out."""
-    with _open_seekable(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
+    with open_seekable(path) as file, tarfile.open(fileobj=file, mode="r:") as archive:
         # A sparse member can claim far more bytes than the archive holds.
         for total in accumulate(member.size for member in archive):
             _require_bounded(total, path)
@@ -74,7 +74,7 @@ def _read_tar_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes
 
 
 @contextmanager
-def _open_seekable(path: Path) -> Iterator[IO[bytes]]:
+def open_seekable(path: Path) -> Iterator[IO[bytes]]:
     """Open the file, or a decompressed copy: each step back would decompress it all again."""
     is_compressed = _is_compressed(path)
     with tempfile.TemporaryFile() if is_compressed else path.open("rb") as file:

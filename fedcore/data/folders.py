@@ -8,7 +8,7 @@ from __future__ import annotations
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from fedcore.data.formats import reading
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 from fedcore.util.files import digest
+from fedcore.util.grouping import grouped
+from fedcore.util.limits import require_images_fit
 
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jfif", ".gif", ".avif", ".heic", ".ppm", ".pgm", ".png", ".bmp", ".webp"),
@@ -80,6 +82,9 @@ def opened(roots: list[Path]) -> Iterator[Tree]:
         paths = map(Path, files_under(root))
         yield Tree(root, {path.relative_to(root).as_posix(): path.read_bytes for path in paths})
         return
+    if root.suffix.lower() in SUFFIXES:  # a single image
+        yield Tree(root.parent, {root.name: root.read_bytes})
+        return
     with ExitStack() as stack:
         readers: Readers = {}
         for file in roots:
@@ -132,6 +137,32 @@ class Tree:
         from PIL import Image
 
         return max(max(Image.open(io.BytesIO(self.read(path))).size) for path in paths)
+
+
+def looks_like_images(texts: Sequence[Any]) -> bool:
+    """Return whether every one of these is the name of an image file."""
+    suffixes = tuple(SUFFIXES)
+    return bool(len(texts)) and all(
+        isinstance(text, str) and text.lower().endswith(suffixes) for text in texts
+    )
+
+
+def images_named(folder: Path, names: Sequence[str], size: int) -> Array:
+    """Decode the images with these names, which may lie at any depth in a folder or an archive."""
+    require_images_fit("dataset.size", len(names), 3, size)
+    with opened([folder]) as tree:
+        by_name = grouped(tree.paths, lambda path: path.name)
+        paths = []
+        for name in names:
+            parts = PurePosixPath(name.replace("\\", "/")).parts
+            candidates = by_name.get(parts[-1], []) if parts else []
+            found = [path for path in candidates if path.parts == parts]
+            found = found or [path for path in candidates if path.parts[-len(parts) :] == parts]
+            if len(found) != 1:
+                problem = "several images" if found else "no image"
+                raise UserError(f"{folder}: holds {problem} called '{name}'; check the name")
+            paths.append(found[0])
+        return tree.images(paths, size)
 
 
 def _is_hidden(path: PurePosixPath) -> bool:

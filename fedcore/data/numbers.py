@@ -1,8 +1,19 @@
 """Reads numbers as tables spell them, such as `1.234,5`, `$12`, `(7)` and `3.2 mg`."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedcore.util.arrays import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DECIMAL_MARKS = ".,"
 _CURRENCY_OR_PERCENT = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
@@ -39,6 +50,32 @@ def parse_numbers(texts: Collection[str], marks: str) -> Readings:
     """Return each text's value, for each decimal mark with which all the texts are numbers."""
     readings = {mark: {text: parse_number(text, mark) for text in texts} for mark in marks}
     return {mark: values for mark, values in readings.items() if None not in values.values()}
+
+
+def parse_column(cells: pd.Series, mark: str) -> Array | None:
+    """Return each cell's value, with NaN for a missing one, or None if a cell is no number."""
+    import pyarrow as pa
+
+    if any(parse_number(text, mark) is None for text in cells.iloc[:100].dropna()):
+        return None
+    # Arrow reads plain numbers a hundred times faster, and to the same values.
+    if mark == "." or not cells.str.contains(".", regex=False).any():
+        pointed = cells if mark == "." else cells.str.replace(",", ".", regex=False)
+        with suppress(pa.ArrowInvalid):
+            values = pa.array(pointed).cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
+            if np.isfinite(values).sum() == cells.count():
+                return values
+    codes, texts = cells.factorize()  # a missing cell has the code -1
+    numbers = []
+    for text in texts.tolist():
+        if (number := parse_number(text, mark)) is None:
+            return None
+        numbers.append(number)
+    return np.array([*numbers, np.nan])[codes]
+
+
+def has_unit(text: str) -> bool:
+    return bool(_WITH_UNIT.fullmatch(text))
 
 
 def without_unit(texts: Collection[str]) -> dict[str, str]:

@@ -33,7 +33,8 @@ def join_parts(dataset: Dataset, parts: dict[str, Prepared]) -> Stored:
 def decode(dataset: Dataset, files: list[Path]) -> Stored:
     """Read a dataset's raw files, and return what the cache keeps of it."""
     if isinstance(dataset, OwnData):
-        splits, facts = dataset.examined(files)
+        waiting = dataset.survey.take(dataset.facts) if dataset.files() else None
+        splits, facts = waiting or dataset.examined(files)
         about = {"fingerprint": facts.fingerprint, "difference": None, "facts": facts}
         return about, _arrays(dataset.knowing(facts), splits, dataset.full_title)
     arrays = _arrays(dataset, dataset.read(files), files[0].parent)

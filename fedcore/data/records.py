@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcore.data import formats
-from fedcore.data.table_reader import clean, content_of, decode, plain_name, read_table
+from fedcore.data.table_reader import read_table
+from fedcore.data.text_files import clean, content_of, decode, plain_name
 from fedcore.util.errors import UserError, located
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -22,7 +23,7 @@ def read_records(path: Path, field: str, encoding: str | None) -> list[Record]:
     """Return the file's rows. A table's header is the line that has the name `field`."""
     if _JSON_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
         with formats.reading(path, RecursionError), located(path):
-            return _json_records(decode(content_of(path), encoding)[0])
+            return _json_records(decode(content_of(path), encoding))
     rows = read_table(path, field, encoding).cells.to_dict("index")
     return [_record(f"line {line}", cells) for line, cells in rows.items()]
 

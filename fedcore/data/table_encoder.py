@@ -1,10 +1,11 @@
 """Turns a table's columns into a network's inputs, using statistics of the training rows alone."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from fedcore.data.text_files import whole_code
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 
@@ -38,6 +39,26 @@ class TableEncoder:
                 self.features.append((place, np.nan, {"column": name, "equals": None}))
         if not self.features:
             raise UserError("dataset: no column varies among the training rows; add one that does")
+
+    @classmethod
+    def restored(cls, described: list[dict[str, Any]], columns: Sequence[Column]) -> Self:
+        """Return the encoder that gave this description, for a table with these columns."""
+        encoder, places = cls.__new__(cls), {name: k for k, (name, _) in enumerate(columns)}
+        encoder.features = []
+        for about in described:
+            name, place = about["column"], places.get(about["column"])
+            if place is None:
+                raise UserError(f"its model needs the column '{name}'; add it to the table")
+            if ("mean" in about and columns[place][1]) or (
+                about.get("equals") and columns[place][1] is None
+            ):
+                raise UserError(f"its model read '{name}' otherwise; check `dataset.categorical`")
+            indicated = None if "mean" in about else np.nan
+            if about.get("equals") is not None:
+                codes, wanted = list(map(whole_code, columns[place][1] or ())), about["equals"]
+                indicated = codes.index(whole_code(wanted)) if whole_code(wanted) in codes else -1
+            encoder.features.append((place, indicated, about))
+        return encoder
 
     def __call__(self, rows: Array) -> Array:
         """Return the inputs for these rows, as float32 of shape (rows, features)."""

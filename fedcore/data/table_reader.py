@@ -1,200 +1,221 @@
 """Reads a CSV, TSV or Parquet file, as people and spreadsheets save it, into a table of texts.
 
-The `csv` module does the parsing, because `pandas.read_csv` silently pads a short row and cannot
-say which line a cell came from.
+The `csv` module does the parsing, because the readers of pandas and Arrow silently pad a short row
+or cannot say which line a cell came from. Arrow holds the texts, at a fifth of Python's memory.
 """
 
 from __future__ import annotations
 
 import csv
 import io
-import re
-import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice, tee
 from pathlib import Path
-from statistics import mode
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fedcore.data import archives, formats
-from fedcore.util.errors import UserError, located, needing_extra, suggest
-from fedcore.util.limits import MOST_TABLE_BYTES, MOST_TABLE_CELLS
+from fedcore.data.table_header import Header, as_header, csv_reader, find_header, named_header
+from fedcore.data.text_files import clean, content_of, decode, detect_encoding, plain_name
+from fedcore.util.errors import UserError, located
+from fedcore.util.limits import MOST_TABLE_CELLS
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A table has too few words to tell code pages apart: with more, "Zürich" is often read as Russian.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # to their ASCII forms
-
-csv.field_size_limit(2**30)
-
-Rows = dict[int, list[str]]  # each row's cells, by the line on which it starts
+_CELLS_AT_A_TIME = 100_000
 
 
 class TableFile(NamedTuple):
     """A file's cells, and how the file was read. Parquet has no separator and no encoding."""
 
+    path: Path
     cells: pd.DataFrame  # texts, indexed by line number, under the columns' plain names
+    notes: list[str]  # on what was left out
     separator: str | None = None
     encoding: str | None = None
 
 
-def plain_name(name: str) -> str:
-    """Return a column's name in lower case, with single spaces between its words."""
-    return re.sub(r"[\s_-]+", " ", clean(name)).strip().casefold()
+class _Texts(NamedTuple):
+    """A file's rows as they were parsed."""
+
+    names: list[str]
+    columns: list[Any]  # Arrow's arrays
+    lines: Any  # the line on which each row starts
+    remarks: list[int]  # the lines that hold a single remark in place of a row
 
 
-def plain_value(cell: str) -> str:
-    """Return the text without the differences of case, spacing and a final period."""
-    return " ".join(cell.casefold().split()).removesuffix(".")
+def read_table(
+    path: Path,
+    key: str,
+    encoding: str | None,
+    columns: Sequence[str] = (),
+    unique: Collection[str] | None = None,
+) -> TableFile:
+    """Read the table whose header has the column `key`, or whose `columns` are given.
 
-
-def read_table(path: Path, label: str, encoding: str | None) -> TableFile:
-    """Read the table whose header has the column `label`. Detect the encoding if none is given."""
+    The headings in `unique`, or all of them if it is None, may occur only once.
+    """
     with formats.reading(path), located(path):
         content = content_of(path)
         if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             raise UserError("it is a workbook or a zip file; save the table as CSV")
         if content.startswith(b"PAR1"):
-            return TableFile(_to_frame(_parquet_rows(content)))
-        text, encoding = decode(content, encoding)
-        lines = list(io.StringIO(text, newline=""))
-        separator, header = _find_header(lines[:_MOST_TITLE_LINES], plain_name(label))
-        return TableFile(_to_frame(_csv_rows(lines, separator, header)), separator, encoding)
+            return _tidied(path, _parquet_texts(content), unique)
+        encoding = encoding or detect_encoding(content)
+        del content  # the file is now read piece by piece, to save memory
+        try:
+            with archives.open_seekable(path) as file:
+                lines = io.TextIOWrapper(file, encoding, newline="")
+                top = [line.removeprefix("\ufeff") for line in islice(lines, _MOST_TITLE_LINES)]
+                header = (
+                    named_header(top, columns) if columns else find_header(top, plain_name(key))
+                )
+                texts = _csv_texts(chain(top[header.lines_above_rows :], lines), header)
+        except (UnicodeError, LookupError):
+            decode(content_of(path), encoding)  # this names the line, or the unknown encoding
+            raise
+        return _tidied(path, texts, unique)._replace(separator=header.separator, encoding=encoding)
 
 
-def content_of(path: Path) -> bytes:
-    """Return the file's bytes, decompressed, unless they are too many."""
-    content = b"" if path.stat().st_size > MOST_TABLE_BYTES else archives.decompressed(path)
-    if max(path.stat().st_size, len(content)) > MOST_TABLE_BYTES:
-        raise UserError(
-            f"it is over {MOST_TABLE_BYTES >> 30} GB; keep fewer rows, or save its arrays as .npz"
-        )
-    return content
+def _csv_texts(lines: Iterator[str], header: Header) -> _Texts:
+    import pyarrow as pa
+
+    width, starts, remarks = len(header.names), list[int](), list[int]()
+    rows = _full_rows(lines, header, starts, remarks)
+    pieces: list[list[Any]] = [[] for _ in header.names]
+    while few := list(islice(rows, 1 + _CELLS_AT_A_TIME // width)):
+        cells = pa.array(list(chain.from_iterable(few)), pa.string())
+        for place, column in enumerate(pieces):
+            column.append(cells.take(np.arange(place, len(cells), width)))
+    columns = [pa.chunked_array(column, pa.string()) for column in pieces]
+    return _Texts(header.names, columns, starts, remarks)
 
 
-def clean(cell: str) -> str:
-    """Return a cell without invisible characters, outer spaces and Excel's `="..."` wrapper."""
-    if not cell.isascii() or not cell.isprintable():
-        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE).translate(_FULL_WIDTH)
-    cell = cell.strip()
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
-
-
-def decode(content: bytes, encoding: str | None) -> tuple[str, str]:
-    """Return the text and the encoding that it was read in."""
-    import chardet
-
-    if encoding is None:
-        encoding = chardet.detect(
-            content, max_bytes=MOST_TABLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-    advice = "save it as UTF-8, or set `dataset.encoding`"
-    if encoding is None:
-        raise UserError(f"it does not look like text; {advice}")
-    try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding
-    except LookupError:
-        raise UserError(f"dataset.encoding: unknown name '{encoding}'; try utf-8") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UserError(f"line {line} is not {encoding}; {advice}") from None
-
-
-def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _as_header(cells: list[str]) -> list[str]:
-    """Return the cells as plain names, up to the last one that is not empty."""
-    names = [re.sub(r"^unnamed: \d+$", "", plain_name(cell)) for cell in cells]  # pandas's filler
-    while names and not names[-1]:
-        names.pop()
-    return names
-
-
-def _find_header(lines: list[str], label: str) -> tuple[str, int]:
-    """Return the separator, and the number of lines above the header.
-
-    The header is the first line that has the label's name and is as wide as most rows. The name
-    alone is not enough: a title may mention it, and so may a row, as in a column `spam` whose
-    values are `spam` and `ham`.
-    """
-    widths, most_names = {}, list[str]()
-    for separator in _SEPARATORS:
-        rows = [_as_header(next(_reader(lines[k:], separator))) for k in range(len(lines))]
-        usual_width = mode([len(row) for row in rows if len(row) > 1] or [0])
-        for start, row in enumerate(rows):
-            names = [name for name in row if name]
-            most_names = max(most_names, names, key=len)
-            if label in names and len(names) > 1:
-                widths[separator, start] = min(len(row), usual_width)
-    if widths:
-        return max(widths, key=widths.__getitem__)  # the first of the widest
-    hint = suggest(label, most_names) if most_names[1:] else "separate columns by , ; | or tabs"
-    raise UserError(f"no header has the column '{label}'; {hint}")
-
-
-def _csv_rows(lines: list[str], separator: str, header: int) -> Rows:
-    """Parse the lines from the header on."""
-    reader, rows, start = _reader(lines[header:], separator), {}, header
-    for cells in reader:
-        end = header + reader.line_num
-        if end > start + 1:  # a text of several lines, or a stray quote
+def _full_rows(
+    lines: Iterator[str], header: Header, starts: list[int], remarks: list[int]
+) -> Iterator[list[str]]:
+    """Yield the rows that are as wide as the header, and note their lines and those of remarks."""
+    parsed, kept = tee(lines)
+    reader, width, read = csv_reader(parsed, header.separator), len(header.names), 0
+    for row in reader:
+        line = header.lines_above_rows + read + 1
+        own_lines, read = list(islice(kept, reader.line_num - read)), reader.line_num
+        if len(own_lines) > 1:  # a text of several lines, or a stray quote
             try:
-                next(_reader(lines[start:end], separator, strict=True))
+                next(csv_reader(own_lines, header.separator, strict=True))
             except csv.Error:
                 raise UserError(
-                    f"line {start + 1} opens a quote that takes in the next row; close it"
+                    f"line {line} opens a quote that takes in the next row; close it"
                 ) from None
-        rows[start + 1] = cells
-        start = end
-    return rows
+        if len(row) != width:
+            cells = list(map(clean, row))
+            is_note = header.separator == " " and row and row[0].startswith("#")
+            if is_note or (len(cells) < width and not any(cells[1:])):
+                if any(cells):
+                    remarks.append(line)
+                continue
+            if len(cells) < width or any(cells[width:]):
+                raise UserError(
+                    f"line {line} has {len(cells)} cells and the header {width}; "
+                    "put quotes around a cell that holds the separator, and keep empty cells"
+                )
+            row = row[:width]
+        starts.append(line)
+        yield row
 
 
-def _parquet_rows(content: bytes) -> Rows:
-    """Return the header as row 0, and then the rows as a CSV file would spell them."""
-    with needing_extra("data"):
-        import pyarrow.parquet
+def _parquet_texts(content: bytes) -> _Texts:
+    """Return the cells as a CSV file would spell them. The rows are numbered from 1."""
+    import pyarrow as pa
+    import pyarrow.parquet
 
-    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     if file.metadata.num_rows * file.metadata.num_columns > MOST_TABLE_CELLS:
         raise UserError(f"it has over {MOST_TABLE_CELLS:,} cells; save its arrays as .npz")
-    table = file.read()
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    rows = {0: names}
-    for line, row in enumerate(table.select(names).to_pylist(), 1):
-        rows[line] = ["" if value is None else str(value) for value in row.values()]
-    return rows
+    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    columns = []
+    for name in names:
+        values = file.read([name]).column(0)
+        if pa.types.is_floating(values.type):
+            texts = values.cast(pa.float64()).cast(pa.string())
+        elif pa.types.is_integer(values.type):
+            texts = values.cast(pa.string())
+        else:
+            spelled = [None if value is None else str(value) for value in values.to_pylist()]
+            texts = pa.chunked_array([spelled], pa.string())
+        columns.append(texts.fill_null(""))
+    headings = as_header(names)
+    return _Texts(headings, columns[: len(headings)], range(1, file.metadata.num_rows + 1), [])
 
 
-def _to_frame(rows: Rows) -> pd.DataFrame:
-    """Return the rows of data, under the names in the first row."""
+def _tidied(path: Path, texts: _Texts, unique: Collection[str] | None) -> TableFile:
+    """Clean the cells, and leave out what is no data: empty rows, remarks and further headers."""
     import pandas as pd
 
-    names = _as_header(rows.pop(min(rows)))
-    width, data = len(names), {}
-    for line, row in rows.items():
-        cells = list(map(clean, row))
-        if not any(cells):
-            continue
-        if not any(cells[1:]) and (len(cells) < width or cells[0].startswith("#")):
-            continue  # a remark
-        if len(cells) < width or any(cells[width:]):
-            raise UserError(
-                f"line {line} has {len(cells)} cells and the header {width}; "
-                "put quotes around a cell that holds the separator, and keep empty cells"
-            )
-        # Joined files repeat the header. Comparing one cell first saves time.
-        if plain_name(cells[width - 1]) != names[-1] or _as_header(cells) != names:
-            data[line] = cells[:width]
-    frame = pd.DataFrame(list(data.values()), list(data), names, dtype=object)
-    for place, (name, column) in enumerate(frame.items(), 1):
-        if name and names.count(name) > 1:
+    lines, columns = pd.Index(np.array(texts.lines, np.int64)), texts.columns
+    for place in range(len(columns)):  # in place, so that only one column is held twice
+        columns[place] = pd.Series(pd.arrays.ArrowExtensionArray(_cleaned(columns[place])), lines)
+    is_lone = np.ones(len(lines), bool)
+    for column in columns[1:]:
+        is_lone &= (column == "").to_numpy(bool)
+    is_remark = is_lone & columns[0].str.startswith("#").to_numpy(bool)
+    is_empty = is_lone & (columns[0] == "").to_numpy(bool)
+    kept = ~(is_remark | is_empty | lines.isin(_repeated_headers(columns, texts.names)))
+    if not kept.all():
+        for place in range(len(columns)):
+            columns[place] = columns[place][kept]
+
+    named, notes = _by_name(columns, texts.names, unique)
+    if remarks := sorted([*texts.remarks, *lines[is_remark]]):
+        notes.append(f"lines that are no rows are left out: {len(remarks)}, from line {remarks[0]}")
+    cells = pd.DataFrame(named, lines[kept], copy=False)
+    return TableFile(path, cells, [f"In {path.name}, {note}." for note in notes])
+
+
+def _cleaned(cells: Any) -> Any:
+    """Apply `clean` to an array of texts. Plain ASCII needs no more than trimming."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    trimmed = pc.ascii_trim_whitespace(cells)
+    is_plain = pc.and_not(pc.ascii_is_printable(trimmed), pc.starts_with(trimmed, '="'))
+    if pc.all(is_plain, min_count=0).as_py():
+        return trimmed
+    coded = cells.combine_chunks().dictionary_encode()
+    return pa.array(map(clean, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def _repeated_headers(columns: list[pd.Series], names: list[str]) -> list[int]:
+    """Return the lines that repeat the header, as they do in files that were joined."""
+    last = columns[-1].str.lower().str.replace(r"[\s_-]+", " ", regex=True).str.strip()
+    is_like = last == names[-1] if names[-1].isascii() else last != ""
+    rows = zip(*(column[is_like] for column in columns), strict=True)
+    return [
+        line for line, row in zip(last.index[is_like], rows, strict=True) if as_header(row) == names
+    ]
+
+
+def _by_name(
+    columns: list[pd.Series], names: list[str], unique: Collection[str] | None
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """Return the columns under distinct names, and notes on the headings that are repeated."""
+    named, notes = {}, []
+    for place, (name, column) in enumerate(zip(names, columns, strict=True), 1):
+        if not name:
+            # pandas and R write the rows' numbers in a first column without a name.
+            if (column != "").any() and not (place == 1 and column.is_unique):
+                raise UserError(f"column {place} has values and no name; name or remove it")
+        elif name not in named:
+            named[name] = column
+        elif unique is None or name in unique:
             raise UserError(f"two columns are called '{name}'; rename one")
-        # pandas and R write the rows' numbers in a first column without a name.
-        if not name and any(column) and not (place == 1 and column.is_unique):
-            raise UserError(f"column {place} has values and no name; name or remove it")
-    return frame.drop(columns="", errors="ignore")
+        elif column.equals(named[name]):
+            notes.append(f"a copy of the column '{name}' is left out")
+        else:
+            own = f"{name} ({names[:place].count(name)})"
+            named[own] = column
+            notes.append(f"columns that differ are called '{name}', so one is read as '{own}'")
+    return named, notes

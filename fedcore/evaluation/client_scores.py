@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fedcore.core.mixture import Prediction
 from fedcore.core.part import Part
 from fedcore.core.samples import Samples
-from fedcore.core.spec import Spec
-from fedcore.core.state import Federation, Held, State, in_groups
+from fedcore.core.state import Federation, Held, State, Vectors, in_groups
 from fedcore.util.arrays import Array
 from fedcore.util.lazy import torch
 
@@ -41,30 +40,48 @@ def prepared_for_scoring(state: State, ids: list[int]) -> State:
     return state
 
 
-def score_clients(
-    state: State, ids: list[int], splits: Splits, calibrate: bool = False
-) -> dict[str, Array]:
-    """Return the clients' scores under `<split>-<metric>`, with NaN where a split is empty."""
+class Scored(NamedTuple):
+    """What one evaluation of some clients found."""
+
+    scores: dict[str, Array]  # under `<split>-<metric>`, with NaN where a split is empty
+    outputs: dict[str, dict[int, Array]]  # by split and client, if a metric pools the clients
+    models: dict[int, list[Vectors]]  # each client's own, if the spec keeps them
+
+
+def score_clients(state: State, ids: list[int], splits: Splits, calibrate: bool = False) -> Scored:
+    """Score these clients by every metric that does not pool them."""
     found: dict[str, dict[int, Prediction]] = {name: {} for name in splits}
-    scored = state.as_scored()
+    spec, as_scored, scored = state.server.federation.spec, state.as_scored(), Scored({}, {}, {})
     for group in in_groups(ids, state):
-        for name, outputs in _outputs(scored, group, splits, calibrate).items():
+        for name, outputs in _outputs(as_scored, group, splits, calibrate, scored.models).items():
             found[name] |= outputs
-    spec, scores = state.server.federation.spec, {}
+    metrics = [metric for metric in spec.all_metrics if not metric.pools]
     for name, outputs in found.items():
-        table = np.full((len(spec.all_metrics), len(ids)), np.nan)
+        table = np.full((len(metrics), len(ids)), np.nan)
         if places := [place for place, id in enumerate(ids) if id in outputs]:
             by_client = [outputs[ids[place]] for place in places]
             joined = Prediction(*map(torch.cat, zip(*by_client, strict=True)))
-            table[:, places] = _scores(spec, joined, [splits[name][ids[p]].labels for p in places])
-        for metric, row in zip(spec.all_metrics, table, strict=True):
-            scores[f"{name}-{metric.name}"] = row
-    return scores
+            labels = [splits[name][ids[place]].labels for place in places]
+            sizes = np.array(list(map(len, labels)))
+            predictions = spec.task.predictions(
+                joined.for_accuracy, np.concatenate(labels), joined.for_loss
+            )
+            table[:, places] = [metric.by_group(predictions, sizes) for metric in metrics]
+        for metric, row in zip(metrics, table, strict=True):
+            scored.scores[f"{name}-{metric.name}"] = row
+        if len(metrics) < len(spec.all_metrics):
+            scored.outputs[name] = {id: x.for_accuracy.cpu().numpy() for id, x in outputs.items()}
+    return scored
 
 
 def _outputs(
-    state: State, ids: Sequence[int], splits: Splits, calibrate: bool
+    state: State,
+    ids: Sequence[int],
+    splits: Splits,
+    calibrate: bool,
+    models: dict[int, list[Vectors]],
 ) -> dict[str, dict[int, Prediction]]:
+    """Return the clients' outputs by split, and add their models to `models` if they are kept."""
     federation = state.server.federation
     method = federation.spec.method
     held = [[model.held(id) for id in ids] for model in state.models]
@@ -77,6 +94,10 @@ def _outputs(
     for copies, own in zip(held, shares, strict=True):
         used = np.flatnonzero(own)
         personal = method.personalise([copies[k] for k in used])
+        for share, (client, server) in zip(own[used], personal, strict=True):
+            if federation.spec.keep_personal:
+                model = {"weights": server.weights, "statistics": server.statistics}
+                models.setdefault(client.id, []).append(model | {"share": torch.tensor(share)})
         for name, samples in splits.items():
             asked = [
                 (s, h) for s, h in zip(own[used], personal, strict=True) if samples[h.client.id]
@@ -108,13 +129,6 @@ def _calibrated(held: Held) -> Held:
     client, server = held
     query, key = server.query(client.samples), server.key(client.id, "calibrate")
     return held.with_model(server.weights, server.federation.trainer.calibrated(query, key))
-
-
-def _scores(spec: Spec, prediction: Prediction, by_client: list[Array]) -> list[Array]:
-    """Return each metric's value for each client, whose labels are `by_client`."""
-    labels, sizes = np.concatenate(by_client), np.array(list(map(len, by_client)))
-    predictions = spec.task.predictions(prediction.for_accuracy, labels, prediction.for_loss)
-    return [metric.by_group(predictions, sizes) for metric in spec.all_metrics]
 
 
 def baits_of(federation: Federation) -> dict[str, list[Samples]]:

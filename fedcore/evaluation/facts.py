@@ -14,11 +14,14 @@ MOST_COMPARED = 1000  # clients, as their pairs grow with the square
 def task_facts(federation: Federation) -> dict[str, float]:
     splits = (federation.everyone, federation.validation, federation.tests)
     sizes = np.sum([list(map(len, each)) for each in splits], axis=0)
-    distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
     facts = {"clients": len(sizes), "mean-size": sizes.mean(), "size-std": sizes.std()}
     facts["parameters"] = len(federation.trainer.initial_weights)
-    if isinstance(federation.spec.task, Regression):
+    dataset = federation.spec.dataset
+    if isinstance(federation.spec.task, Regression) and not dataset.target_scale:
         facts |= zero_losses(federation)
+    if not (dataset.classes or dataset.modality == "ratings"):
+        return facts
+    distances = jensen_shannon(label_counts([each.labels for each in federation.everyone]))
     if len(distances):
         facts["label-distance"] = distances.mean()
     return facts

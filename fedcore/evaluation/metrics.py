@@ -122,7 +122,12 @@ _BUILT_IN = {
     "bottom-decile-accuracy": Description(
         "Bottom decile", "higher", "of the participant a tenth of the way up from the worst"
     ),
-    "macro-f1": Description("Macro F1", "higher", "in percent, plain mean over the participants"),
+    "macro-f1": Description(
+        "Macro F1", "higher", "in percent; where clients are scored, their plain mean"
+    ),
+    "pooled-macro-f1": Description(
+        "Pooled macro F1", "higher", "in percent, of all participants' test samples together"
+    ),
     "weighted-loss": Description(
         "Weighted loss", "lower", "test cross-entropy, or squared error of ratings", digits=3
     ),
@@ -191,6 +196,8 @@ class _Catalogue(Mapping[str, Description]):
             found[name] = Description(metric.title, metric.better, meaning, digits=metric.digits)
             if name not in _BUILT_IN:
                 found[f"unseen-{name}"] = found[name]._replace(title=f"{metric.title}, unseen")
+                validated = f"{metric.title}, validation"
+                found[f"validation-{name}"] = found[name]._replace(title=validated)
         return found
 
 
@@ -199,6 +206,7 @@ METRICS = _Catalogue()
 # What the command line prints of a run that has many metrics.
 HEADLINES = (
     *("weighted-accuracy", "unseen-accuracy", "weighted-loss", "unseen-loss"),
+    *("auroc", "auprc", "rmse", "mae", "r2"),
     *("answer-accuracy", "step-validity", "trace-coherence", "faithfulness"),
 )
 

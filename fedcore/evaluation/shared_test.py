@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from fedcore.core.evaluator import Evaluator, Metrics, PerClient
 from fedcore.core.job import Query
 from fedcore.core.samples import Samples
 from fedcore.core.state import Federation, Round, Server, State
+from fedcore.core.task import Predictions
 from fedcore.evaluation import contribution
 from fedcore.evaluation.over_rounds import COUNTS
 from fedcore.util.arrays import Array
@@ -43,16 +45,36 @@ class SharedTestEvaluator(Evaluator):
         # The reported rounds are always scored, so `eval_every` changes only the curves.
         if server.round % (train.eval_every or 1) and not _is_reported(server):
             return {}
-        metrics = evaluate(server.as_scored())
+        by_client = partial(self._score_clients, server.round) if _is_reported(server) else None
+        metrics = evaluate(server.as_scored(), by_client)
         if metrics and played.updates:
             self._contributions = contribution.contributions(before.server, played)
         return metrics
 
     def final_scores(self, history: list[Metrics]) -> tuple[Metrics, PerClient]:
-        return summarise(history) | self._contributions.metrics, self._contributions.per_client
+        per_client = self._contributions.per_client | self._client_means(len(history))
+        return summarise(history) | self._contributions.metrics, per_client
+
+    def _score_clients(self, round: int, predictions: Predictions) -> None:
+        """Score the global model on each client's own part of the test set."""
+        shares = self.federation.test_shares
+        for metric in self.federation.spec.all_metrics if shares else ():
+            values = [metric.value(predictions.rows(own)) if len(own) else np.nan for own in shares]
+            self.memory[f"{round}/{metric.name}"] = np.array(values)
+
+    def _client_means(self, rounds: int) -> PerClient:
+        means: PerClient = {}
+        for metric in self.federation.spec.all_metrics:
+            keys = [f"{round}/{metric.name}" for round in range(1, rounds + 1)[-LAST_ROUNDS:]]
+            if all(key in self.memory for key in keys):
+                values = np.mean([self.memory[key] for key in keys], axis=0).tolist()
+                means[metric.name] = [value if math.isfinite(value) else None for value in values]
+        if means:
+            means["test-size"] = [float(len(own)) for own in self.federation.test_shares]
+        return means
 
 
-def evaluate(server: Server) -> Metrics | None:
+def evaluate(server: Server, also: Callable[[Predictions], None] | None = None) -> Metrics | None:
     """Return the global model's metrics on the test set, or None if its loss is not finite."""
     federation, spec, test = server.federation, server.federation.spec, server.federation.test
     (outputs,) = federation.trainer.predict([server.query(test)])
@@ -61,6 +83,8 @@ def evaluate(server: Server) -> Metrics | None:
         return None
     if (voted := _voted(server, test)) is not None:
         predictions = predictions._replace(predicted=voted)
+    if also:
+        also(predictions)
     values = {metric.name: float(metric.value(predictions)) for metric in spec.all_metrics}
     metrics = {name: value for name, value in values.items() if math.isfinite(value)}
     if "accuracy" in metrics:

@@ -77,6 +77,7 @@ class FedGa(MixtureWeighting):
     """
 
     name, title = "fedga", "FedGA"
+    plans_by_rounds = True
     stage = Stage.REVIEW
 
     step: NonNegative = 0.2

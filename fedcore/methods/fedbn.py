@@ -36,10 +36,10 @@ class FedBn(Part):
 
     def check(self, spec: Spec) -> list[str]:
         notes = super().check(spec)
-        if not spec.model.normalisation:
+        if not spec.model.trained_normalisation:
             raise NotApplicableError(
                 f"method: fedbn keeps normalisation layers private, and {spec.model.name} has "
-                "none; use a model that has"
+                "none that train; use a model that has"
             )
         return notes
 

@@ -48,6 +48,7 @@ class Kd3a(Reweighting):
     """
 
     name, title = "kd3a", "KD3A"
+    plans_by_rounds = needs_classes = True
     gathers = reads_target = True
 
     gate: tuple[Share, Share] = (0.9, 0.95)  # in the first round and in the last

@@ -58,7 +58,7 @@ class Prototypical(Part):
     `known`, as (classes, 1).
     """
 
-    shapes_features, claims = True, ("the prototypes",)
+    shapes_features, needs_classes, claims = True, True, ("the prototypes",)
     broadcasts = ("prototypes", "known", "clusters", "cluster classes")
 
     def prototype_weights(self, counts: Tensor) -> Tensor:
@@ -115,6 +115,7 @@ class FedProc(Prototypical):
     """
 
     name, title = "fedproc", "FedProc"
+    plans_by_rounds = True
     version = 2
     version_notes: ClassVar[Mapping[int, str]] = {
         2: "its features now have unit length, and its first round is plain cross-entropy"

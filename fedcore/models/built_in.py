@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from fedcore.core.model import Footprint, Model, Shape
+from fedcore.core.dataset import Dataset
+from fedcore.core.model import Footprint, Model, ModelFiles, Shape
 from fedcore.core.spec import Spec
+from fedcore.models.pretrained_weights import WithWeights
 from fedcore.util.errors import UserError
 from fedcore.util.limits import MOST_LAYERS
 from fedcore.util.options import Count, ProperShare
@@ -121,8 +123,8 @@ class Cnn(Model):
 
 
 @dataclass(frozen=True)
-class ResNet18(Model):
-    """torchvision's residual network (He et al., CVPR 2016). It is never pretrained."""
+class ResNet18(WithWeights):
+    """torchvision's residual network (He et al., CVPR 2016)."""
 
     name, title = "resnet-18", "ResNet-18"
     colour, normalisation = True, "batch"
@@ -136,8 +138,23 @@ class ResNet18(Model):
     size: Annotated[Count, Field(ge=8)] | None = None  # the dataset's own unless given
 
     @property
+    def architecture(self) -> str:
+        return self.name.replace("-", "")
+
+    @property
     def input_size(self) -> int | None:
         return self.size
+
+    def check(self, spec: Spec) -> list[str]:
+        if self.built_in_option("weights") and self.stem == "small":
+            raise UserError("model.weights: they are for the standard stem; set `stem: standard`")
+        return super().check(spec)
+
+    def network(self, dataset: Dataset, store: ModelFiles) -> nn.Module:
+        network: Any = super().network(dataset, store)
+        if self.built_in_option("weights"):
+            self.load_pretrained(network.body[1], network.head, store)
+        return network
 
     def footprint(self, shape: Shape, classes: int) -> Footprint:
         kernel, stride = (3, 1) if self.stem == "small" else (7, 4)
@@ -150,7 +167,7 @@ class ResNet18(Model):
     def build(self, shape: Shape, classes: int) -> Classifier:
         from fedcore.models.networks import resnet
 
-        return resnet(self.name.replace("-", ""), classes, small_stem=self.stem == "small")
+        return resnet(self.architecture, classes, small_stem=self.stem == "small")
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
 from fedcore.core.dataset import Dataset
 from fedcore.core.model import Footprint, Model, ModelFiles, Shape
 from fedcore.core.spec import Spec
+from fedcore.models.pretrained_weights import WithWeights
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, suggest
 from fedcore.util.options import Count, Repository, Revision
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Torchvision(Model):
-    """Any of torchvision's classification networks, without pretrained weights."""
+class Torchvision(WithWeights):
+    """Any of torchvision's classification networks."""
 
     name, colour = "torchvision", True
 
@@ -31,6 +32,10 @@ class Torchvision(Model):
 
     @property
     def full_title(self) -> str:
+        return self.source
+
+    @property
+    def architecture(self) -> str:
         return self.source
 
     @property
@@ -51,6 +56,12 @@ class Torchvision(Model):
             advice = suggest(self.source, known)
             raise UserError(f"model.source: torchvision has no '{self.source}'; {advice}")
         return super().check(spec)
+
+    def network(self, dataset: Dataset, store: ModelFiles) -> nn.Module:
+        network: Any = super().network(dataset, store)
+        if self.built_in_option("weights"):
+            self.load_pretrained(network.body, network.head, store)
+        return network
 
     def build(self, shape: Shape, classes: int) -> nn.Module:
         from fedcore.models.networks import TorchvisionNetwork
@@ -80,7 +91,7 @@ class HuggingFace(Model):
     def network(self, dataset: Dataset, store: ModelFiles) -> Classifier:
         from fedcore.models.text import TextClassifier
 
-        return TextClassifier(store.pretrained(self.pretrained), dataset.classes)
+        return TextClassifier(store.pretrained(self.pretrained), dataset.output_size)
 
     def encoded(self, inputs: Array, store: ModelFiles) -> Array:
         from fedcore.models.text import tokenise

@@ -39,7 +39,7 @@ class DpSgd(GaussianMechanism):
     name, title = "dp-sgd", "DP-SGD"
 
     def check(self, spec: Spec) -> list[str]:
-        if spec.model.normalisation == "batch" or spec.dataset.modality == "graph":
+        if spec.model.trained_normalisation == "batch" or spec.dataset.modality == "graph":
             raise NotApplicableError(
                 f"privacy: dp-sgd needs each sample's own gradient, and {spec.model.name} mixes "
                 "the samples; use a model without BatchNorm or links"

@@ -25,6 +25,10 @@ class GaussianMechanism(Privacy):
     epsilon: Positive | None = None  # the budget for all rounds, from which z is then found
     delta: Annotated[Positive, Field(lt=1)] = 1e-5
 
+    @property
+    def plans_by_rounds(self) -> bool:
+        return self.epsilon is not None or super().plans_by_rounds
+
     def releases(self, server: Server, is_planned: bool) -> list[Releases]:
         """Return what each kind of member has been exposed to, or at most will be."""
         raise NotImplementedError

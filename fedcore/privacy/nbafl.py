@@ -39,6 +39,7 @@ class NbAfl(Privacy):
     """
 
     name, title = "nbafl", "NbAFL"
+    plans_by_rounds = True
     version = 2
     version_notes: ClassVar[Mapping[int, str]] = {
         2: "its default is now pFL-Bench's form, in which the server clamps each weight"
@@ -186,7 +187,7 @@ def _not_covered(spec: Spec) -> str | None:
     for part in spec.method.parts:
         if part.name not in _COVERED_PARTS:
             return f"what {part.title} sends"
-    if spec.model.normalisation == "batch" and not spec.keeps_layers:
+    if spec.model.trained_normalisation == "batch" and not spec.keeps_layers:
         return "BatchNorm's running statistics, which travel without noise"
     if spec.aggregator.full_name != "mean":
         return "any rule but the mean"

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from fedcore.aggregators.proxy import ProxyAggregator
-from fedcore.core.dataset import Domains, InputEncoder, Prepared, Split
-from fedcore.core.partition import Assignment
+from fedcore.core.dataset import Dataset, Domains, InputEncoder, Prepared, Split
+from fedcore.core.partition import Assignment, rows_by_owner
 from fedcore.core.problems import Problem
 from fedcore.core.samples import Samples, Source
 from fedcore.core.spec import Spec
@@ -20,9 +20,11 @@ from fedcore.data.partitions import published
 from fedcore.data.photos import Photos
 from fedcore.data.prepared import joint_fingerprint
 from fedcore.data.store import Store
+from fedcore.data.table_encoder import TableEncoder
 from fedcore.data.tensors import Rows, Tokens
 from fedcore.runs.run_size import check_run_size
 from fedcore.util.arrays import Array
+from fedcore.util.errors import located
 from fedcore.util.randomness import stream
 
 
@@ -42,14 +44,24 @@ class ClientData(NamedTuple):
     test_domains: Mapping[str, Array] = {}
     encoder: InputEncoder | None = None  # of a table's columns
     problems: Mapping[str, Sequence[Problem]] = {}
+    client_names: Sequence[str] = ()  # in the partition's order
+    test_shares: Sequence[Array] = ()
 
 
-def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientData:
-    """Read and partition the spec's data, and put the samples in use on the device."""
+def distribute_data(
+    spec: Spec, store: Store, device: torch.device, earlier: Mapping[str, Any] = {}
+) -> ClientData:
+    """Read and partition the spec's data, and put the samples in use on the device.
+
+    `earlier` describes the model that the run starts from, whose inputs must keep their meaning.
+    """
 
     def on_device(split: Split, augment: bool) -> Samples:
         inputs = encoder(split.inputs) if encoder else split.inputs
-        return Samples.all_of(_source(inputs, spec, store, augment, device), split.labels)
+        labels = split.labels
+        if scale := spec.dataset.target_scale:
+            labels = ((labels.astype(float) - scale[0]) / scale[1]).astype(np.float32)
+        return Samples.all_of(source_of(inputs, spec, store, augment, device), labels)
 
     data, *others = copies = [store.prepare(dataset) for dataset in spec.datasets]
     assignment = store.partition(spec, data)
@@ -61,12 +73,8 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
     )
     if any(part.validates_on_test for part in spec.method.parts):
         validation = [_test_rows_of_domain(data, rows) for rows in held]
-    encoder = None
-    if spec.dataset.modality == "vectors":
-        dataset, encoder = spec.dataset.fitted(
-            data.train.inputs[np.concatenate(held[: spec.participants])]
-        )
-        spec = replace(spec, dataset=dataset)
+    dataset, encoder = _fitted(spec.dataset, data, held[: spec.participants], earlier)
+    spec = replace(spec, dataset=dataset)
     rule, proxy = spec.aggregator, None
     own: list[Array] = []  # the server's rows of the task's data
     if isinstance(rule, ProxyAggregator):
@@ -126,6 +134,8 @@ def distribute_data(spec: Spec, store: Store, device: torch.device) -> ClientDat
         test=central(used[:0]) if tests else on_device(test, augment=False),
         test_domains={} if tests else test_domains,
         encoder=encoder,
+        client_names=spec.partition.client_names(data, spec.dataset, assignment),
+        test_shares=() if tests else _test_shares(spec, data.train, test, held),
         fingerprint=joint_fingerprint(copies),
         difference=data.difference,
         warnings=data_warnings(spec, copies, assignment),
@@ -151,6 +161,36 @@ def data_warnings(spec: Spec, copies: list[Prepared], assignment: Assignment) ->
     return warnings
 
 
+def _fitted(
+    dataset: Dataset, data: Prepared, clients: list[Array], earlier: Mapping[str, Any]
+) -> tuple[Dataset, InputEncoder | None]:
+    """Fit the scaling of inputs and targets on the participants' training rows, or take it over."""
+    rows = np.concatenate(clients)
+    if dataset.target_scale and (target := earlier.get("target")):
+        dataset = dataset.with_target_scale((target["mean"], target["deviation"]))
+    elif dataset.target_scale:
+        targets = data.labels[rows].astype(float)
+        dataset = dataset.with_target_scale((float(targets.mean()), float(targets.std()) or 1.0))
+    if dataset.modality != "vectors":
+        return dataset, None
+    if dataset.table_columns and (inputs := earlier.get("inputs")):
+        with located("start"):
+            encoder = TableEncoder.restored(inputs, dataset.table_columns)
+        return dataset.with_shape((len(inputs),)), encoder
+    if rows.max() < len(data.train.labels):
+        return dataset.fitted(data.train.inputs[rows])
+    return dataset.fitted(_rows_of(data, np.sort(rows)).inputs)
+
+
+def _test_shares(spec: Spec, train: Split, test: Split, clients: list[Array]) -> list[Array]:
+    """Return the positions of each client's own samples in the shared test set, if it has any."""
+    trained, tested = spec.partition.group_of(train), spec.partition.group_of(test)
+    if trained is None or tested is None or not any(each.pools for each in spec.all_metrics):
+        return []
+    by_owner = rows_by_owner(tested, int(trained.max()) + 1)
+    return [by_owner[trained[rows[0]]] for rows in clients]
+
+
 def _client_order(spec: Spec) -> list[int]:
     """Return the partition's number for each client: the participants, and then the unseen."""
     clients = spec.partition.clients
@@ -161,7 +201,9 @@ def _client_order(spec: Spec) -> list[int]:
     return sorted(set(range(clients)).difference(unseen)) + sorted(unseen)
 
 
-def _source(inputs: Array, spec: Spec, store: Store, augment: bool, device: torch.device) -> Source:
+def source_of(
+    inputs: Array, spec: Spec, store: Store, augment: bool, device: torch.device
+) -> Source:
     dataset, size = spec.dataset, spec.model.input_size
     if dataset.modality != "images":
         kind = Tokens if dataset.modality == "text" else Rows
@@ -222,7 +264,7 @@ def _sampled_test(
     groups = _sampled(list(domains.values()) or [np.arange(len(test.labels))], total, seed)
     rows = np.concatenate(groups)
     places = {name: np.flatnonzero(np.isin(rows, own)) for name, own in domains.items()}
-    return Split(test.inputs[rows], test.labels[rows]), places
+    return Split._make(None if each is None else each[rows] for each in test), places
 
 
 def _unlabelled(samples: Samples) -> Samples:

@@ -16,6 +16,8 @@ from fedcore.core.state import State, Storage
 from fedcore.data.store import Store
 from fedcore.evaluation import over_rounds
 from fedcore.runs import provenance
+from fedcore.runs.continuing import shorter_run
+from fedcore.runs.kept import kept_of
 from fedcore.runs.older_versions import refuse_older_run
 from fedcore.runs.setup import Start, set_up
 from fedcore.runs.stale import earlier_fault
@@ -37,6 +39,7 @@ def execute(
     on_round: OnRound = lambda row: None,
     trainer: str = "auto",
     state_mb: float = Storage().megabytes,
+    continues: bool = True,
 ) -> Result:
     """Train a run and return its result. With `out`, keep it there and go on from there."""
     chosen, threads = choose_device(device), threads or torch.get_num_threads()
@@ -52,37 +55,42 @@ def execute(
         stack.enter_context(start.trainer.workers.started())
         evaluator = spec.procedure.evaluator(federation, start.order)
 
-        checkpoints = None
+        checkpoints = shorter = None
         if out is not None:
             stack.enter_context(claimed(out))
+            shorter = shorter_run(out, spec, start.fingerprint) if continues else None
             inspect = partial(_refuse_outdated, out, spec, start)
             checkpoints = Checkpoints(out, spec.name, start.fingerprint, inspect)
             if finished := checkpoints.finished():
                 federation.vault.clear()  # a kill may have come between its last two steps
                 return finished
+            if shorter:
+                checkpoints.go_on_from(shorter.stored)
         about = provenance.describe(start, threads)
         about |= federation.spec.dataset.provenance() | spec.model.provenance(store)
+        about |= {"continued": shorter.note} if shorter else {}
 
         with evaluator.watching():
             state, history, diverged = _play_rounds(start.state, evaluator, checkpoints, on_round)
         about |= provenance.describe_computation(chosen, numerics) | evaluator.provenance()
         about["warnings"] += numerics.warnings() + start.trainer.fallbacks.warnings()
         scores = None if diverged else evaluator.final_scores(history)
-        result = _result(spec, start, state, history, scores, about)
+        result = _result(spec, start, state.as_scored(), history, scores, about)
         if checkpoints:
-            checkpoints.finish(state, result)
+            checkpoints.finish(state, result, kept_of(start, state, evaluator))
         return result
 
 
 def _play_rounds(
     state: State, evaluator: Evaluator, checkpoints: Checkpoints | None, on_round: OnRound
 ) -> tuple[State, History, bool]:
-    """Return the last state as scored, a row for each round, and whether the run diverged."""
+    """Return the last state, a row for each round, and whether the run diverged."""
     history: History = []
     if checkpoints:  # resumed here, so that no caller keeps the stored state's vectors alive
         state, history, evaluator_memory = checkpoints.resume(state)
         evaluator.memory.update(evaluator_memory)
-    federation, is_over, diverged = state.server.federation, False, False
+    federation, diverged = state.server.federation, False
+    is_over = bool(history) and evaluator.should_stop  # a shorter run may have stopped early
     while not is_over:
         began = time.perf_counter()
         played = play_round(state, evaluator.wants_updates(state), evaluator.retired)
@@ -107,7 +115,7 @@ def _play_rounds(
             checkpoints.save_if_due(state, history, evaluator.memory)
         federation.vault.sweep()
         on_round(row)
-    return state.as_scored(), history, diverged
+    return state, history, diverged
 
 
 def _result(
@@ -134,6 +142,7 @@ def _result(
         weights_sha256=provenance.weights_digest(state),
         provenance=about,
         per_client=per_client,
+        client_names=list(start.client_names),
     )
 
 

@@ -1,6 +1,7 @@
 """Builds a run's network on the CPU, so that every device and method starts from the same one."""
 
 import torch
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fedcore.core.job import Job
@@ -12,6 +13,7 @@ from fedcore.core.settings import Train
 from fedcore.core.spec import Spec
 from fedcore.core.state import Vectors
 from fedcore.data.store import Store
+from fedcore.models import surgery
 from fedcore.models.networks import Wrapped
 from fedcore.training.backends import flatten
 from fedcore.training.trainer import Trainer
@@ -30,9 +32,22 @@ def build_network(spec: Spec, store: Store, index: int = 0) -> Classifier:
         if isinstance(spec.model, LanguageModel):
             _pretrain(network, spec.model, spec, store)
             network = spec.model.adapted(network)
+        if spec.model.built_in_option("group_norm"):
+            surgery.use_group_norm(network)
+        if spec.model.built_in_option("freeze_body"):
+            surgery.freeze_body(network)
         for part in spec.method.parts:
             network = part.adapt(network, spec)
     return network
+
+
+def exported_module(network: Classifier) -> nn.Module:
+    """Return the module that a user gets, which for a model of their own is that model."""
+    return network.body if isinstance(network, Wrapped) else network
+
+
+def exported_name(network: Classifier, name: str) -> str:
+    return name.removeprefix("body.") if isinstance(network, Wrapped) else name
 
 
 def pretrained_base(spec: Spec, network: Classifier, device: torch.device) -> Vectors:

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcore.core.component import Component
+from fedcore.core.dataset import Dataset
 from fedcore.core.method import Method
 from fedcore.core.part import FedAvg, Part
 from fedcore.core.spec import Spec
+from fedcore.runs.plugins import load
 from fedcore.util.errors import UserError
 
 # Before these versions, the parts left the network as the model built it.
@@ -50,6 +52,15 @@ def with_stored_network(spec: Spec, stored_name: str) -> Spec:
         return spec
     parts = tuple(FedAvg() if part.name in plain else part for part in spec.method.parts)
     return replace(spec, method=Method(parts))
+
+
+def as_it_was_read(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a result's spec with the options under which its data reads as it did then."""
+    load(stored.get("plugins"))
+    given, kind = stored["dataset"], Dataset.find(stored["dataset"]["name"])
+    earlier = {"task": "classification", "keep_order": True}
+    known = kind.option_names() if kind and kind.is_built_in() else []
+    return stored | {"dataset": {key: earlier[key] for key in earlier if key in known} | given}
 
 
 def _changed_since(spec: Spec, stored_name: str) -> list[_Version]:

@@ -37,6 +37,7 @@ def distribute_problems(spec: Spec, store: Store, device: torch.device) -> Clien
         test=test.samples(),
         # Nobody may learn from the public problems' solutions.
         problems=sets | {"public": [Problem(each.question) for each in public]},
+        client_names=spec.partition.client_names(data, dataset, assignment),
         fingerprint=data.fingerprint,
         difference=data.difference,
         warnings=data_warnings(spec, [data], assignment),

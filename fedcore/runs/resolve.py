@@ -21,19 +21,23 @@ from fedcore.core.partition import Partition
 from fedcore.core.privacy import Privacy
 from fedcore.core.protocol import Protocol
 from fedcore.core.settings import Measure, Sampler, Train, Tune
-from fedcore.core.spec import KINDS, Spec
+from fedcore.core.spec import KINDS, Spec, unasked_metrics
 from fedcore.core.task import Metric, Task
 from fedcore.data import datasets, partitions  # noqa: F401
 from fedcore.runs import protocols  # noqa: F401
 from fedcore.runs.plugins import load as load_plugins
 from fedcore.runs.run_size import check_run_size
 from fedcore.runs.search_space import candidates, with_settings, with_space
+from fedcore.runs.starting import starting_point
 from fedcore.training import schedules  # noqa: F401
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.files import read_yaml, reading_from, remembered
 from fedcore.util.options import Seed, check, validate
 
-KEYS = ["protocol", *KINDS, "method", "train", "measure", "metrics", "seed", "tune", "plugins"]
+KEYS = [
+    *("protocol", *KINDS, "method", "train", "measure", "metrics", "seed", "tune", "plugins"),
+    *("start", "keep_personal"),
+]
 
 
 def load_spec(path: Path) -> Spec:
@@ -55,6 +59,7 @@ def resolve(given: Mapping[str, Any]) -> Spec:
     aggregator, model = Aggregator.parse(merged["aggregator"]), Model.parse(merged["model"])
     dataset = Dataset.parse(merged["dataset"]).settled(model.input_size)
     mechanism = Privacy.parse(merged.get("privacy", "none"))
+    train = _train_settings(merged["train"], given, mechanism)
     spec = Spec(
         protocol=protocol.name,
         dataset=dataset,
@@ -66,10 +71,12 @@ def resolve(given: Mapping[str, Any]) -> Spec:
         privacy=mechanism,
         devices=Devices.parse(merged.get("devices", "equal")),
         compression=Compression.parse(merged.get("compression", "none")),
-        train=_train_settings(merged["train"], given, mechanism),
+        train=train,
         measure=validate(Measure, merged.get("measure", {}), "measure"),
         seed=check(Seed, merged.get("seed", 0), "seed"),
-        metrics=_further_metrics(merged.get("metrics", []), protocol, dataset),
+        metrics=_further_metrics(merged.get("metrics", []), train, protocol, dataset),
+        start=starting_point(merged["start"]) if "start" in merged else None,
+        keep_personal=check(bool, merged.get("keep_personal", False), "keep_personal"),
     )
     _refuse_unlisted_variants(spec, loaded)
     if (tune := merged.get("tune", False)) is not False:
@@ -85,6 +92,9 @@ def resolve(given: Mapping[str, Any]) -> Spec:
 
 def _train_settings(merged: Any, given: Mapping[str, Any], mechanism: Privacy) -> Train:
     train = validate(Train, merged, "train")
+    if train.stop_on:
+        with located("train.stop_on"):
+            train = dataclasses.replace(train, stop_on=Metric.parse(train.stop_on).name)
     if "sampler" not in merged:
         train = dataclasses.replace(train, sampler=Sampler.parse(mechanism.usual_sampler))
     if train.optimizer != "sgd" and "momentum" not in (given.get("train") or {}):
@@ -92,11 +102,17 @@ def _train_settings(merged: Any, given: Mapping[str, Any], mechanism: Privacy) -
     return train
 
 
-def _further_metrics(given: Any, protocol: Protocol, dataset: Dataset) -> tuple[Metric, ...]:
+def _further_metrics(
+    given: Any, train: Train, protocol: Protocol, dataset: Dataset
+) -> tuple[Metric, ...]:
     """Return the metrics asked for, without those that would only rename the run."""
-    usual = protocol.usual_metrics(Task.parse(dataset.task_name))
-    asked = map(Metric.parse, given if isinstance(given, list | tuple) else [given])
-    further = {metric.name: metric for metric in asked if metric.name not in usual}
+    task = Task.parse(dataset.task_name)
+    usual = {*protocol.usual_metrics(task), *(each.name for each in unasked_metrics(task, dataset))}
+    listed = [
+        *filter(None, [train.stop_on]),
+        *(given if isinstance(given, list | tuple) else [given]),
+    ]
+    further = {each.name: each for each in map(Metric.parse, listed) if each.name not in usual}
     return tuple(further[name] for name in sorted(further))
 
 

@@ -14,6 +14,7 @@ from fedcore.data.partitions.owners import ByDomain, ByOwner
 from fedcore.util.errors import UserError
 from fedcore.util.limits import (
     MOST_BATCH_BYTES,
+    MOST_PERSONAL_BYTES,
     MOST_ROUND_SAMPLES,
     MOST_ROUNDS,
     MOST_WEIGHTS,
@@ -56,7 +57,7 @@ def footprint_of(spec: Spec) -> Footprint | None:
     if not model.is_built_in():
         return None  # a subclass may build another network than its parent's footprint describes
     shape = spec.input_shape if dataset.modality == "images" else dataset.shape
-    return model.footprint(shape, dataset.classes or 1)
+    return model.footprint(shape, dataset.output_size)
 
 
 def _check_model(spec: Spec) -> None:
@@ -74,6 +75,12 @@ def _check_model(spec: Spec) -> None:
             f"{', '.join(_keys_of(ensemble) or ['method'])}: {ensemble.models:,} models of "
             f"{footprint.weights:,} weights are over the limit of {MOST_WEIGHTS:,} weights; "
             "use fewer or smaller models"
+        )
+    copies = spec.partition.clients * (ensemble.models if ensemble else 1)
+    if spec.keep_personal and (needed := 4 * copies * footprint.weights) > MOST_PERSONAL_BYTES:
+        raise UserError(
+            f"keep_personal: the clients' models would take {needed / 2**30:,.0f} GB, over the "
+            f"limit of {MOST_PERSONAL_BYTES >> 30} GB; use a smaller model, or fewer clients"
         )
     batch = average_batch(spec)
     if (needed := 4 * batch * footprint.outputs) > MOST_BATCH_BYTES:
@@ -134,5 +141,5 @@ def _keys_of(component: Component) -> list[str]:
     return [
         f"{component.kind}.{name}"
         for name in component.option_names()
-        if isinstance(getattr(component, name), int | tuple)
+        if type(getattr(component, name)) in (int, tuple)
     ]

@@ -25,6 +25,7 @@ class Runner:
     trainer: str = "auto"
     state_mb: float = 512
     tensorboard: bool = False
+    continues: bool = True  # whether a finished run with fewer rounds may be continued
 
     def run(
         self, spec: Spec, out: Path | None, on_round: OnRound = _ignore, search: Path | None = None
@@ -48,7 +49,7 @@ class Runner:
     def _train(self, spec: Spec, out: Path | None, on_round: OnRound) -> Result:
         from fedcore.runs.execute import execute
 
-        engine = self.device, self.threads, on_round, self.trainer, self.state_mb
+        engine = self.device, self.threads, on_round, self.trainer, self.state_mb, self.continues
         return execute(spec, out, self.store, *engine)
 
 

@@ -1,23 +1,26 @@
 """Builds the state before a run's first round."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 
 from fedcore.core.dataset import InputEncoder
-from fedcore.core.network import trainable_parameters
+from fedcore.core.network import Classifier, trainable_parameters
 from fedcore.core.private_layers import PrivateLayers
 from fedcore.core.spec import Spec
 from fedcore.core.state import Federation, Server, State, Storage
 from fedcore.data.store import Store
+from fedcore.models.surgery import load_weights
 from fedcore.runs.client_data import distribute_data
-from fedcore.runs.networks import build_network, pretrained_base
+from fedcore.runs.networks import build_network, exported_module, pretrained_base
 from fedcore.runs.problem_data import distribute_problems
+from fedcore.runs.starting import EarlierModel, earlier_model
 from fedcore.training.backends import flatten
 from fedcore.training.device import has_bfloat16
 from fedcore.training.trainer import Trainer
-from fedcore.util.errors import UserError
+from fedcore.util.errors import UserError, located
 
 
 class Start(NamedTuple):
@@ -30,6 +33,7 @@ class Start(NamedTuple):
     fingerprint: str
     difference: str | None  # of the data from upstream's
     warnings: list[str]
+    client_names: Sequence[str] = ()  # in the partition's order
 
 
 def set_up(
@@ -41,14 +45,19 @@ def set_up(
     storage: Storage | None = None,
 ) -> Start:
     """Load the data and build the network. `path` names the back end."""
-    distribute = distribute_problems if spec.procedure.writes_text else distribute_data
-    held = distribute(spec, store, device)
+    earlier = earlier_model(spec.start) if spec.start else EarlierModel({}, {})
+    if spec.procedure.writes_text:
+        held = distribute_problems(spec, store, device)
+    else:
+        held = distribute_data(spec, store, device, earlier.description)
     spec, ensemble = held.spec, spec.method.ensemble
     attackers = spec.attack.attackers(spec.participants)
     clients, clean = spec.attack.deal_samples(held.clients[: spec.participants], spec)
 
     models = ensemble.models if ensemble else 1
     network, *others = (build_network(spec, store, index) for index in range(models))
+    # Several models that started alike would never part, so only the first takes the weights.
+    start_notes = _take_over(network, earlier, spec) if spec.start else []
     trainer = Trainer(network, device, threads, path, spec.task.losses)
     layers = [layer for part in spec.method.parts for layer in part.private(network)]
     layers += [] if held.pooled else spec.model.private(network, spec)
@@ -72,6 +81,7 @@ def set_up(
         storage=storage or Storage(),
         problems=held.problems,
         clean={id: clean[id] for id in attackers},
+        test_shares=held.test_shares,
     )
     memory = pretrained_base(spec, network, device)
     server = Server(federation, 0, trainer.initial_weights, trainer.initial_statistics, memory)
@@ -82,7 +92,7 @@ def set_up(
     state = State.joined([State(spec.privacy.start(spec.method.start(s))) for s in servers])
 
     warnings = [*filter(None, [spec.note]), *spec.caveats, *_idle_clients(server), *held.warnings]
-    warnings += spec.privacy.warnings(state.server)
+    warnings += start_notes + spec.privacy.warnings(state.server)
     if spec.train.mixed_precision and device.type != "cuda":
         warnings.append("Mixed precision needs CUDA, so this run used float32.")
     elif spec.train.mixed_precision and not has_bfloat16(device):
@@ -90,7 +100,28 @@ def set_up(
     if profiles and not profiles.trace:
         warnings.append("The devices' speeds are synthetic, not FedScale's.")
     fingerprint = "+".join(filter(None, [held.fingerprint, profiles and profiles.trace]))
-    return Start(state, trainer, held.order, held.encoder, fingerprint, held.difference, warnings)
+    return Start(
+        state,
+        trainer,
+        held.order,
+        held.encoder,
+        fingerprint,
+        held.difference,
+        warnings,
+        held.client_names,
+    )
+
+
+def _take_over(network: Classifier, earlier: EarlierModel, spec: Spec) -> list[str]:
+    """Give the network the weights that the run starts from, and return any note on that."""
+    with located("start"):
+        has_head = load_weights(exported_module(network), earlier.tensors, network.head)
+    if not has_head:
+        return ["The model that it starts from has other outputs, so the head is new."]
+    theirs, ours = earlier.description.get("classes"), list(spec.dataset.class_names)
+    if theirs and ours and theirs != ours:
+        return ["The model that it starts from has as many classes, but under other names."]
+    return []
 
 
 def _idle_clients(server: Server) -> list[str]:

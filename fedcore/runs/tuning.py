@@ -15,6 +15,7 @@ from typing import Any
 
 from fedcore.core.result import Result
 from fedcore.core.spec import Spec
+from fedcore.core.task import Metric
 from fedcore.runs.resolve import resolve
 from fedcore.runs.search_space import Settings, candidates, in_words, with_settings
 from fedcore.simulation.checkpoint import claimed
@@ -86,6 +87,8 @@ def _run_trial(
     metric, sign = "validation-loss", -1  # the study maximises
     if "accuracy" in spec.task.metrics:
         metric, sign = "validation-accuracy", 1
+    if name := spec.train.stop_on:
+        metric, sign = f"validation-{name}", 1 if Metric.parse(name).better == "higher" else -1
 
     def report(step: int, score: float) -> None:
         trial.report(score, step)

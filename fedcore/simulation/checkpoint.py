@@ -33,7 +33,7 @@ MEMORIES = "clients"  # the folder of the clients' vectors
 MIN_INTERVAL = 2.0  # seconds between checkpoints
 MAX_COST = 0.04  # share of the run's time that writing them may take
 
-_DAMAGE = (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError)
+DAMAGE = (RuntimeError, EOFError, OSError, KeyError, TypeError, pickle.UnpicklingError)
 
 History = list[dict[str, float]]
 
@@ -95,6 +95,10 @@ class Checkpoints:
         found.save(self._folder)
         return found
 
+    def go_on_from(self, stored: dict[str, Any]) -> None:
+        """Take over the last state of a run with fewer rounds."""
+        self._stored = stored
+
     def resume(self, start: State) -> tuple[State, History, dict[str, Array]]:
         """Return the stored state, history and evaluator's memory, or else those of the start."""
         stored, self._stored = self._stored, {}
@@ -124,23 +128,20 @@ class Checkpoints:
             for each in state.models
         ]
         judge = {name: torch.tensor(array) for name, array in evaluator_memory.items()}
-        self._write(state, models, history=history, judge=judge)
+        self._write(state, models[0] | {"siblings": models[1:], "history": history, "judge": judge})
         store.pin(each["clients"] for each in models)
         now = time.monotonic()
         self._due = now + max(MIN_INTERVAL, (now - began) / MAX_COST)
 
-    def finish(self, state: State, outcome: Result) -> None:
-        """Keep the final shared models and enough to write the result again; drop the rest."""
-        models = [
-            {"model": _model(each)["model"] | _stored(base_of(each))} for each in state.models
-        ]
-        self._write(state, models, result=to_json(vars(outcome)))
+    def finish(self, state: State, outcome: Result, kept: dict[str, Any]) -> None:
+        """Replace the checkpoint by what `finished.py` lists, and write the result."""
+        self._write(state, kept | {"result": to_json(vars(outcome))})
         state.server.federation.vault.clear()
         outcome.save(self._folder)
 
-    def _write(self, state: State, models: list[dict[str, Any]], **content: Any) -> None:
-        content |= {"round": state.server.round, **models[0], "siblings": models[1:]}
-        _save(self._about | content | {"engine_revision": ENGINE_REVISION}, self._path)
+    def _write(self, state: State, content: dict[str, Any]) -> None:
+        about = self._about | {"round": state.server.round, "engine_revision": ENGINE_REVISION}
+        save(about | content, self._path)
 
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():
@@ -148,7 +149,7 @@ class Checkpoints:
         try:
             stored = torch.load(self._path, map_location="cpu", weights_only=True)
             version, run, fingerprint = (stored[key] for key in self._about)
-        except _DAMAGE:
+        except DAMAGE:
             if (self._folder / result.FILE_NAME).exists():
                 return {}
             raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
@@ -174,34 +175,12 @@ class Checkpoints:
             )
 
 
-def final_models(folder: Path) -> list[Vectors]:
-    """Return the weights, statistics and any stored base of a finished run's shared models."""
-    try:
-        stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
-        models = [each["model"] for each in (stored, *stored.get("siblings", ()))]
-    except _DAMAGE:
-        raise UserError(f"{folder / FILE_NAME}: damaged; train this run anew") from None
-    if not len(models[0]["weights"]):
-        raise UserError(
-            f"{folder}: its model was not kept; train it again with `--forcerun "
-            f"{folder / result.FILE_NAME} --config keep_models=True`"
-        )
-    return models
-
-
 def base_of(state: State) -> Vectors:
     """Return the entries of the server's memory that describe the model's frozen weights."""
     return {key: vector for key, vector in state.server.memory.items() if key.startswith(BASE)}
 
 
-def drop_final_models(folder: Path) -> None:
-    """Leave a finished run's checkpoint with only what it takes to write the result again."""
-    stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
-    empty = {name: torch.empty(0) for name in stored["model"]}
-    _save(stored | {"model": empty, "siblings": []}, folder / FILE_NAME)
-
-
-def _save(content: dict[str, Any], path: Path) -> None:
+def save(content: dict[str, Any], path: Path) -> None:
     packed = io.BytesIO()  # torch would report a full disk as a fault of its own
     torch.save(content, packed)
     with atomic(path) as file:

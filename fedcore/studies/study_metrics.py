@@ -1,5 +1,6 @@
 """Connects the metrics that a study shows with those that its runs compute."""
 
+import re
 from dataclasses import replace
 
 from fedcore.core.dataset import Dataset
@@ -8,10 +9,12 @@ from fedcore.core.spec import Spec
 from fedcore.core.task import Metric, Task
 from fedcore.studies.study import Study
 
+_PREFIX = re.compile("^(unseen|validation)-")
+
 
 def metric_components(names: set[str]) -> list[type[Metric]]:
     """Return the components behind these names. A name such as `flops` has none."""
-    found = (Metric.find(n) or Metric.find(n.removeprefix("unseen-")) for n in sorted(names))
+    found = (Metric.find(n) or Metric.find(_PREFIX.sub("", n)) for n in sorted(names))
     return [metric for metric in found if metric]
 
 

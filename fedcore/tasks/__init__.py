@@ -3,4 +3,4 @@
 Importing a module registers the components in it.
 """
 
-from fedcore.tasks import classification, generation, loss, regression  # noqa: F401
+from fedcore.tasks import classification, generation, loss, multi_label, regression, scores  # noqa: F401

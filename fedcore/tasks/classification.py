@@ -9,10 +9,15 @@ import numpy as np
 
 from fedcore.core.losses import cross_entropies
 from fedcore.core.task import Metric, Predictions, Task
+from fedcore.tasks.scores import FOR_CLASSES, FOR_TWO_CLASSES, softmax
 from fedcore.util.arrays import Array, group_means, group_numbers
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from fedcore.core.dataset import Dataset
+
+_MOST_RANKED = 100  # classes; with more, sorting the samples by each would slow every round
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,14 @@ class Classification(Task):
 
     def predict(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(1)
+
+    def probabilities(self, outputs: Array) -> Array:
+        return softmax(outputs)
+
+    def fitting_metrics(self, dataset: Dataset) -> tuple[str, ...]:
+        if dataset.classes > _MOST_RANKED:
+            return ("macro-f1", "balanced-accuracy", "calibration-error")
+        return FOR_TWO_CLASSES if dataset.classes == 2 else FOR_CLASSES
 
 
 @dataclass(frozen=True)
@@ -43,10 +56,15 @@ class MacroF1(Metric):
     """The mean F1 score over the classes that a group holds or is predicted to hold."""
 
     name, title, unit = "macro-f1", "Macro F1", "percent"
-    tasks = ("classification",)
+    tasks = ("classification", "multi-label")
 
     def by_group(self, predictions: Predictions, sizes: Array) -> Array:
         predicted, labels = predictions.predicted, predictions.labels
+        if labels.ndim > 1:  # every label counts, and one that nobody mentions scores 0
+            starts = np.cumsum(sizes) - sizes
+            both = np.add.reduceat(predicted * labels, starts, dtype=float)
+            either = np.add.reduceat(predicted + labels, starts, dtype=float)
+            return 100 * (2 * both / either.clip(min=1)).mean(1)
         classes = max(predicted.max(), labels.max()) + 1
         offsets = group_numbers(sizes) * classes
 

@@ -37,7 +37,9 @@ class StepBatch(NamedTuple):
 
     def one_by_one(self) -> Iterator["StepBatch"]:
         """Yield a step for each slot, in which every job has one row, be it only padding."""
-        tables = [tensor.view(self.shape).T.contiguous() for tensor in self.tensors]
+        tables = [
+            each.unflatten(0, self.shape).transpose(0, 1).contiguous() for each in self.tensors
+        ]
         whole = self.shares.new_ones(len(self.sizes))
         for row in zip(*tables, strict=True):
             yield StepBatch([1] * len(self.sizes), self.width, *row)._replace(shares=whole)
@@ -61,7 +63,7 @@ class Batches:
             tables.append(self.views)
         for step, sizes in enumerate(self.sizes):
             jobs, slots = len(sizes), max(sizes)
-            tensors = [table[step, :jobs, :slots].reshape(-1) for table in tables]
+            tensors = [table[step, :jobs, :slots].flatten(0, 1) for table in tables]
             yield StepBatch(sizes, self.widths[step] if self.widths else None, *tensors)
 
     @classmethod

@@ -12,6 +12,7 @@ class Cosine(Schedule):
     """The rate follows half a cosine wave, and would reach 0 one round after the last."""
 
     name = "cosine"
+    plans_by_rounds = True
 
     def factor(self, round: int, rounds: int) -> float:
         return (1 + math.cos(math.pi * round / rounds)) / 2
@@ -37,6 +38,10 @@ class Stepwise(Schedule):
 
     step_size: Count | None = None  # a third of the rounds unless given
     gamma: PositiveShare = 0.1
+
+    @property
+    def plans_by_rounds(self) -> bool:
+        return self.step_size is None or super().plans_by_rounds
 
     def factor(self, round: int, rounds: int) -> float:
         return self.gamma ** (round // (self.step_size or math.ceil(rounds / 3)))

@@ -122,7 +122,7 @@ class Trainer:
         logits = torch.cat(self.predict(queries))
         labels = np.concatenate([query.samples.labels for query in queries])
         losses = self._losses(logits, torch.from_numpy(labels).to(self.device)).cpu().numpy()
-        right = logits.argmax(1).cpu().numpy() == labels
+        right = logits.argmax(1).cpu().numpy() == labels if labels.ndim == 1 else np.nan * losses
         sizes = np.array([len(query.samples) for query in queries])
         totals = np.add.reduceat([100.0 * right, losses], sizes.cumsum() - sizes, axis=1)
         return [Score(*row) for row in (totals / sizes).T.tolist()]

@@ -19,6 +19,7 @@ MOST_BATCH_BYTES = 128 * 2**30  # of the layers' outputs for one batch
 MOST_ROUND_SAMPLES = 5 * 10**8  # a round's batches are laid out ahead, in about 56 bytes a sample
 MOST_ROUNDS = 1_000_000  # unless `train.patience` can end the run
 MOST_BASE_CHANGE_BYTES = 64 * 2**30  # of the factors that a run adds to a frozen base
+MOST_PERSONAL_BYTES = 8 * 2**30  # of the models that `keep_personal` keeps
 MOST_LAYERS = 10_000
 
 _MOST_REPEATS = 1_000_000

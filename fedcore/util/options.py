@@ -33,6 +33,14 @@ Natural = Annotated[int, Field(ge=0), _NUMBER]
 Seed = Annotated[int, Field(ge=0, lt=2**32), _NUMBER]
 # YAML reads a column called 2024 as a number.
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+
+
+def _listed(given: Any) -> Any:
+    values = given if isinstance(given, list | tuple) else [given]
+    return [str(value).lower() if isinstance(value, bool) else value for value in values]
+
+
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]  # one may be given without the list
 Repository = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)?$")]  # on Hugging Face
 Revision = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
 

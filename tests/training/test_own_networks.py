@@ -9,7 +9,7 @@ from torch import nn
 import fedcore
 from fedcore import UserError
 from fedcore.plugin import Model, Part, Stage
-from fedcore.simulation.checkpoint import final_models
+from fedcore.simulation.finished import final_models
 from tests.helpers import personal, played, small, start
 
 HEAD_WEIGHTS = 16 * 10 + 10

@@ -1,5 +1,6 @@
 """Checks the samples that a reader returns, splits them, and describes and fingerprints them."""
 
+import base64
 import hashlib
 import json
 from collections.abc import Sequence
@@ -8,25 +9,46 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedcore.core.dataset import Modality, Split
+from fedcore.data.datasets.inputs import Inputs, TreatAs, encode_inputs
+from fedcore.data.datasets.labels import class_notes, encode_labels
 from fedcore.data.table_encoder import Column
+from fedcore.data.text_files import natural_order
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError
 
-MOST_CLASSES = 10_000
 _TEST_EVERY = 5
+_ROWS_AT_A_TIME = 10_000  # for the fingerprint, which would otherwise copy a whole table
+
+
+class Origin(NamedTuple):
+    """Where consecutive samples of a table stand."""
+
+    file: str
+    lines: Array
 
 
 class Examples(NamedTuple):
     """A whole dataset. The first five fields have an entry for each sample."""
 
     inputs: Any  # texts, vectors, or images as bytes or in [0, 1]
-    labels: Any  # numbers or names
+    labels: Any  # numbers or names, or a row of them for the task multi-label
     clients: Any = None  # for the natural partition
     test: Any = None  # True for a test sample; otherwise a fifth is drawn
     domains: Any = None
     columns: Sequence[Column] = ()  # of a table, whose inputs are then encoded
     notes: Sequence[str] = ()  # footnotes
     encoding: str = ""  # of the text file that was read, for the result's provenance
+    label_names: Sequence[str] = ()  # of a table's label columns
+    origins: Sequence[Origin] = ()
+
+
+class Reading(NamedTuple):
+    """The user's choices on how to read a dataset's examples."""
+
+    task: str | None = None
+    positive: Sequence[str] = ()
+    treat_as: TreatAs | None = None
+    sorts_clients: bool = False  # by id, where the test split is given
 
 
 class Facts(NamedTuple):
@@ -34,7 +56,7 @@ class Facts(NamedTuple):
 
     modality: Modality
     shape: Sequence[int]
-    classes: Sequence[str]
+    classes: Sequence[str]  # or the names of the labels or the target, for other tasks
     sizes: Sequence[int]  # of the training and the test split
     owners: int  # clients that have training samples
     fingerprint: str
@@ -42,109 +64,116 @@ class Facts(NamedTuple):
     columns: Sequence[Column] = ()
     notes: Sequence[str] = ()
     encoding: str = ""
+    owner_names: Sequence[str] = ()  # by number
+    test_only: Sequence[int] = (0, 0)  # clients without training samples, and their test samples
+    pixel_range: Sequence[float] = ()
+    target_scale: Sequence[float] = ()  # the mean and the deviation, once a run has fitted them
+    test_bits: str = ""
+
+    @property
+    def is_test(self) -> Array:
+        """Whether each sample is a test sample, in the order in which they were read."""
+        bits = np.frombuffer(base64.b64decode(self.test_bits), np.uint8)
+        return np.unpackbits(bits, count=sum(self.sizes)).astype(bool)
 
 
-def split_and_describe(examples: Examples) -> tuple[tuple[Split, Split], Facts]:
+def split_and_describe(examples: Examples, reading: Reading) -> tuple[tuple[Split, Split], Facts]:
     """Return the training and the test split, and the facts about them."""
-    inputs, modality = _input_array(examples)
-    classes, labels = _number_classes(np.asarray(examples.labels))
+    if not (count := len(examples.inputs)):
+        raise UserError("it holds no sample; check the path")
     for field in ("labels", "clients", "test", "domains"):
         values = getattr(examples, field)
-        if values is not None and len(values) != len(inputs):
-            raise UserError(f"it has {len(inputs)} inputs and {len(values)} {field}; match them")
+        if values is not None and len(values) != count:
+            raise UserError(f"it has {count} inputs and {len(values)} {field}; match them")
+    labels = encode_labels(
+        np.asarray(examples.labels), reading.task, reading.positive, examples.label_names
+    )
     owners = domains = None
-    domain_names: list[str] = []
-    groups = np.zeros_like(labels)
+    owner_names, domain_names, groups = list[str](), list[str](), np.zeros(count, np.int64)
     if examples.domains is not None:
         names, domains = np.unique(np.asarray(examples.domains, str), return_inverse=True)
         domain_names, groups = names.tolist(), domains
     if examples.clients is not None:
-        numbers: dict[Any, int] = {}  # in order of first appearance
-        owners = groups = np.array([numbers.setdefault(c, len(numbers)) for c in examples.clients])
+        # A test split that is drawn depends on the rows' order anyway, so sorting would only
+        # rename those runs.
+        is_sorted = reading.sorts_clients and examples.test is not None
+        owner_names, owners = _number_clients(examples.clients, is_sorted)
+        groups = owners
     test = draw_test(groups) if examples.test is None else np.asarray(examples.test, bool)
     if test.all() or not test.any():
-        raise UserError(f"its {len(test)} samples leave none to train or to test on; add more")
-    whole = Split(inputs, labels, domains, owners)
-    training, testing = _select(whole, ~test), _select(whole, test)
+        raise UserError(f"its {count} samples leave none to train or to test on; add more")
 
-    domain_sizes = []
-    for k, name in enumerate(domain_names):
-        trained, tested = int(np.sum(training.domains == k)), int(np.sum(testing.domains == k))
-        if not trained or not tested:
-            raise UserError(f"the domain '{name}' lacks training or test samples; add some")
-        domain_sizes.append((name, trained, tested))
+    if examples.columns:
+        inputs = Inputs(np.asarray(examples.inputs), "vectors")
+    else:
+        inputs = encode_inputs(examples.inputs, ~test, reading.treat_as)
+    whole = Split(inputs.values, labels.values, domains, owners)
+    training, testing = _select(whole, ~test), _select(whole, test)
     is_numeric = [categories is None for _, categories in examples.columns]
-    content = hashlib.sha256(
-        json.dumps([modality, inputs.shape, is_numeric, domain_names]).encode()
-    )
-    for array in (*whole, test):
-        content.update(b"-" if array is None else np.ascontiguousarray(array).data)
-    rare = np.flatnonzero(np.bincount(labels) == 1)  # probably misspelt
-    return (training, testing), Facts(
-        modality,
-        inputs.shape[1:],
-        classes,
+    layout: list[Any] = [inputs.modality, inputs.values.shape, is_numeric, domain_names]
+    notes = [*examples.notes, *inputs.notes, *labels.notes]
+    if labels.values.dtype.kind == "f":
+        layout.append(reading.task)
+    else:
+        notes += class_notes(labels, test)
+    facts = Facts(
+        inputs.modality,
+        inputs.values.shape[1:],
+        labels.names,
         [len(training.labels), len(testing.labels)],
         0 if owners is None else len(np.unique(owners[~test])),
-        content.hexdigest(),
-        domain_sizes,
+        _fingerprint(layout, [*whole, test]),
+        _domain_sizes(domain_names, training, testing),
         examples.columns,
-        [*examples.notes, *(f"The class '{classes[k]}' has one sample." for k in rare[:3])],
+        notes,
         examples.encoding,
+        owner_names,
+        _test_only(training, testing),
+        inputs.pixel_range,
+        test_bits=base64.b64encode(np.packbits(test).data).decode(),
     )
+    return (training, testing), facts
+
+
+def _number_clients(clients: Any, is_sorted: bool) -> tuple[list[str], Array]:
+    """Return the clients' names, and each sample's index into them."""
+    ids = list(dict.fromkeys(clients))
+    if is_sorted:
+        ids.sort(key=lambda id: natural_order(str(id)))
+    numbers = {id: number for number, id in enumerate(ids)}
+    return list(map(str, ids)), np.array([numbers[id] for id in clients])
 
 
 def _select(split: Split, rows: Array) -> Split:
     return Split._make(None if array is None else array[rows] for array in split)
 
 
-def _input_array(examples: Examples) -> tuple[Array, Modality]:
-    """Return the inputs as UTF-8 texts, uint8 images (n, c, h, w) or vectors, and say which."""
-    if not len(examples.inputs):
-        raise UserError("it holds no sample; check the path")
-    if isinstance(examples.inputs[0], str):
-        return np.array([text.encode() for text in examples.inputs]), "text"
-    try:
-        inputs = np.asarray(examples.inputs)
-        if inputs.dtype.kind not in "fiub":
-            inputs = inputs.astype(float)
-    except (ValueError, TypeError):
-        raise UserError("its inputs are neither texts nor numbers of one shape") from None
-    if examples.columns:
-        return inputs, "vectors"
-    finite = np.isfinite(inputs).reshape(len(inputs), -1).all(1)
-    if not finite.all():
-        raise UserError(f"input {finite.argmin()} is not finite; correct it, or use a table")
-    images = inputs[:, None] if inputs.ndim == 3 else inputs
-    if images.ndim == 4 and images.shape[1] not in (1, 3):
-        images = images.transpose(0, 3, 1, 2)
-    if images.ndim == 4 and images.shape[1] in (1, 3) and inputs.min() >= 0:
-        if inputs.dtype != np.uint8 and inputs.max() <= 1:
-            return np.rint(images * 255.0).astype(np.uint8), "images"
-        pixels = images.clip(max=255).astype(np.uint8)
-        if np.array_equal(pixels, images):
-            return pixels, "images"
-    return inputs.reshape(len(inputs), -1).astype(np.float32), "vectors"
+def _fingerprint(layout: list[Any], arrays: list[Array | None]) -> str:
+    content = hashlib.sha256(json.dumps(layout).encode())
+    for array in arrays:
+        if array is None:
+            content.update(b"-")
+            continue
+        for start in range(0, len(array), _ROWS_AT_A_TIME):
+            content.update(np.ascontiguousarray(array[start : start + _ROWS_AT_A_TIME]).data)
+    return content.hexdigest()
 
 
-def _number_classes(labels: Array) -> tuple[list[str], Array]:
-    """Return the classes' names in ascending order, and each sample's index into them."""
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        is_one_hot = np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()
-        labels = labels.argmax(1) if is_one_hot else labels
-    if labels.size != len(labels):
-        raise UserError("a sample has several labels; give it one")
-    names, codes = np.unique(labels.ravel(), return_inverse=True)
-    if labels.dtype.kind == "f" and not np.isfinite(names).all():
-        raise UserError("a label is missing; leave its sample out")
-    if len(names) > min(MOST_CLASSES, max(20, len(labels) // 2)):
-        raise UserError(
-            f"its {len(labels)} samples have {len(names)} different labels, which look like "
-            "measurements or ids; name classes as the label"
-        )
-    if len(names) < 2:
-        raise UserError("all its samples have the same label; it needs two classes")
-    return [f"{name:g}" if isinstance(name, float) else str(name) for name in names.tolist()], codes
+def _domain_sizes(names: list[str], training: Split, testing: Split) -> list[tuple[str, int, int]]:
+    sizes = []
+    for k, name in enumerate(names):
+        trained, tested = int(np.sum(training.domains == k)), int(np.sum(testing.domains == k))
+        if not trained or not tested:
+            raise UserError(f"the domain '{name}' lacks training or test samples; add some")
+        sizes.append((name, trained, tested))
+    return sizes
+
+
+def _test_only(training: Split, testing: Split) -> list[int]:
+    if training.owners is None or testing.owners is None:
+        return [0, 0]
+    strangers = testing.owners[~np.isin(testing.owners, training.owners)]
+    return [len(np.unique(strangers)), len(strangers)]
 
 
 def draw_test(groups: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from fedcore.core.data_files import Files, first_file
 from fedcore.core.dataset import Dataset, Split
 from fedcore.data import archives, formats
+from fedcore.data.site_files import split_named
 from fedcore.util.arrays import Array
 from fedcore.util.options import Count
 
@@ -117,7 +118,10 @@ class Femnist(Leaf):
         return formats.whole_pixels(values).reshape(-1, *self.shape)
 
     def alteration(self, files: list[Path]) -> str | None:
-        count, whole = len(upstream_shards_in(files)), self.upstream_shards
+        shards = upstream_shards_in(files)
+        if len({split_named(name) for _, name in shards} - {None}) > 1:
+            return "its own splits are pooled and drawn afresh, which `name: leaf` would not do"
+        count, whole = len(shards), self.upstream_shards
         return f"its writers come from {count} files, not {whole}" if count != whole else None
 
 

@@ -12,10 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from fedcore.core.component import squash
-from fedcore.data import folders
-from fedcore.data.datasets.examples import MOST_CLASSES, Examples, Facts
-from fedcore.data.datasets.own import OwnData
-from fedcore.data.datasets.own_files import Side
+from fedcore.data import folders, formats
+from fedcore.data.datasets.examples import Examples, Facts
+from fedcore.data.datasets.labels import MOST_CLASSES
+from fedcore.data.datasets.own import OwnData, Side, with_size
 from fedcore.util.arrays import Array
 from fedcore.util.errors import UserError, needing_extra, suggest
 from fedcore.util.files import digest
@@ -24,6 +24,7 @@ from fedcore.util.options import Name, Repository
 
 _ASSUMED_SAMPLES = 10**9
 _ASSUMED_CLIENTS = 200
+_SAVED_MARKS = ("dataset_dict.json", "state.json")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,7 @@ class FromLibrary(OwnData):
         return bool(self.facts.fingerprint)
 
     def settled(self, size: int | None) -> Self:
-        return self if self.modality == "text" else replace(self, size=self.size or size or 32)
+        return self if self.modality == "text" else with_size(self, size)
 
     def _pixels(self, images: Iterable[Any], count: int) -> Array:
         """Return the images as uint8 squares (n, c, h, w), with one channel if all are grey."""
@@ -147,10 +148,14 @@ class HuggingFace(FromLibrary):
 
     def copy_in(self, data_dir: Path) -> list[Path]:
         folder = data_dir / self.repository
-        return [folder] if folder.is_dir() else []
+        if not folder.is_dir():
+            return []
+        return [folder, *filter(Path.exists, (folder / name for name in _SAVED_MARKS))]
 
     def own_files(self, cache: Path, data_dir: Path | None, online: bool) -> list[Path]:
         local = self.copy_in(data_dir) if data_dir else []
+        if local[1:]:  # `save_to_disk` wrote it, and lists which of its files are the data
+            return local[:1]
         saved = cache / self.repository / digest([self.subset, folders.stamp_of(local)])
         if not (saved / ".complete").exists():
             with needing_extra("data"):
@@ -168,10 +173,14 @@ class HuggingFace(FromLibrary):
         return [saved]
 
     def load_from(self, files: list[Path]) -> Examples:
-        import datasets
+        with needing_extra("data"):
+            import datasets
         from PIL import Image
 
-        found = datasets.load_from_disk(files[0])
+        with formats.reading(files[0]):
+            found = datasets.load_from_disk(files[0])
+        if isinstance(found, datasets.Dataset):
+            found = {"train": found}
         train = found.get("train") or next(iter(found.values()))
         for key in ("text" if self.text else "image", "label", "client"):
             name = getattr(self, key)

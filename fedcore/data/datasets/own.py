@@ -2,23 +2,25 @@
 
 import copy
 import functools
-import json
 import os
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from fedcore.core.component import squash
 from fedcore.core.dataset import Dataset, Modality, Split
 from fedcore.core.spec import Spec
-from fedcore.data.datasets.examples import Examples, Facts, split_and_describe
-from fedcore.data.folders import files_under
-from fedcore.data.table_encoder import TableEncoder
+from fedcore.data.datasets.examples import Examples, Facts, Reading, split_and_describe
+from fedcore.data.datasets.survey import Survey
+from fedcore.data.table_encoder import Column, TableEncoder
 from fedcore.util.arrays import Array
-from fedcore.util.errors import UserError, located
-from fedcore.util.files import default_cache, digest, found, remembered, to_json, write_text
+from fedcore.util.errors import located
+from fedcore.util.files import digest, found, remembered
+from fedcore.util.options import Count, Names
 
 UserPath = Annotated[
     str,
@@ -28,7 +30,17 @@ UserPath = Annotated[
 # Shifting may not suit the images, and a small client must still take a step.
 TRAIN_DEFAULTS = {"augment": False, "drop_last": False}
 CLIENT_PER_DOMAIN = {"name": "domain", "ratio": 1}
-_FACTS_VERSION = 2  # raise it when the same file would give other facts, so that none is reused
+Side = Annotated[Count, Field(ge=8)]  # of a square image, in pixels
+TaskName = Annotated[
+    Literal["classification", "regression", "multi-label"],
+    BeforeValidator(lambda name: squash(str(name)).replace("multilabel", "multi-label")),
+]
+D = TypeVar("D", bound=Dataset)
+
+
+def with_size(dataset: D, model_size: int | None) -> D:
+    """Return the dataset with its option `size` filled in: the model's size, or else 32."""
+    return replace(dataset, size=dataset.size or model_size or 32)  # type: ignore[attr-defined, call-arg]
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,7 @@ class OwnData(Dataset):
     """A dataset that only has to define `load`. Runs are named by its content, not by its path."""
 
     surveyed: ClassVar[bool] = True  # whether planning reads it, or only the job does
+    reports_more = True
 
     def load(self) -> Examples:
         """Read and return all the samples."""
@@ -56,39 +69,31 @@ class OwnData(Dataset):
         """Load the data, and return its two splits and the facts about them."""
         examples = self.load_from(files)
         with located(files[0] if files else self.name):
-            return split_and_describe(examples)
+            return split_and_describe(examples, self.how_to_read())
+
+    def how_to_read(self) -> Reading:
+        return Reading(self.task_name)
 
     @functools.cached_property
     def facts(self) -> Facts:
         return remembered(self, self._read_facts)
 
     def knowing(self, facts: Any) -> Self:
-        return self if self.surveyed else self._with_facts(facts)
+        return self if self.surveyed else self.with_facts(facts)
 
-    def _with_facts(self, facts: Any) -> Self:
+    def with_facts(self, facts: Any) -> Self:
         known = copy.copy(self)
         vars(known)["facts"] = Facts(*facts)
         return known
 
     def _read_facts(self) -> Facts:
-        """Return the facts from the cache, or from the data if a file has changed."""
         if not self.files():
             return self.examined([])[1]
-        stamps = {}
-        for path in self.files():
-            if not path.exists():
-                raise UserError(f"dataset: there is no {path}; check the path and working folder")
-            for file in map(Path, files_under(path)) if path.is_dir() else [path]:
-                stat = file.stat()
-                stamps[str(file.resolve())] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        key = digest([_FACTS_VERSION, super().identity(), stamps])
-        cached = default_cache() / "surveys" / f"{key}.json"
-        with suppress(OSError, ValueError, TypeError):
-            return Facts(*json.loads(cached.read_bytes()))
-        facts = self.examined(self.files())[1]
-        with suppress(OSError):  # a cache that cannot be written only costs time
-            write_text(cached, to_json(facts))
-        return facts
+        return self.survey.facts(lambda: self.examined(self.files()))
+
+    @property
+    def survey(self) -> Survey:
+        return Survey(super().identity(), self.files())
 
     def identity(self) -> dict[str, Any]:
         if not self.surveyed:
@@ -118,7 +123,37 @@ class OwnData(Dataset):
 
     @property
     def classes(self) -> int:  # type: ignore[override]
+        return 0 if self.task_name in ("regression", "multi-label") else len(self.facts.classes)
+
+    @property
+    def output_size(self) -> int:
         return len(self.facts.classes)
+
+    @property
+    def class_names(self) -> Sequence[str]:  # type: ignore[override]
+        return self.facts.classes
+
+    @property
+    def owner_names(self) -> Sequence[str]:  # type: ignore[override]
+        return self.facts.owner_names
+
+    @property
+    def table_columns(self) -> Sequence[Column]:
+        return self.facts.columns
+
+    @property
+    def target_scale(self) -> Sequence[float]:
+        if self.task_name != "regression":
+            return ()
+        return self.facts.target_scale or (0.0, 1.0)
+
+    def with_target_scale(self, scale: Sequence[float]) -> Self:
+        return self.with_facts(self.facts._replace(target_scale=scale))
+
+    def sample_numbers(self, count: int) -> Array:
+        if not self.facts.test_bits:
+            return super().sample_numbers(count)
+        return np.argsort(self.facts.is_test, kind="stable")
 
     @property
     def owners(self) -> int:  # type: ignore[override]
@@ -148,4 +183,45 @@ class OwnData(Dataset):
         if not self.facts.columns:
             return self, None
         encoder = TableEncoder(self.facts.columns, training)
-        return self._with_facts(self.facts._replace(shape=[len(encoder.features)])), encoder
+        return self.with_shape((len(encoder.features),)), encoder
+
+    def with_shape(self, shape: tuple[int, ...]) -> Self:
+        return self.with_facts(self.facts._replace(shape=shape))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithTask(OwnData):
+    """A dataset whose options say what its labels mean."""
+
+    task: TaskName | None = None  # classification unless given
+    positive: Names = ()  # the labels that make up the positive one of two classes
+
+    @property
+    def task_name(self) -> str:  # type: ignore[override]
+        return self.task or "classification"
+
+    def how_to_read(self) -> Reading:
+        return Reading(self.task, self.positive, getattr(self, "treat_as", None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class InOrderOfIds(WithTask):
+    """A dataset whose clients are numbered by their ids, if it comes with a test split."""
+
+    version_notes: ClassVar[Mapping[int, str]] = {1: "clients are now numbered by their ids"}
+    previous_options: ClassVar[Mapping[str, Any]] = {"keep_order": True}
+
+    keep_order: bool = False  # number them in the order in which they first appear
+
+    def how_to_read(self) -> Reading:
+        return super().how_to_read()._replace(sorts_clients=not self.keep_order)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtPath(WithTask):
+    """A dataset in one file or folder."""
+
+    path: UserPath
+
+    def files(self) -> list[Path]:
+        return [Path(self.path)]

@@ -16,7 +16,7 @@ from fedcore.data.datasets.examples import Facts, draw_test
 from fedcore.data.datasets.own import OwnData, UserPath
 from fedcore.data.numbers import parse_number
 from fedcore.data.records import Record, read_records
-from fedcore.data.table_reader import plain_name, plain_value
+from fedcore.data.text_files import plain_name, plain_value
 from fedcore.util.errors import UserError, located, suggest
 from fedcore.util.limits import MOST_PROBLEM_CHARACTERS
 from fedcore.util.options import Name

@@ -3,4 +3,4 @@
 Importing a module registers the components in it.
 """
 
-from fedcore.data.partitions import labels, louvain, owners  # noqa: F401
+from fedcore.data.partitions import from_file, labels, louvain, owners  # noqa: F401

@@ -48,10 +48,10 @@ class ByLabel(Partition):
         return dealt._replace(clients=lists)
 
     def split(self, train: Split, dataset: Dataset, seed: int) -> Assignment:
-        return self.assign(train.labels, seed)
+        return self.assign(strata(train.labels), seed)
 
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
-        labels, random = data.labels, np.random.RandomState(seed)
+        labels, random = strata(data.labels), np.random.RandomState(seed)
         pools = dataset.pools(labels, len(data.train.labels), random)
         dealt, splits = [], []
         for index, pool in enumerate(pools):  # training, validation and test
@@ -69,6 +69,16 @@ class ByLabel(Partition):
         if self.independent:
             notes.append("A client's training, validation and test labels are drawn independently.")
         return notes
+
+
+def strata(labels: Array) -> Array:
+    """Return what stands for each sample's class: its target's decile, or its rarest label."""
+    if labels.ndim > 1:
+        rarity = np.where(labels > 0, labels.sum(0), np.inf)
+        return np.where(labels.any(1), rarity.argmin(1), labels.shape[1])
+    if labels.dtype.kind == "f":
+        return np.searchsorted(np.quantile(labels, np.arange(1, 10) / 10), labels)
+    return labels
 
 
 def _three_way_assignment(splits: list[list[Array]], dealt: list[Assignment]) -> Assignment:
@@ -136,7 +146,7 @@ class Dirichlet(ByLabel):
     def split_three_ways(self, data: Prepared, dataset: Dataset, seed: int) -> Assignment:
         if not self.published:
             return super().split_three_ways(data, dataset, seed)
-        labels, random = data.labels, np.random.RandomState(seed)
+        labels, random = strata(data.labels), np.random.RandomState(seed)
         dealt, splits = [], []
         for pool in published.pools(dataset, labels, len(data.train.labels), seed):
             dealt.append(self._checked_deal(labels[pool], random))

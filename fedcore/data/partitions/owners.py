@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedcore.core.dataset import Dataset, Domains, Split
+from fedcore.core.dataset import Dataset, Domains, Prepared, Split
 from fedcore.core.partition import Assignment, Partition, rows_by_owner
 from fedcore.core.spec import Spec
 from fedcore.util.arrays import Array
@@ -45,6 +45,10 @@ class ByDomain(Partition):
                 f"partition.clients: there is one for each of {sources} domains; remove it"
             )
         return replace(self, clients=sources, held_out=target)
+
+    def client_names(self, data: Prepared, dataset: Dataset, assignment: Assignment) -> list[str]:
+        assert isinstance(dataset, Domains)
+        return [dataset.known[name].title for name in dataset.names if name != self.held_out]
 
     def group_of(self, split: Split) -> Array | None:
         return split.domains
@@ -90,6 +94,11 @@ class ByOwner(Partition):
         chosen = np.sort(np.random.RandomState(seed).permutation(len(held))[: self.clients])
         note = f"The data has {len(held)} owners, and so only as many clients."
         return Assignment([held[k] for k in chosen], note if len(held) < self.clients else None)
+
+    def client_names(self, data: Prepared, dataset: Dataset, assignment: Assignment) -> list[str]:
+        if not dataset.owner_names or data.train.owners is None:
+            return super().client_names(data, dataset, assignment)
+        return [dataset.owner_names[data.train.owners[rows[0]]] for rows in assignment.clients]
 
     def group_of(self, split: Split) -> Array | None:
         return split.owners

@@ -24,6 +24,9 @@ class Atr(ProtocolWithDefaults):
     def evaluator(self, federation: Federation, order: list[int]) -> Evaluator:
         return SharedTestEvaluator(federation)
 
+    def why_not_continued(self, spec: Spec) -> str | None:
+        return None if self.is_built_in() else super().why_not_continued(spec)
+
     def check(self, spec: Spec) -> list[str]:
         super().check(spec)
         for key in ("unseen", "patience"):

@@ -12,7 +12,8 @@ from fedcore.core.evaluator import Evaluator
 from fedcore.core.partition import Assignment
 from fedcore.core.spec import Spec
 from fedcore.core.state import Federation
-from fedcore.core.task import Task
+from fedcore.core.task import Metric, Task
+from fedcore.data.datasets.own import OwnData
 from fedcore.data.partitions.labels import ByLabel
 from fedcore.evaluation.per_client import PerClientEvaluator
 from fedcore.privacy.gaussian import GaussianMechanism
@@ -32,6 +33,11 @@ class Pfl(ProtocolWithDefaults):
 
     def evaluator(self, federation: Federation, order: list[int]) -> Evaluator:
         return PerClientEvaluator(federation, order)
+
+    def why_not_continued(self, spec: Spec) -> str | None:
+        if spec.train.rounds % (spec.train.eval_every or 1):
+            return "a longer run would not score its last round, given `train.eval_every`"
+        return None if self.is_built_in() else super().why_not_continued(spec)
 
     def usual_metrics(self, task: Task) -> tuple[str, ...]:
         return (*task.metrics, "macro-f1") if "accuracy" in task.metrics else task.metrics
@@ -62,7 +68,18 @@ class Pfl(ProtocolWithDefaults):
                 "attack: edge-case finds its rare images in a test set that all clients share; "
                 "set `protocol: atr`"
             )
+        if (name := spec.train.stop_on) and (
+            spec.method.round_choice or not Metric.parse(name).better
+        ):
+            raise UserError(f"train.stop_on: {name} cannot choose this run's round; remove it")
         notes = []
+        if isinstance(spec.dataset, OwnData) and partition.name == "natural":
+            clients, samples = spec.dataset.facts.test_only
+            if clients:
+                notes.append(
+                    f"{clients} clients have test samples only, so they and their {samples} "
+                    "samples are left out."
+                )
         if isinstance(spec.aggregator, Crfl):
             notes.append(
                 "CRFL clips and adds noise, but its noisy copies do not vote on clients' own tests."
