@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,19 +51,27 @@ def parse_numbers(texts: Collection[str], marks: str) -> Readings:
     return {mark: values for mark, values in readings.items() if None not in values.values()}
 
 
-def parse_column(cells: pd.Series, mark: str) -> Array | None:
-    """Return each cell's value, with NaN for a missing one, or None if a cell is no number."""
+def parse_plain_column(cells: pd.Series, mark: str) -> Array | None:
+    """Return the cells' values if all are plain numbers. Arrow reads those very quickly."""
     import pyarrow as pa
 
-    if any(parse_number(text, mark) is None for text in cells.iloc[:100].dropna()):
+    if not parse_numbers(cells.iloc[:100].dropna().tolist(), mark):
         return None
-    # Arrow reads plain numbers a hundred times faster, and to the same values.
-    if mark == "." or not cells.str.contains(".", regex=False).any():
-        pointed = cells if mark == "." else cells.str.replace(",", ".", regex=False)
-        with suppress(pa.ArrowInvalid):
-            values = pa.array(pointed).cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
-            if np.isfinite(values).sum() == cells.count():
-                return values
+    if mark == ",":
+        if cells.str.contains(".", regex=False).any():
+            return None
+        cells = cells.str.replace(",", ".", regex=False)
+    try:
+        values = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.0
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).sum() == cells.count() else None
+
+
+def parse_column(cells: pd.Series, mark: str) -> Array | None:
+    """Return each cell's value, with NaN for a missing one, or None if a cell is no number."""
+    if not parse_numbers(cells.iloc[:100].dropna().tolist(), mark):
+        return None
     codes, texts = cells.factorize()  # a missing cell has the code -1
     numbers = []
     for text in texts.tolist():

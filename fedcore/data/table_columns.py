@@ -17,6 +17,7 @@ from fedcore.data.numbers import (
     parse_column,
     parse_number,
     parse_numbers,
+    parse_plain_column,
     without_unit,
 )
 from fedcore.data.table_encoder import Column
@@ -55,11 +56,16 @@ class ColumnReader:
         self._marks = [decimal or (DECIMAL_MARKS if file.separator else ".") for file in files]
         # For each file, the marks of the columns that only one decimal mark fits.
         self._evident: list[set[str]] = [set() for _ in files]
+        self._adorned: set[str] = set()  # the columns whose numbers are not all plain
         self.kept = [np.ones(len(file.cells), bool) for file in files]  # the rows that are read
         self.notes: list[str] = []
 
     def is_missing(self, cells: pd.Series) -> Array:
-        return cells.str.lower().isin(self._missing).to_numpy(bool)
+        found = (cells.str.len() <= max(map(len, self._missing), default=-1)).to_numpy(
+            bool, copy=True
+        )
+        found[found] = cells[found].str.lower().isin(self._missing)  # most cells are too long
+        return found
 
     def pieces(self, name: str) -> Pieces:
         whole = [file.cells.pop(name) for file in self._files]
@@ -80,10 +86,13 @@ class ColumnReader:
 
         A column that is neither listed as `categorical` nor as `numeric` is judged by its cells.
         """
+        import pyarrow as pa
+
         values = np.empty((len(names), sum(kept.sum() for kept in self.kept))).T
         columns, undecided = list[Column](), {}
         for place, name in enumerate(names):
-            pieces = [cells.mask(self.is_missing(cells)) for cells in self.pieces(name)]
+            pieces = list(map(self._with_gaps, self.pieces(name)))
+            pa.default_memory_pool().release_unused()  # or Arrow would keep the freed texts' memory
             readings = None
             if name not in categorical:
                 pieces = self._without_unit(pieces)
@@ -121,6 +130,10 @@ class ColumnReader:
             self.notes.append(f"In '{pieces[0].name}', these spellings count as one: {listed}.")
         return values
 
+    def _with_gaps(self, cells: pd.Series) -> pd.Series:
+        is_missing = self.is_missing(cells)
+        return cells.mask(is_missing) if is_missing.any() else cells
+
     def _without_unit(self, pieces: Pieces) -> Pieces:
         first = next((text for cells in pieces for text in cells.dropna().iloc[:1]), "")
         if not has_unit(first) or (self._percent and first.endswith("%")):
@@ -132,7 +145,11 @@ class ColumnReader:
         """Return each piece's readings, or None unless every piece holds numbers only."""
         readings = []
         for cells, marks in zip(pieces, self._marks, strict=True):
-            parsed = {mark: parse_column(cells, mark) for mark in marks}
+            parsed = {mark: parse_plain_column(cells, mark) for mark in marks}
+            if all(values is None for values in parsed.values()):
+                self._adorned.add(cells.name)
+            for mark in [mark for mark, values in parsed.items() if values is None]:
+                parsed[mark] = parse_column(cells, mark)
             readings.append({mark: each for mark, each in parsed.items() if each is not None})
             if not readings[-1]:
                 return None
@@ -144,6 +161,8 @@ class ColumnReader:
     def _numbers(self, pieces: Pieces, readings: list[Readings]) -> Array:
         chosen = [self._choose(index, pieces, own) for index, own in enumerate(readings)]
         values, name = np.concatenate(chosen), pieces[0].name
+        if name not in self._adorned:
+            return values
         signs = [sign for sign in _CURRENCIES if _marked(pieces, sign).any()]
         if signs[1:]:
             self.notes.append(f"'{name}' mixes {' and '.join(signs)}, which are not converted.")

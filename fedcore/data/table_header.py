@@ -90,7 +90,10 @@ def _header_at(lines: list[str], separator: str, start: int) -> Header:
     reader = csv_reader(lines[start:], separator)
     cells = next(reader)
     header = Header(as_header(cells), separator, start + reader.line_num)
-    if _is_a_row(cells[: len(header.names)], [row for row in reader if len(row) == len(cells)]):
+    if _is_a_row(
+        cells[: len(header.names)],
+        [row for row in reader if len(row) == len(cells) and row != cells],
+    ):
         raise UserError(f"line {start + 1} looks like a row of data, not a header; {_NAME_THEM}")
     return header
 

@@ -1,13 +1,15 @@
 """Reads a CSV, TSV or Parquet file, as people and spreadsheets save it, into a table of texts.
 
-The `csv` module does the parsing, because the readers of pandas and Arrow silently pad a short row
-or cannot say which line a cell came from. Arrow holds the texts, at a fifth of Python's memory.
+Arrow parses the stretches in which every line is one full row. The `csv` module parses the others,
+because Arrow cannot say which line a cell came from. Arrow holds the texts, in a fifth of the
+memory that Python's would take.
 """
 
 from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice, tee
 from pathlib import Path
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_TITLE_LINES = 100
-_CELLS_AT_A_TIME = 100_000
+_CELLS_AT_A_TIME = 300_000
 
 
 class TableFile(NamedTuple):
@@ -83,24 +85,57 @@ def read_table(
 def _csv_texts(lines: Iterator[str], header: Header) -> _Texts:
     import pyarrow as pa
 
-    width, starts, remarks = len(header.names), list[int](), list[int]()
-    rows = _full_rows(lines, header, starts, remarks)
     pieces: list[list[Any]] = [[] for _ in header.names]
-    while few := list(islice(rows, 1 + _CELLS_AT_A_TIME // width)):
-        cells = pa.array(list(chain.from_iterable(few)), pa.string())
-        for place, column in enumerate(pieces):
-            column.append(cells.take(np.arange(place, len(cells), width)))
-    columns = [pa.chunked_array(column, pa.string()) for column in pieces]
-    return _Texts(header.names, columns, starts, remarks)
+    starts, remarks, above = list[int](), list[int](), header.lines_above_rows
+    while stretch := list(islice(lines, 1 + _CELLS_AT_A_TIME // len(header.names))):
+        if columns := _regular_columns(stretch, header):
+            starts += range(above + 1, above + len(stretch) + 1)
+            above += len(stretch)
+        else:
+            rest, here = chain(stretch, lines), header._replace(lines_above_rows=above)
+            rows, above = _full_rows(rest, len(stretch), here, starts, remarks)
+            columns = [[pa.array(cells, pa.string())] for cells in zip(*rows, strict=True)]
+        for own, chunks in zip(pieces, columns, strict=False):
+            own += chunks
+    return _Texts(
+        header.names, [pa.chunked_array(own, pa.string()) for own in pieces], starts, remarks
+    )
+
+
+def _regular_columns(lines: list[str], header: Header) -> list[list[Any]] | None:
+    """Return each column's pieces if every line is one full row, and otherwise None."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    text, names = "".join(lines), list(map(str, range(len(header.names))))
+    spaced_quote = rf'[{header.separator}\r\n] +"'  # which only the `csv` module takes for a quote
+    has_spaced_quotes = ' "' in text and re.search(spaced_quote, f"\n{text}")
+    if header.separator == " " or has_spaced_quotes or lines[-1].count('"') % 2:
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [column.chunks for column in table.columns] if len(table) == len(lines) else None
 
 
 def _full_rows(
-    lines: Iterator[str], header: Header, starts: list[int], remarks: list[int]
-) -> Iterator[list[str]]:
-    """Yield the rows that are as wide as the header, and note their lines and those of remarks."""
+    lines: Iterator[str], count: int, header: Header, starts: list[int], remarks: list[int]
+) -> tuple[list[list[str]], int]:
+    """Parse the rows that start in the first `count` lines, and note their lines and remarks'.
+
+    Return the rows that are as wide as the header, and the last line that was read.
+    """
+    rows = []
     parsed, kept = tee(lines)
     reader, width, read = csv_reader(parsed, header.separator), len(header.names), 0
-    for row in reader:
+    while read < count:
+        row = next(reader)
         line = header.lines_above_rows + read + 1
         own_lines, read = list(islice(kept, reader.line_num - read)), reader.line_num
         if len(own_lines) > 1:  # a text of several lines, or a stray quote
@@ -124,7 +159,8 @@ def _full_rows(
                 )
             row = row[:width]
         starts.append(line)
-        yield row
+        rows.append(row)
+    return rows, header.lines_above_rows + read
 
 
 def _parquet_texts(content: bytes) -> _Texts:
