@@ -62,8 +62,8 @@ class Rlr(Aggregator):
     def check_cohort(self, n: int, f: int) -> list[str]:
         if self.threshold > n:
             raise UserError(
-                f"aggregator.threshold: {n} clients a round cannot agree by {self.threshold}, so "
-                "every step would be reversed; lower it"
+                f"aggregator.threshold: {self.threshold} is more than the {n} clients of a round, "
+                "so every step would be reversed; lower it"
             )
         return []
 

@@ -51,15 +51,25 @@ class ProxyAggregator(Aggregator):
                 "use another rule"
             )
         if other and {other.modality, spec.dataset.modality} != {"images"}:
-            raise NotApplicableError("aggregator.proxy: it serves images only; remove it")
+            raise NotApplicableError(
+                "aggregator.proxy: a separate proxy dataset works only if both datasets hold "
+                "images; remove this key"
+            )
         if other and not spec.dataset.classes:
-            raise NotApplicableError("aggregator.proxy: it has classes, unlike the task; remove it")
+            raise NotApplicableError(
+                "aggregator.proxy: the proxy dataset has classes, but the task is not single-label "
+                "classification; remove this key"
+            )
         if other and other.name in (own.name for own in (spec.dataset, *spec.dataset.parts())):
-            raise UserError("aggregator.proxy: remove it, and the proxy set is the task's own data")
+            raise UserError(
+                "aggregator.proxy: this is the task's own data, which is the default; remove this "
+                "key"
+            )
         if other and other.classes != spec.dataset.classes:
             raise UserError(
                 f"aggregator.proxy: {other.name} has {other.classes} classes and "
-                f"{spec.dataset.name} has {spec.dataset.classes}; name a dataset with as many"
+                f"{spec.dataset.name} has {spec.dataset.classes}; name a dataset with as many "
+                "classes"
             )
         spare = spec.dataset.sizes[0] - spec.partition.clients
         if isinstance(spec.dataset, Domains) and spec.partition.target:
@@ -70,13 +80,16 @@ class ProxyAggregator(Aggregator):
     def require_spare(self, spare: int) -> None:
         if self.samples > spare:
             raise UserError(
-                f"aggregator.samples: only {spare} samples can be spared, not {self.samples}; "
-                "lower it"
+                f"aggregator.samples: only {spare} samples can be spared for the server, not "
+                f"{self.samples}; lower it"
             )
 
     def server_and_proxy(self, context: Context) -> tuple[Server, Samples]:
         if context.server is None or context.server.federation.proxy is None:
-            raise UserError(f"aggregator: {self.name} needs server data; use it in a run")
+            raise UserError(
+                f"aggregator: {self.name} needs server data, which only a run provides; name it in "
+                "a spec instead of calling it directly"
+            )
         return context.server, context.server.federation.proxy
 
 
@@ -141,7 +154,7 @@ class Sageflow(ProxyAggregator):
         notes = super().check(spec)
         if not spec.dataset.classes:
             raise NotApplicableError(
-                f"aggregator: {self.name} needs one class for each sample; use another rule"
+                f"aggregator: {self.name} needs one class label for each sample; use another rule"
             )
         return notes
 

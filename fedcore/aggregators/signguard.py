@@ -39,7 +39,9 @@ class SignGuard(Aggregator):
 
     def check_cohort(self, n: int, f: int) -> list[str]:
         if self.lower >= self.upper:
-            raise UserError("aggregator.lower: no norm is above it and below `upper`; lower it")
+            raise UserError(
+                "aggregator.lower: the lower bound must be below `aggregator.upper`; lower it"
+            )
         return []
 
     def combine(self, updates: Tensor, context: Context) -> Verdict:

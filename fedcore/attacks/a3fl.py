@@ -46,7 +46,9 @@ class A3fl(TargetedAttack):
     def check(self, spec: Spec) -> list[str]:
         notes = super().check(spec)
         if spec.dataset.is_measured and min(spec.input_shape[1:]) < _OFFSET + _SIDE:
-            raise NotApplicableError("attack: a3fl needs images of at least 7 pixels; use larger")
+            raise NotApplicableError(
+                "attack: a3fl needs images of at least 7 pixels a side; use larger images"
+            )
         return notes
 
     def poison(self, samples: Samples, client: int, spec: Spec) -> Samples:

@@ -39,7 +39,10 @@ class TargetedAttack(Attack):
 
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality != "images":
-            raise NotApplicableError(f"attack: {self.name} marks images; use another attack")
+            raise NotApplicableError(
+                f"attack: {self.name} marks images with a trigger, and this dataset has no images; "
+                "use another attack"
+            )
         require_class("target", self.target, spec)
         return super().check(spec)
 
@@ -106,7 +109,9 @@ class SemanticBackdoor(TargetedAttack):
         notes = super().check(spec)
         require_class("source", self.source, spec)
         if self.source == self.target:
-            raise UserError("attack.source: it is the target class too; name another")
+            raise UserError(
+                "attack.source: the source class is the same as `attack.target`; name another class"
+            )
         return notes
 
     def _noisy(self, samples: Samples, chosen: Array, key: Key, spec: Spec) -> Samples:
@@ -141,7 +146,7 @@ def _stamped(
 def require_class(option: str, label: int, spec: Spec) -> None:
     if not spec.dataset.classes:
         raise NotApplicableError(
-            f"attack: {spec.attack.name} needs one class for each sample; use another attack"
+            f"attack: {spec.attack.name} needs one class label for each sample; use another attack"
         )
     if label >= spec.dataset.classes:
         raise UserError(

@@ -26,7 +26,7 @@ class LabelFlipping(Attack):
     def check(self, spec: Spec) -> list[str]:
         if not spec.dataset.classes:
             raise NotApplicableError(
-                f"attack: {self.name} needs one class for each sample; use another attack"
+                f"attack: {self.name} needs one class label for each sample; use another attack"
             )
         return super().check(spec)
 

@@ -36,11 +36,16 @@ class EdgeCase(Attack):
 
     def check(self, spec: Spec) -> list[str]:
         if spec.dataset.modality != "images":
-            raise NotApplicableError("attack: edge-case picks rare images; use another attack")
+            raise NotApplicableError(
+                "attack: edge-case picks rare images, and this dataset has no images; use another "
+                "attack"
+            )
         require_class("target", self.target, spec)
         require_class("source", self.source, spec)
         if self.source == self.target:
-            raise UserError("attack.source: it is the target class too; name another")
+            raise UserError(
+                "attack.source: the source class is the same as `attack.target`; name another class"
+            )
         note = "The edge cases are the class's least typical images, and not outside images."
         return [*super().check(spec), note]
 
@@ -48,7 +53,10 @@ class EdgeCase(Attack):
         """Return the source's rows of the least typical samples of the class."""
         rows = np.unique(samples.rows[samples.labels == self.source])
         if not len(rows):
-            raise UserError(f"attack.source: a split has no image of {self.source}; name another")
+            raise UserError(
+                f"attack.source: the training or test set has no image of class {self.source}; "
+                "name another class"
+            )
         inputs = samples.source.take(torch.from_numpy(rows).to(samples.source.device)).flatten(1)
         distances = (inputs.double() - inputs.double().mean(0)).norm(dim=1).cpu().numpy()
         count = max(1, math.floor(self.tail * len(rows) + 1e-9))
@@ -61,7 +69,10 @@ class EdgeCase(Attack):
         rare = self.rare_rows(replace(clients[0], rows=rows, labels=labels))
         clean = [each.subset(np.flatnonzero(~np.isin(each.rows, rare))) for each in clients]
         if not all(clean):
-            raise UserError("attack.tail: a client holds only edge cases; lower it")
+            raise UserError(
+                "attack.tail: a client holds only edge cases, and would be left with no data; use "
+                "a smaller tail"
+            )
         poisoned, count = list(clean), _CLEAN_PER_RARE * len(rare)
         for id in self.attackers(spec.participants):
             order = stream(spec.seed, id, "poison").permutation(len(clean[id]))

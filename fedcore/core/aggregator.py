@@ -170,8 +170,8 @@ class Aggregator(Component):
         """Do what `check` does, for a round of n updates of which f are hostile."""
         if self.bucket_size > 1 and self.tracks_clients:
             raise NotApplicableError(
-                f"aggregator: {self.name} follows each client over the rounds, which bucketing "
-                "hides; keep one"
+                f"aggregator: {self.name} follows each client over the rounds, but bucketing mixes "
+                "the clients' updates; turn bucketing off, or use another rule"
             )
         return self.check_cohort(math.ceil(n / self.bucket_size), f)
 

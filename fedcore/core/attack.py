@@ -173,8 +173,8 @@ class Attack(Component):
     def check(self, spec: Spec) -> list[str]:
         if not self.attackers(spec.participants):
             raise NotApplicableError(
-                f"attack.ratio: {self.ratio} of {spec.participants} clients is no client; "
-                "raise it, or use `attack: none`"
+                f"attack.ratio: {self.ratio} of {spec.participants} clients is less than one "
+                "attacker; raise the ratio, or use `attack: none`"
             )
         first, last = self.window
         if first > min(last, spec.train.rounds):

@@ -162,7 +162,9 @@ class ClientStore:
         return self._folder
 
     def _damaged(self, name: str) -> UserError:
-        return UserError(f"{self._place() / name}: damaged; delete checkpoint.pt to start anew")
+        return UserError(
+            f"{self._place() / name}: the file is damaged; delete checkpoint.pt to restart this run"
+        )
 
 
 def _bytes_of(tensor: Tensor) -> memoryview:

@@ -114,7 +114,8 @@ class ProblemSource:
         if (length := len(prompt) + len(trace)) > self.tokenizer.longest:
             raise UserError(
                 f"model.tokens: the problem '{problem.question[:40]}…' takes {length} tokens, and "
-                f"the model holds {self.tokenizer.longest}; raise that, or remove the problem"
+                f"the model holds {self.tokenizer.longest}; raise `model.tokens`, or remove the "
+                "problem"
             )
         return prompt, trace
 

@@ -35,7 +35,7 @@ class Method:
         parts = [part for item in items for part in _parse_parts(item, defaults or {})]
         names = [part.name for part in parts]
         if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise UserError(f"method: '{repeated}' is named twice; keep one")
+            raise UserError(f"method: '{repeated}' is named twice; name it only once")
         others = sorted((p for p in parts if p != FedAvg()), key=lambda p: (p.stage, p.name))
         with_fedavg = (FedAvg(), *others)
         if all(part.stage == Stage.TUNING for part in others):  # none of them says how to train
@@ -137,7 +137,8 @@ def _parse_parts(given: Any, defaults: Defaults) -> list[Part]:
             raise UserError(f"method.{option}: not an option of {name}; {suggest(option, known)}")
         if known.count(option) > 1:
             raise UserError(
-                f"method.{option}: several parts of {name} have it; list the parts one by one"
+                f"method.{option}: several parts of {name} have this option; write `method` as a "
+                "list of parts, each with its own options"
             )
     return [
         validate(

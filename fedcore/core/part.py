@@ -73,16 +73,18 @@ class Part(Component):
         for other in spec.method.parts:
             if other is not self and (shared := set(self.claims) & set(other.claims)):
                 raise NotApplicableError(
-                    f"method: {self.name} and {other.name} both decide {min(shared)}; keep one"
+                    f"method: {self.name} and {other.name} both decide {min(shared)}; use only one "
+                    "of them"
                 )
         if self.shapes_features and not spec.model.learns_features():
             raise NotApplicableError(
-                f"method: {self.name} acts on learnt features, which this model has none of; "
-                "use one with a hidden layer"
+                f"method: {self.name} acts on learnt features, and this model learns none; use a "
+                "model with a hidden layer"
             )
         if self.shapes_features and spec.model.built_in_option("freeze_body"):
             raise NotApplicableError(
-                f"method: {self.name} acts on learnt features, and the body is frozen; keep one"
+                f"method: {self.name} acts on learnt features, and the body is frozen; remove "
+                f"{self.name} or `model.freeze_body`"
             )
         if self.reads_target and spec.partition.target is None:
             raise NotApplicableError(
@@ -90,7 +92,7 @@ class Part(Component):
             )
         if self.needs_classes and not spec.dataset.classes:
             raise NotApplicableError(
-                f"method: {self.name} needs one class for each sample; use another method"
+                f"method: {self.name} needs one class label for each sample; use another method"
             )
         if self.assumes_sgd and spec.train.optimizer != "sgd":
             raise NotApplicableError(
@@ -98,8 +100,8 @@ class Part(Component):
             )
         if self.stage in (Stage.CORRECTION, Stage.REVIEW) and (keeper := spec.keeps_layers):
             raise NotApplicableError(
-                f"method: {self.name} needs whole models, and {keeper} keeps layers private; "
-                "keep one"
+                f"method: {self.name} needs whole models, and {keeper} keeps layers private; use "
+                "only one of them"
             )
         return []
 
@@ -238,6 +240,7 @@ class Baseline(Part):
         )
         if other := next((each for each in others if each.full_name not in idle), None):
             raise NotApplicableError(
-                f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove it"
+                f"method: {self.name} sends nothing, so {other.full_name} has no meaning; remove "
+                f"{other.full_name}"
             )
         return super().check(spec)

@@ -40,18 +40,20 @@ class Protocol(Component):
             )
         if spec.measure.target and not spec.task.metrics[0].endswith("accuracy"):
             raise NotApplicableError(
-                f"measure.target: it is an accuracy, which {spec.dataset.name} has none of; "
-                "remove it"
+                f"measure.target: the target is an accuracy, and {spec.dataset.name} is not scored "
+                "by accuracy; remove this key"
             )
         if spec.start and self.writes_text:
-            raise UserError("start: a language model starts from its `model.path`; remove it")
+            raise UserError("start: a language model starts from its `model.path`; remove `start`")
         wanted = {"keep_personal": spec.keep_personal, "train.stop_on": spec.train.stop_on}
         for key in in_use(wanted) if not self.scores_clients else ():
-            raise UserError(f"{key}: it needs `protocol: pfl`, which scores each client; remove it")
+            raise UserError(
+                f"{key}: this key needs `protocol: pfl`, which scores each client; remove the key"
+            )
         for key in in_use(vars(spec.measure)):
             if key not in (*self.measures, "target"):
                 raise UserError(
-                    f"measure.{key}: the {self.name} protocol has no use for it; remove it"
+                    f"measure.{key}: the {self.name} protocol does not use this key; remove it"
                 )
         return []
 

@@ -54,7 +54,8 @@ class CopaDg(Part):
 
         if network.head in network.body.modules() or not list(network.head.parameters()):
             raise UserError(
-                f"method: {self.name} cannot separate this model's head; use a built-in one"
+                f"method: {self.name} cannot separate this model's head from its body; use a "
+                "built-in model"
             )
         return with_heads(network, spec.participants, self.hybrid)
 

@@ -45,7 +45,7 @@ class TraceDistillation(Part):
             if other.full_name not in ("mean", "none", "equal", self.name):
                 raise NotApplicableError(
                     f"method: {self.name} sends no weights, so {other.full_name} has no meaning; "
-                    "remove it"
+                    f"remove {other.full_name}"
                 )
         return super().check(spec)
 

@@ -38,8 +38,8 @@ class FedBn(Part):
         notes = super().check(spec)
         if not spec.model.trained_normalisation:
             raise NotApplicableError(
-                f"method: fedbn keeps normalisation layers private, and {spec.model.name} has "
-                "none that train; use a model that has"
+                f"method: fedbn keeps normalisation layers private, and {spec.model.name} has none "
+                "that train; use a model with trainable normalisation layers"
             )
         return notes
 

@@ -58,7 +58,8 @@ class _NamedFedOpt(FedOpt):
         for other in spec.method.parts:
             if other is not self and isinstance(other, FedOpt):
                 raise NotApplicableError(
-                    f"method: {self.name} and {other.name} both optimise on the server; keep one"
+                    f"method: {self.name} and {other.name} both optimise on the server; use only "
+                    "one of them"
                 )
         return super().check(spec)
 

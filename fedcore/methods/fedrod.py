@@ -35,7 +35,8 @@ class FedRod(Part):
         network = server.federation.trainer.network
         if head_of(network) is not network.head or network.head.bias is None:
             raise NotApplicableError(
-                "method: fedrod needs a head that is one linear layer with a bias; use another"
+                "method: fedrod needs a head that is one linear layer with a bias; use another "
+                "model"
             )
         return server
 

@@ -26,7 +26,8 @@ def head_of(network: Classifier) -> nn.Module:
     dense = [layer for layer in layers if isinstance(layer, torch.nn.Linear)]
     if not dense or not dense[-1].weight.requires_grad:
         raise NotApplicableError(
-            "method: it acts on the last linear layer, and this model trains none; use another"
+            "method: this method acts on the last linear layer, which the model lacks or has "
+            "frozen; use another model"
         )
     return dense[-1]
 
@@ -100,8 +101,8 @@ class LgFedAvg(FedPer):
     def check(self, spec: Spec) -> list[str]:
         if self.warmup and (others := [name for name in spec.layer_keepers if name != self.name]):
             raise NotApplicableError(
-                f"method.warmup: those rounds share every layer, and {others[0]} keeps some "
-                "private; set it to 0"
+                f"method.warmup: warm-up rounds share every layer, but {others[0]} keeps some "
+                "layers private; set `warmup` to 0"
             )
         return super().check(spec)
 

@@ -97,9 +97,9 @@ class ProductAveraging(LoraPart):
                 )
         if not spec.aggregator.averages:
             raise NotApplicableError(
-                f"aggregator: {self.title} reads each client's own factors, so what "
-                f"{spec.aggregator.title} removes would return; use a rule that averages, such "
-                "as multi-krum"
+                f"aggregator: {self.title} reads each client's own LoRA factors, which would bring "
+                f"back what {spec.aggregator.title} filters out; use a rule that averages, such as "
+                "multi-krum"
             )
         if spec.privacy.name != "none":
             raise NotApplicableError(
@@ -111,7 +111,10 @@ class ProductAveraging(LoraPart):
     def weighted_adapters(self, step: Step, server: Server) -> Tensor:
         """Return a flat row for each client, with A_k and p_k B_k. Their products sum to M."""
         if step.shares is None:
-            raise UserError(f"aggregator: {self.name} needs a verdict that is an average")
+            raise UserError(
+                f"aggregator: {self.name} needs a rule that returns a weighted average of the "
+                "updates; use another rule, such as mean"
+            )
         rows = server.weights + torch.stack([update.delta for update in step.updates])
         for factors in _factors(rows, server):
             factors.b.mul_(rows.new_tensor(step.shares)[:, None, None])

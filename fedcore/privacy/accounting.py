@@ -53,7 +53,10 @@ def multiplier_for(epsilon: float, several: Iterable[Releases], delta: float) ->
             continue
         too_little, enough = enough, _MOST_NOISE
         if epsilon_of(enough, releases, delta) > epsilon:
-            raise UserError(f"privacy.epsilon: no useful noise reaches {epsilon:g}; raise it")
+            raise UserError(
+                f"privacy.epsilon: {epsilon:g} is too small to reach with any useful amount of "
+                "noise; raise it"
+            )
         while enough > 1.001 * too_little:
             middle = (too_little * enough) ** 0.5
             if epsilon_of(middle, releases, delta) <= epsilon:

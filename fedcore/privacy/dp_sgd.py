@@ -42,14 +42,14 @@ class DpSgd(GaussianMechanism):
         if spec.model.trained_normalisation == "batch" or spec.dataset.modality == "graph":
             raise NotApplicableError(
                 f"privacy: dp-sgd needs each sample's own gradient, and {spec.model.name} mixes "
-                "the samples; use a model without BatchNorm or links"
+                "the samples; use a model without BatchNorm, and a dataset that is not a graph"
             )
         for part in spec.method.parts:
             reason = _REFUSED_PARTS.get(part.name) if part.is_built_in() else None
             if reason or GRADIENT in part.claims:
                 raise NotApplicableError(
                     f"privacy: dp-sgd needs each sample's own gradient, and {part.name} "
-                    f"{reason or 'decides the gradient itself'}; keep one"
+                    f"{reason or 'decides the gradient itself'}; remove {part.name} or dp-sgd"
                 )
         return super().check(spec)
 
@@ -81,7 +81,7 @@ class DpSgd(GaussianMechanism):
         if job.rule or job.tether or not all(isinstance(each, MeanLoss) for each in job.losses):
             raise NotApplicableError(
                 "privacy: dp-sgd needs each sample's own gradient, so every loss term must be a "
-                "`MeanLoss` and the step the usual one; use another method"
+                "`MeanLoss` and the method must not change the local step; use another method"
             )
         expected = job.weights.new_tensor([min(job.train.batch_size, len(job.samples))])
         multiplier = server.memory["noise multiplier"].to(job.weights)[None]

@@ -39,7 +39,10 @@ class GaussianMechanism(Privacy):
 
     def check(self, spec: Spec) -> list[str]:
         if self.epsilon and self.noise_multiplier is not None:
-            raise UserError("privacy.epsilon: it decides `noise_multiplier`; give one of the two")
+            raise UserError(
+                "privacy.epsilon: `epsilon` and `noise_multiplier` both set the amount of noise; "
+                "give one of the two"
+            )
         return []
 
     def start(self, server: Server) -> Server:

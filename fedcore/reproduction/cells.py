@@ -70,19 +70,25 @@ def read_rows(path: Path, columns: Collection[str] = COLUMNS) -> list[Row]:
     try:
         content = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        raise UserError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}; check the path") from None
     reader, rows = csv.DictReader(io.StringIO(content), strict=True), []
     try:
         header = reader.fieldnames or ()
         if lacking := [name for name in columns if name not in header]:
-            raise UserError(f"no column '{lacking[0]}'; the header is {','.join(columns)}")
+            raise UserError(
+                f"there is no column '{lacking[0]}'; the header needs {','.join(columns)}"
+            )
         if len(set(header)) < len(header):
-            raise UserError("two columns have the same heading, or none; name each")
+            raise UserError(
+                "two columns have the same heading, or none; give each column its own heading"
+            )
         for written in reader:
             if None in written or None in written.values():  # too many fields, or too few
-                raise UserError("it has other columns than the header; mend or remove it")
+                raise UserError(
+                    "the row has more or fewer columns than the header; correct or remove the row"
+                )
             text = {name: cell.strip() for name, cell in written.items()}
             if any(text.values()):
                 require_known("metric", [text["metric"]], METRICS)

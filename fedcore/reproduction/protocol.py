@@ -29,7 +29,9 @@ def specs_of(cell: Cell) -> list[Given]:
     if cell.table == _HELD_OUT:
         domains = [cell.domain] if cell.domain else getattr(dataset_of(given), "names", ())
         if not domains:
-            raise UserError(f"dataset: {cell.dataset} has no domain to hold out; name another")
+            raise UserError(
+                f"dataset: {cell.dataset} has no domain to hold out; name another dataset"
+            )
         return [given | {"method": cell.method, "partition": {"held_out": d}} for d in domains]
     if cell.table not in (_BYZANTINE, _BACKDOOR) or cell.attack in ("", "none"):
         return [given | {"method": cell.method}]
@@ -56,7 +58,7 @@ def _require_used(cell: Cell) -> None:
     for column, is_used in used.items():
         if getattr(cell, column) and not is_used:
             raise UserError(
-                f"{column}: {cell.paper}'s Table {cell.table} has no use for it; remove it"
+                f"{column}: {cell.paper}'s Table {cell.table} does not use this key; remove it"
             )
 
 

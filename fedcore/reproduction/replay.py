@@ -78,7 +78,9 @@ class Replay:
             path = self.folder / variant.file
             component, *others = load(path)
             if others:
-                raise UserError(f"{path}: defines several components; keep one")
+                raise UserError(
+                    f"{path}: the file defines several components; put each in a file of its own"
+                )
             if component.kind == "method":
                 replaced = defined.get(variant.replaces, {})
                 parts[variant.replaces or component.name] = _entry(variant, component, replaced)

@@ -192,9 +192,14 @@ class Reproduction:
         seen = set()
         for line in (*map(Line, repeated), *further):
             if (key := (line.cell, *(spec.name for spec in self.specs(line, 0)))) in seen:
-                raise UserError(f"the run {key[1]} is there already; change `spec`, or remove it")
+                raise UserError(
+                    f"the run {key[1]} is there already; change this entry's `spec`, or remove the "
+                    "entry"
+                )
             if line.further and not line.variant and (line.further.spec or line.cell in repeated):
-                raise UserError("variant: missing; name what sets these runs apart")
+                raise UserError(
+                    "variant: this key is missing; add a label that says how these runs differ"
+                )
             seen.add(key)
 
     def runs(self, seeds: Mapping[str, list[int]], lines: list[Line]) -> dict[str, Spec]:
@@ -212,7 +217,7 @@ def _lines_of(entry: Further) -> list[Line]:
     cells.require_keys("cells", entry.cells, Cell._fields[1:])
     require_known("cells.metric", listed(entry.cells.get("metric", "")), METRICS)
     if "seed" in entry.spec:
-        raise UserError("spec.seed: the preset gives the seeds; remove it")
+        raise UserError("spec.seed: the preset gives the seeds; remove this key")
     rows = itertools.product(*map(listed, entry.cells.values()))
     return [Line(Cell.of(entry.paper, dict(zip(entry.cells, r, strict=True))), entry) for r in rows]
 
@@ -221,5 +226,7 @@ def _read_published(path: Path) -> list[Row]:
     rows = cells.read_rows(path)
     for cell, count in Counter(row.cell for row in rows).items():
         if count > 1:
-            raise UserError(f"{path}: the cell {','.join(cell[1:])} is there twice; keep one")
+            raise UserError(
+                f"{path}: the cell {','.join(cell[1:])} is there twice; delete one of the two rows"
+            )
     return rows

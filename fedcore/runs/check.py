@@ -75,7 +75,9 @@ class Trial:
         self._given, self._spec = setting_for(component, runner.store.data_dir)
         model = self._spec.model.pretrained if self._spec.procedure.writes_text else None
         if model and not runner.store.has_pretrained(model):
-            raise UserError(f"it needs the model {model}, which is not at hand in $FEDCORE_DATA")
+            raise UserError(
+                f"this check needs the model {model}, which is not at hand in $FEDCORE_DATA"
+            )
 
     def run(self, spec: Spec) -> Result:
         return self._runner.run(spec, None)

@@ -143,7 +143,7 @@ def _reporting(entry: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and not Path(entry).is_file() and entry.endswith(".py"):
             raise UserError(f"plugins: {entry}: {error.strerror}; check the path") from None
-        raise UserError(f"plugins: {described(error, Path(entry))}; mend it") from None
+        raise UserError(f"plugins: {described(error, Path(entry))}; fix the plugin") from None
 
 
 def described(error: Exception, file: Path) -> str:

@@ -49,7 +49,7 @@ def candidates(tune: Tune) -> list[Settings]:
     space = dict(sorted((tune.space or {}).items()))
     size = math.prod(map(len, space.values()))
     if size > 2**60:
-        raise UserError("tune.space: it has too many combinations; list fewer values")
+        raise UserError("tune.space: the search space has too many combinations; list fewer values")
     chosen = []
     for number in stream(tune.seed, "search").choice(size, min(size, tune.trials), replace=False):
         point, rest = {}, int(number)

@@ -136,9 +136,9 @@ def _read(path: Path, spec: Spec) -> dict[str, Any]:
         record = json.loads(path.read_bytes())
         version, name = record["format"], record["search"]
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path}: damaged; delete it to search again") from None
+        raise UserError(f"{path}: the file is damaged; delete it to search again") from None
     if version > FORMAT:
-        raise UserError(f"{path}: format {version} is from a newer fedcore; upgrade")
+        raise UserError(f"{path}: format {version} is from a newer fedcore; upgrade fedcore")
     if name != spec.name:
-        raise UserError(f"{path}: holds another search ({name}); choose another folder")
+        raise UserError(f"{path}: the file holds another search ({name}); choose another folder")
     return record

@@ -45,7 +45,9 @@ def claimed(folder: Path) -> Iterator[None]:
         try:
             stack.enter_context(locked(folder / ".lock", wait=False))
         except Timeout:
-            raise UserError(f"{folder}: another process is training here; wait for it") from None
+            raise UserError(
+                f"{folder}: another process is training here; wait for it to finish"
+            ) from None
         except OSError as error:
             raise UserError(f"{folder}: {error.strerror}; choose another folder") from None
         for leftover in folder.glob(".*.partial"):
@@ -152,9 +154,13 @@ class Checkpoints:
         except DAMAGE:
             if (self._folder / result.FILE_NAME).exists():
                 return {}
-            raise UserError(f"{self._path}: damaged; delete it to start this run anew") from None
+            raise UserError(
+                f"{self._path}: the file is damaged; delete it to restart this run"
+            ) from None
         if version > FORMAT:
-            raise UserError(f"{self._path}: format {version} is from a newer fedcore; upgrade")
+            raise UserError(
+                f"{self._path}: format {version} is from a newer fedcore; upgrade fedcore"
+            )
         if "result" in stored:
             self._require_same(StoredRun.of(Result(**json.loads(stored["result"]))))
         else:
@@ -165,13 +171,13 @@ class Checkpoints:
         self._inspect(stored)
         if stored.name != self._about["run"]:
             raise UserError(
-                f"{self._folder}: holds another run ({stored.name}, and this spec is "
+                f"{self._folder}: the folder holds another run ({stored.name}, and this spec is "
                 f"{self._about['run']}); choose another folder, or delete this one"
             )
         if stored.fingerprint != self._about["fingerprint"]:
             raise UserError(
-                f"{self._folder}: was trained on another copy of the dataset; restore that copy, "
-                "or choose another folder"
+                f"{self._folder}: this run was trained on another copy of the dataset; restore "
+                "that copy, or choose another folder"
             )
 
 

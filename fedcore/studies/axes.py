@@ -93,7 +93,8 @@ def by_label(axis: str, values: Any) -> dict[str, Any]:
         labelled = {label_of(axis, value): value for value in values}
     if len(labelled) < len(values):
         raise UserError(
-            f"grid.{axis}: a value is listed twice; keep one, or label them on an axis of your own"
+            f"grid.{axis}: a value is listed twice; list it once, or give each a label on an axis "
+            "that you name yourself"
         )
     return labelled
 

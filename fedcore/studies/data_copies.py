@@ -32,11 +32,11 @@ def require_copy(result: Result, dataset: Dataset, fingerprint: str, store: Stor
         return
     place = f"in {store.data_dir}" if store.local_stamp(dataset) else "that is in use now"
     raise UserError(
-        f"{paths.result(result.name)}: was trained on another copy of {dataset.name} than the one "
-        f"{place}, and one table cannot hold both. To keep the finished runs, point `data_dir` "
-        "back at their copy. To train them again on this one, add `--forcerun train tune` and "
-        f"`--config datasets={result.spec['dataset']['name']}`. To have both, use a second "
-        "project folder"
+        f"{paths.result(result.name)}: this run was trained on another copy of {dataset.name} than "
+        f"the one {place}, and one table cannot hold both. To keep the finished runs, point "
+        "`data_dir` back at their copy. To train them again on this one, add `--forcerun train "
+        f"tune` and `--config datasets={result.spec['dataset']['name']}`. To have both, use a "
+        "second project folder"
     )
 
 

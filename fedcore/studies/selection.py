@@ -45,7 +45,8 @@ class Selection:
                 with located(f"{key}s"):
                     _spellings(key, unused[0])  # raises with a suggestion if the name is unknown
                 raise UserError(
-                    f"{key}s: no chosen study has '{unused[0]}' under this preset; change either"
+                    f"{key}s: no chosen study has '{unused[0]}' under this preset; change "
+                    f"`{key}s`, `studies` or `preset`"
                 )
 
 

@@ -107,7 +107,10 @@ def study_files(folder: Path, names: list[str] | None) -> dict[str, Path]:
         elsewhere = name.lower().endswith((".yaml", ".yml"))
         path = Path(name).expanduser() if elsewhere else named_file(folder, name.strip(), "studies")
         if files.setdefault(path.stem, path) != path:
-            raise UserError(f"studies: {files[path.stem]} and {path} have one name; rename one")
+            raise UserError(
+                f"studies: {files[path.stem]} and {path} have the same name; rename one of the "
+                "files"
+            )
     return files
 
 

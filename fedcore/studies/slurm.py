@@ -36,8 +36,8 @@ def check_settings(settings: Settings) -> None:
     """Refuse now what would otherwise fail every job as it is submitted."""
     if settings.slurm_gres and settings.slurm_gpu_model:
         raise UserError(
-            "slurm_gpu_model: Slurm takes it or `slurm_gres`, not both; keep one, such as "
-            f"`slurm_gres: gpu:{settings.slurm_gpu_model}:1`"
+            "slurm_gpu_model: Slurm takes this key or `slurm_gres`, not both; set only one, such "
+            f"as `slurm_gres: gpu:{settings.slurm_gpu_model}:1`"
         )
     for extra in filter(None, (settings.slurm_extra, settings.slurm_cpu_jobs.get("slurm_extra"))):
         try:
@@ -51,7 +51,10 @@ def check_settings(settings: Settings) -> None:
 
         for pattern, meaning in get_forbidden_slurm_options().items():
             if re.search(pattern, shlex.join(words)):
-                raise UserError(f"slurm_extra: Snakemake sets the job's {meaning}; remove it")
+                raise UserError(
+                    f"slurm_extra: Snakemake sets the job's {meaning}; remove that option from "
+                    "`slurm_extra`"
+                )
 
 
 def _options(extra: str) -> list[str]:

@@ -19,7 +19,7 @@ def check_study_options(options: StudyOptions) -> None:
         if name not in known:
             raise UserError(f"options.{name}: unknown name; {suggest(name, known)}")
         if "name" in own:
-            raise UserError(f"options.{name}.name: not an option; remove it")
+            raise UserError(f"options.{name}.name: `name` is not an option; remove this key")
         with located(f"options.{name}"):
             known[name].parse({"name": name, **own})
 

@@ -65,7 +65,9 @@ class Trainer:
         self.backend = choose_backend(network, device, path)
         self.path = self.backend  # its released name
         if not self.backend.parameters:
-            raise UserError("model: all of its weights are frozen, so none would train; free some")
+            raise UserError(
+                "model: all of its weights are frozen, so none would train; unfreeze some layers"
+            )
         self.initial_weights = flatten(self.backend.parameters.values(), device)
         self.initial_statistics = flatten(self.backend.statistics.values(), device)
         is_threaded = self.backend.is_thread_safe and device.type == "cpu"

@@ -27,7 +27,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     with located(path):
         try:
             if path.stat().st_size > MOST_YAML_BYTES:
-                raise UserError(f"is over {MOST_YAML_BYTES >> 20} MB; name a spec or a study")
+                raise UserError(
+                    f"the file is over {MOST_YAML_BYTES >> 20} MB, too large for a spec or a "
+                    "study; check the path"
+                )
             content = parse_yaml(path.read_bytes())
         except OSError as error:
             raise UserError(f"{error.strerror}; check the path") from None

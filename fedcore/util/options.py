@@ -78,7 +78,7 @@ def validate(cls: type[T], given: Any, key: str = "") -> T:
     for name in given:
         limit = OPTION_LIMITS.get(f"{prefix}{name}", LARGEST_INTEGER)
         if _largest(getattr(options, name)) > limit and is_built_in_option(cls, name):
-            raise UserError(f"{prefix}{name}: is over the limit of {limit:,}; lower it")
+            raise UserError(f"{prefix}{name}: the value is over the limit of {limit:,}; lower it")
     return options
 
 

@@ -35,11 +35,14 @@ def parse_yaml(content: bytes) -> Any:
             raise _error_at(root, f"its aliases expand to over {MOST_YAML_VALUES:,} values")
         return loader.construct_document(root)
     except RecursionError:
-        raise UserError("is nested too deeply, or holds itself; flatten it") from None
+        raise UserError(
+            "the YAML is nested too deeply, or an alias refers to itself; use fewer levels, or "
+            "remove the alias"
+        ) from None
     except yaml.MarkedYAMLError as error:
         raise UserError(_describe(error, content)) from None
     except yaml.YAMLError:
-        raise UserError("not UTF-8 text; save it as UTF-8") from None
+        raise UserError("the file is not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:  # the value only looked like a date or a number
         raise UserError(f"{error}; put the value in quotes") from None
 

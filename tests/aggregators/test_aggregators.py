@@ -117,7 +117,7 @@ def test_a_rule_outside_its_guarantee_gets_a_caveat():
         ("krum", column([1, 2, 3]), {"f": 1}, "cannot be computed"),
         ("bulyan", column([1, 2]), {}, "cannot be computed"),
         ("dnc", column(X), {"f": 3, "c": 2}, "cannot be computed"),
-        ("rlr", column([1, 2, 3]), {}, "cannot agree by 4"),
+        ("rlr", column([1, 2, 3]), {}, "threshold: 4 is more than the"),
         ("fltrust", column(X), {}, "needs server data"),
         ("mean", [torch.ones(2), torch.ones(3)], {}, "n vectors of one length"),
         ("meen", column(X), {}, "did you mean 'mean'"),

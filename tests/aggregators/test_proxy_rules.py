@@ -134,7 +134,7 @@ def test_the_proxy_set_can_be_another_dataset(tmp_path, monkeypatch):
     ("options", "message"),
     [
         ({"proxy": "mnst"}, "aggregator.proxy: .*did you mean 'mnist'"),
-        ({"proxy": "optdigits"}, "aggregator.proxy: remove it"),
+        ({"proxy": "optdigits"}, "aggregator.proxy: this is the task's own"),
         ({"samples": 1440}, "only 1432 samples can be spared"),
     ],
 )

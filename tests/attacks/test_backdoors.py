@@ -90,7 +90,7 @@ def test_a_perfect_clean_model_has_a_floor_only_in_the_papers_form():
     ("attack", "message"),
     [
         ({"name": "backdoor", "target": 10}, "attack.target: optdigits has no class 10"),
-        ({"name": "semantic-backdoor", "source": 2}, "attack.source: it is the target"),
+        ({"name": "semantic-backdoor", "source": 2}, "attack.source: .* same as `attack.target`"),
     ],
 )
 def test_an_impossible_backdoor_is_refused(attack, message):

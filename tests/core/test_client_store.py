@@ -69,7 +69,7 @@ def test_a_damaged_file_of_vectors_is_reported(tmp_path, damage):
     interrupted(personal(method="ditto"), tmp_path, after=1)
     (path,) = (tmp_path / "clients").iterdir()
     path.unlink() if damage == "unlink" else path.write_bytes(b"short")
-    with pytest.raises(UserError, match="vectors: damaged"):
+    with pytest.raises(UserError, match="vectors: the file is damaged"):
         fedcore.run(personal(method="ditto"), tmp_path)
 
 

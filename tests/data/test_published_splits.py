@@ -88,5 +88,5 @@ def test_it_names_another_run_says_that_the_splits_are_unrelated_and_needs_pfl()
     spec = published("optdigits")
     assert spec.name != resolve(spec.to_dict() | {"partition": {"independent": True}}).name
     assert any("drawn independently" in caveat for caveat in spec.caveats)
-    with pytest.raises(UserError, match=r"partition\.published: it is for `protocol: pfl`"):
+    with pytest.raises(UserError, match=r"partition\.published: this key is for `protocol: pfl`"):
         resolve({"dataset": "optdigits", "partition": {"published": True}})

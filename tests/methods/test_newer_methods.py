@@ -287,7 +287,7 @@ def test_the_named_server_optimisers_are_fedopt(optimizer):
         ("fedsam-apfl", "both decide where the local gradient is taken"),
         ("fedadam-fedopt", "both optimise on the server"),
         ("scaffold-fedper", "keeps layers private"),
-        (["fedbn", {"name": "lg-fedavg", "warmup": 2}], "those rounds share every layer"),
+        (["fedbn", {"name": "lg-fedavg", "warmup": 2}], "warm-up rounds share every layer"),
     ],
     ids=str,
 )

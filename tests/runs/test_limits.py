@@ -57,7 +57,8 @@ def validated(section, cls, name, value):
 
 def test_every_integer_option_has_a_limit():
     for section, cls, name, annotation in INTEGER_OPTIONS:
-        refusal = rf"^{section}\.{name}: (is over the limit of|should be less than).* [\d,]{{4}}"
+        cause = "(the value is over the limit of|should be less than)"
+        refusal = rf"^{section}\.{name}: {cause}.* [\d,]{{4}}"
         with pytest.raises(UserError, match=refusal):
             validated(section, cls, name, in_shape_of(annotation, 10**30))
             pytest.fail(f"{cls.__name__}.{name} has no limit")
@@ -70,7 +71,9 @@ def test_each_limit_is_the_largest_value_allowed_and_is_in_the_manual():
         if limit := limits.OPTION_LIMITS.get(key):
             seen.add(key)
             validated(section, cls, name, in_shape_of(annotation, limit))
-            with pytest.raises(UserError, match=f"{key}: is over the limit of {limit:,};"):
+            with pytest.raises(
+                UserError, match=f"{key}: the value is over the limit of {limit:,};"
+            ):
                 validated(section, cls, name, in_shape_of(annotation, limit + 1))
             assert re.search(rf"^\|.*`{key}`.*\|.*(?<![\d,]){limit:,}(?![\d,])", manual, re.M)
     assert seen == set(limits.OPTION_LIMITS)
@@ -116,7 +119,10 @@ TOO_LARGE = [
     ({"dataset": {"name": "pacs", "size": 4096}}, "dataset.size: .* images of 4,096"),
     ({"dataset": "pacs", "model": resnet(4096)}, "model.size: .* images of 4,096"),
     (small(model=resnet(2048)), "model.size, train.batch_size: a batch of 32 .* 256 GB.* 128 GB"),
-    (personal(tune={"space": {"train.epochs": [1, 10**12]}}), "tune.space: train.epochs: is over"),
+    (
+        personal(tune={"space": {"train.epochs": [1, 10**12]}}),
+        "tune.space: train.epochs: the value is over",
+    ),
 ]
 
 

@@ -103,7 +103,10 @@ def test_an_exponent_in_yaml_is_a_number(tmp_path, encoding):
         ("protocol: art", "protocol: unknown name 'art'"),
         ("attack: {ratio: 0.2}", "attack: expected a name"),
         ("attack: {name: min-sum, ratio: 20}", "attack.ratio: should be less than 1"),
-        ("attack: {name: min-sum, ratio: 0.05}", "attack.ratio: 0.05 of 10 clients is no client"),
+        (
+            "attack: {name: min-sum, ratio: 0.05}",
+            "attack.ratio: 0.05 of 10 clients is less than one",
+        ),
         ("partition: {name: iid, beta: 1}", "partition.beta: unknown key"),
         ("partition: {name: iid, clients: 8000}", "8000 clients cannot share 7291"),
         ("seed: 1\nseed: 2", "line 3: the key 'seed' is repeated"),

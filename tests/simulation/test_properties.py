@@ -133,7 +133,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}]\n" fo
     ("text", "message"),
     [
         (LAUGHS, "aliases expand"),
-        ("a: &a [*a]", "holds itself"),
+        ("a: &a [*a]", "refers to itself"),
         ("a: " + "[" * 5000, "nested too deeply"),
         ("#" * 2**21, "over 1 MB"),
         (

@@ -99,7 +99,7 @@ def test_a_truncated_checkpoint_is_reported(tmp_path, kept):
     interrupted(small(), tmp_path, after=1)
     path = tmp_path / "checkpoint.pt"
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(UserError, match=r"checkpoint\.pt: damaged"):
+    with pytest.raises(UserError, match=r"checkpoint\.pt: the file is damaged"):
         fedcore.run(small(), tmp_path)
 
 

@@ -54,7 +54,7 @@ def test_options_rename_no_run_that_lacks_their_component(tmp_path):
         ({"fedbnn": {"estimate": True}}, "options.fedbnn: .*did you mean 'fedbn'"),
         ({"fedbn": {"estimat": True}}, "options.fedbn: .*did you mean 'estimate'"),
         ({"min-sum": {"direction": "up"}}, "options.min-sum: .*direction"),
-        ({"min-sum": {"name": "lie"}}, "options.min-sum.name: not an option"),
+        ({"min-sum": {"name": "lie"}}, "options.min-sum.name: `name` is not an option"),
     ],
 )
 def test_a_mistake_in_the_options_is_reported(tmp_path, options, message):

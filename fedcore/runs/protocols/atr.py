@@ -32,21 +32,24 @@ class Atr(ProtocolWithDefaults):
         for key in ("unseen", "patience"):
             if getattr(spec.train, key):
                 raise UserError(
-                    f"train.{key}: the {self.name} protocol has no use for it; remove it"
+                    f"train.{key}: the {self.name} protocol does not use this key; remove it"
                 )
         if not spec.dataset.sizes[1]:
             raise NotApplicableError(
                 f"protocol: {spec.dataset.name} has no test set for all clients to share; use pfl"
             )
         if spec.tune:
-            raise UserError("tune: it needs validation data, which only `protocol: pfl` has")
+            raise UserError(
+                "tune: tuning needs validation data, which only `protocol: pfl` has; set that "
+                "protocol, or remove `tune`"
+            )
         if getattr(spec.partition, "published", False) and spec.partition.name == "dirichlet":
             raise UserError(
-                "partition.published: it is for `protocol: pfl`; remove it, as seed 0 already "
-                "gives ATR-Bench's partitions"
+                "partition.published: this key is for `protocol: pfl`; remove it, as seed 0 "
+                "already gives ATR-Bench's partitions"
             )
         if getattr(spec.partition, "independent", False):
-            raise UserError("partition.independent: it needs `protocol: pfl`; remove it")
+            raise UserError("partition.independent: this key needs `protocol: pfl`; remove the key")
         for part in spec.method.parts:
             if part.personal:
                 raise NotApplicableError(

@@ -56,9 +56,14 @@ class Pfl(ProtocolWithDefaults):
         super().check(spec)
         partition = spec.partition
         if spec.participants < 1:
-            raise UserError("train.unseen: it leaves no client to train; set it to 0")
+            raise UserError(
+                "train.unseen: every client would be unseen, which leaves no client to train; set "
+                "it to 0"
+            )
         if partition.target:
-            raise NotApplicableError("partition.held_out: it needs `protocol: atr`; remove it")
+            raise NotApplicableError(
+                "partition.held_out: a held-out domain needs `protocol: atr`; remove this key"
+            )
         if isinstance(partition, ByLabel) and spec.dataset.modality != "ratings":
             dealt_splits = 3 if partition.independent else 1
             for size in spec.dataset.pool_sizes[:dealt_splits]:
@@ -71,7 +76,10 @@ class Pfl(ProtocolWithDefaults):
         if (name := spec.train.stop_on) and (
             spec.method.round_choice or not Metric.parse(name).better
         ):
-            raise UserError(f"train.stop_on: {name} cannot choose this run's round; remove it")
+            raise UserError(
+                f"train.stop_on: {name} cannot choose this run's round, as the method chooses the "
+                "round or the metric has no better direction; remove this key"
+            )
         notes = []
         if isinstance(spec.dataset, OwnData) and partition.name == "natural":
             clients, samples = spec.dataset.facts.test_only

@@ -62,7 +62,7 @@ class Reasoning(ProtocolWithDefaults):
             unused[f"partition.{option}"] = getattr(spec.partition, option, False)
         for key, value in unused.items():
             if value:
-                raise UserError(f"{key}: the {self.name} protocol has no use for it; remove it")
+                raise UserError(f"{key}: the {self.name} protocol does not use this key; remove it")
         for part in spec.method.parts:
             _check_part(part)
         if isinstance(spec.aggregator, ProxyAggregator):
