@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo install test test-slow test-slurm test-gpu gpu-bundle benchmark lint format
+.PHONY: demo docs install test test-slow test-slurm test-gpu gpu-bundle benchmark lint format
 
 demo: $(INSTALLED)
-	$(BIN)/snakemake all --config preset=demo
-	$(BIN)/snakemake --report report.html
+	$(BIN)/snakemake all --config preset=demo --quiet rules progress host reason
+	$(BIN)/snakemake --report report.html --quiet rules progress host reason
+
+docs: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
 
 install: $(INSTALLED)
 
