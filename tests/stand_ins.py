@@ -386,6 +386,13 @@ def write_proofwriter(folder):
         (folder / f"{name}.json").write_text(deductions(count, proved=False))
 
 
+def write_heart_disease(folder):
+    for seed, name in enumerate(("cleveland", "hungarian", "switzerland", "va")):
+        rows = np.random.default_rng(seed).integers(1, 3, size=(60, 14)).astype(str)
+        rows[:, -1], rows[::7, 4], rows[::2, 11] = np.arange(60) % 3, "?", "?"
+        np.savetxt(folder / f"processed.{name}.data", rows, "%s", ",")
+
+
 WRITERS = {
     "mnist": partial(write_idx, seed=0),
     "fashion-mnist": partial(write_idx, seed=1),
@@ -410,6 +417,7 @@ WRITERS = {
     "movielens-100k": write_movielens_100k,
     "movielens-1m": write_movielens_1m,
     "movielens-10m": write_movielens_10m,
+    "heart-disease": write_heart_disease,
     "gsm8k": write_gsm8k,
     "svamp": write_svamp,
     "prontoqa": write_prontoqa,

@@ -1,4 +1,4 @@
-description: a short budget on embedded data, not the published protocol
+description: a short budget, not the published protocol
 seeds: [0, 1]
 runs_per_job: 80
 base:

@@ -1,13 +1,15 @@
 # ATR-Bench, Table 8, with an undefended row, a column without attack and the worst case.
 title: Backdoor robustness
+track: trust
 caption: >
-  FedAvg clients, of which a share Υ plant a backdoor for class 2. Its success counts that class's
-  own images too.
+  A fifth of the FedAvg clients plant a backdoor for class 2. Its success counts that class's own
+  images too.
+
+base: {attack: {ratio: 0.2}}
 
 grid:
   dataset: [cifar-10, mnist, usps]
   beta: [0.5, 0.3]
-  ratio: [0.2]
   aggregator:
     - mean
     - bulyan
@@ -27,6 +29,10 @@ presets:
       dataset: [optdigits]
       beta: [0.5]
       aggregator: [mean, trimmed-mean, fltrust, rfa, rlr, crfl]
+      attack: [none, backdoor, {name: semantic-backdoor, ratio: 0.4, probability: 1}]
+    note: >
+      The semantic backdoor relabels one class, so it takes hold only if the attackers have much
+      of that class. Here two fifths of the clients attack with it, and relabel all that they have.
   laptop:
     base: {train: {rounds: 100, epochs: 10}} # on a shorter budget no backdoor takes hold
     grid:
@@ -35,6 +41,8 @@ presets:
       beta: [0.5]
       aggregator: [mean, bulyan, trimmed-mean, foolsgold, dnc, fltrust, sageflow, rfa, rlr, crfl]
       attack: [none, backdoor, semantic-backdoor, dba]
+  paper:
+    note: The server of FLTrust and of Sageflow holds 5,000 images of SVHN.
   rehearsal:
     grid: {dataset: [usps], beta: [0.5], aggregator: [mean, rlr, crfl]}
 
@@ -44,6 +52,9 @@ table:
   columns: [attack]
   metrics: [accuracy, attack-success-rate, non-target-success-rate]
   worst_over: attack
+  names:
+    FLTrust (proxy=svhn, samples=5000): FLTrust (SVHN)
+    Sageflow (proxy=svhn, samples=5000): Sageflow (SVHN)
 
 figures:
   success:

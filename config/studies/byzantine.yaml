@@ -1,5 +1,6 @@
 # ATR-Bench, Table 7, with an undefended row, a column without attack and the worst case.
 title: Byzantine robustness
+track: trust
 caption: >
   FedProx clients, of which a share Υ attack. Without attack, the rules that are told the number
   of attackers still expect that share.
@@ -47,6 +48,8 @@ presets:
       attack: # LIE's own z is 0 for 2 attackers of 10
         [none, pair-flipping, symmetry-flipping, random-noise, {name: lie, z: 1.5}, fang, min-max,
          min-sum, ipm, sign-flipping, nan]
+  paper:
+    note: The server of FLTrust and of Sageflow holds 5,000 images of SVHN.
   rehearsal:
     grid:
       dataset: [usps]
@@ -62,6 +65,9 @@ table:
   columns: [attack]
   metrics: [accuracy, accuracy-decline]
   worst_over: attack
+  names:
+    FLTrust (proxy=svhn, samples=5000): FLTrust (SVHN)
+    Sageflow (proxy=svhn, samples=5000): Sageflow (SVHN)
 
 figures:
   heatmap:

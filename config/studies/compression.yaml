@@ -1,5 +1,6 @@
 # fedcore's own study. See docs/privacy.md.
 title: Accuracy against bytes
+track: cost
 caption: FedAvg with compressed uploads. Downloads stay dense. The target accuracy is 80 %.
 
 base: {dataset: fashion-mnist, measure: {target: 80}}

@@ -12,7 +12,9 @@ grid:
 
 presets:
   demo:
-    grid: {dataset: [optdigits], method: [fedavg, scaffold, fednova]}
+    # With ATR-Bench's settings SCAFFOLD takes far smaller steps, and needs more than ten rounds.
+    base: {train: {momentum: 0, lr: 0.3}}
+    grid: {dataset: [optdigits], method: [fedavg, {name: scaffold, server_lr: 1}, fednova]}
   laptop:
     grid: {dataset: [usps]}
   rehearsal:

@@ -1,5 +1,6 @@
 # pFL-Bench, Tables 12, 14, 16, 17 and 19.
 title: Convergence
+track: cost
 caption: When each method is at its best, and when it stops. Isolated's are means over its clients.
 runs_of: generalization
 

@@ -8,9 +8,9 @@ grid:
   seed: [1]
   task:
     FEMNIST: {dataset: femnist}
-    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}}
-    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}}
-    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
+    CIFAR-10, β = 5: {dataset: cifar-10, partition: {beta: 5, published: true}}
+    CIFAR-10, β = 0.5: {dataset: cifar-10, partition: {published: true}}
+    CIFAR-10, β = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
     CoLA: {dataset: cola, partition: {published: true}}
     SST-2: {dataset: sst-2, partition: {published: true}}
     Twitter: {dataset: twitter}
@@ -24,15 +24,15 @@ presets:
   demo:
     grid:
       task:
-        α = 5: {partition: {beta: 5}}
-        α = 0.5: {}
-        α = 0.1: {partition: {beta: 0.1}}
+        β = 5: {partition: {beta: 5}}
+        β = 0.5: {}
+        β = 0.1: {partition: {beta: 0.1}}
   laptop:
     grid:
       task:
         FEMNIST: {dataset: femnist}
-        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}}
-        CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
+        CIFAR-10, β = 0.5: {dataset: cifar-10, partition: {published: true}}
+        CIFAR-10, β = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}}
         CoLA: {dataset: cola, partition: {published: true}}
         Cora: {dataset: cora, partition: {published: true}}
         Citeseer: {dataset: citeseer, partition: {published: true}}

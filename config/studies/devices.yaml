@@ -1,5 +1,6 @@
 # pFL-Bench, Table 10, with FedAvg and with a server that waits for every unequal device.
 title: Unequal devices
+track: cost
 caption: A server that waits for every device, and one that asks more and drops the slowest.
 
 base: {protocol: pfl, dataset: femnist}

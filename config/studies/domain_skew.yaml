@@ -1,5 +1,6 @@
 # ATR-Bench, Table 6 and Figure 2, with qFFL and FPL beside its methods.
 title: Domain skew
+track: adaptation
 caption: One client for each domain.
 
 grid:
@@ -8,7 +9,13 @@ grid:
 
 presets:
   demo:
-    grid: {dataset: [optdigits-domains]}
+    # With ATR-Bench's settings SCAFFOLD takes far smaller steps, and needs more than ten rounds.
+    base: {train: {momentum: 0, lr: 0.3}}
+    grid:
+      dataset: [optdigits-domains]
+      method:
+        [fedavg, fedprox, {name: scaffold, server_lr: 1}, moon, feddyn, fedopt, fedproto, fedntd, fpl,
+         afl, qffl]
   laptop: # a ResNet at 224 pixels needs a GPU
     base: {model: simple-cnn, train: {lr: 0.01}}
     grid: {dataset: [office-caltech, pacs]}

@@ -1,5 +1,6 @@
 # pFL-Bench, Tables 11, 13, 15, 18 and 20. Costs here are totals, which the published ones are not.
 title: Efficiency
+track: cost
 caption: What each method spends until it stops.
 runs_of: generalization
 

@@ -1,5 +1,6 @@
 # pFL-Bench, Tables 3 and 7 to 9.
 title: Fairness
+track: personalisation
 caption: How evenly the participants are served, at the round with the lowest validation loss.
 runs_of: generalization
 

@@ -1,5 +1,6 @@
 # pFL-Bench, Tables 2 and 4 to 6. The fairness, efficiency and convergence studies show the same runs.
 title: Generalisation
+track: personalisation
 caption: Each client is scored with its own model, at the round with the lowest validation loss.
 
 base: {protocol: pfl}
@@ -35,9 +36,9 @@ grid:
            ditto-fedbn-fedopt, ditto-fedbn-fedopt-ft, fedem, fedem-ft, fedem-fedbn, fedem-fedbn-ft,
            fedem-fedbn-fedopt, fedem-fedbn-fedopt-ft]
     FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *usual}
-    CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *usual}
-    CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {beta: 0.5, published: true}, only: *usual}
-    CIFAR-10, α = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}, only: *usual}
+    CIFAR-10, β = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *usual}
+    CIFAR-10, β = 0.5: {dataset: cifar-10, partition: {beta: 0.5, published: true}, only: *usual}
+    CIFAR-10, β = 0.1: {dataset: cifar-10, partition: {beta: 0.1, published: true}, only: *usual}
     CoLA: {dataset: cola, partition: {published: true}, only: *usual}
     SST-2: {dataset: sst-2, partition: {published: true}, only: *with_fedprox_and_hypcluster}
     Twitter: {dataset: twitter, only: *usual}
@@ -59,10 +60,10 @@ presets:
         [global-train, isolated, fedavg, fedavg-ft, {name: pfedme, lam: 1}, hypcluster, fedbn, ditto,
          fedem]
       task:
-        MLP, α = 0.5: {}
-        MLP, α = 0.1: {partition: {beta: 0.1}, only: &few {method: [fedavg, fedavg-ft, ditto]}}
-        MLP, α = 0.5, s = 1: {train: {sample_rate: 1}, only: *few}
-        CNN, α = 0.5:
+        MLP, β = 0.5: {}
+        MLP, β = 0.1: {partition: {beta: 0.1}, only: &few {method: [fedavg, fedavg-ft, ditto]}}
+        MLP, β = 0.5, s = 1: {train: {sample_rate: 1}, only: *few}
+        CNN, β = 0.5:
           model: {name: cnn, channels: [8, 16], hidden: 32}
           train: {rounds: 20, lr: 0.2}
           only: {method: [fedavg, fedbn]}
@@ -78,12 +79,12 @@ presets:
           only: &three {method: [fedavg, fedbn, ditto]}
         FEMNIST, s = 0.05:
           {dataset: femnist, train: {sample_rate: 0.05, rounds: 30, epochs: 1}, only: *three}
-        CIFAR-10, α = 0.5:
+        CIFAR-10, β = 0.5:
           dataset: cifar-10
           partition: {published: true}
           train: &short {rounds: 20, epochs: 1}
           only: *three
-        CIFAR-10, α = 0.1:
+        CIFAR-10, β = 0.1:
           {dataset: cifar-10, partition: {beta: 0.1, published: true}, train: *short, only: *three}
         CoLA: {dataset: cola, partition: {published: true}, train: *short, only: *three}
         Cora: {dataset: cora, partition: {published: true}}
@@ -95,8 +96,8 @@ presets:
       task:
         FEMNIST, s = 0.2: {dataset: femnist, only: &one {method: [fedavg]}}
         FEMNIST, s = 0.05: {dataset: femnist, train: {sample_rate: 0.05}, only: *one}
-        CIFAR-10, α = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *one}
-        CIFAR-10, α = 0.5: {dataset: cifar-10, partition: {published: true}, only: *one}
+        CIFAR-10, β = 5: {dataset: cifar-10, partition: {beta: 5, published: true}, only: *one}
+        CIFAR-10, β = 0.5: {dataset: cifar-10, partition: {published: true}, only: *one}
         CoLA: {dataset: cola, partition: {published: true}, only: *one}
         SST-2: {dataset: sst-2, partition: {published: true}, only: *one}
         Twitter: {dataset: twitter, only: *one}
@@ -113,7 +114,7 @@ table:
     [weighted-accuracy, unseen-accuracy, accuracy-gap, weighted-loss, unseen-loss, loss-gap]
 
 figures:
-  alpha:
+  alpha: # the name that pFL-Bench gives β
     kind: trend
     caption: Accuracy against the evenness of the clients' labels.
     compare: method

@@ -1,5 +1,6 @@
 # ATR-Bench, Table 5 and Figure 1, with four methods that it describes but does not run.
 title: Label skew
+track: adaptation
 caption: Each class is dealt to the clients in Dirichlet shares; a smaller β is more uneven.
 
 grid:
@@ -11,8 +12,12 @@ grid:
 
 presets:
   demo:
+    # With ATR-Bench's settings SCAFFOLD takes far smaller steps, and needs more than ten rounds.
+    base: {train: {momentum: 0, lr: 0.3}}
     grid:
-      method: [fedavg, fedprox, scaffold, fednova, moon, fedrs, feddyn, fedopt, fedproto, fedntd]
+      method:
+        [fedavg, fedprox, {name: scaffold, server_lr: 1}, fednova, moon, fedrs, feddyn, fedopt,
+         fedproto, fedntd]
       dataset: [optdigits]
       beta: [0.5, 0.1]
   laptop:

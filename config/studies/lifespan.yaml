@@ -1,5 +1,6 @@
 # fedcore's own study. See docs/trust.md.
 title: Backdoors after the attackers leave
+track: trust
 caption: >
   FedAvg clients, of which a fifth plant a backdoor from a fifth of the way through the run until
   half way, and are honest before and after. Accuracy and success are those at the end.
@@ -16,7 +17,8 @@ presets:
     grid:
       seed: [0]
       aggregator: [mean, flame]
-      attack: [backdoor, model-replacement, neurotoxin, {name: a3fl, passes: 2}, edge-case]
+      attack: [backdoor, model-replacement, neurotoxin, {name: a3fl, passes: 2}]
+    note: The edge-case backdoor is left out, as this test set has only one such rare image.
   laptop:
     base: {dataset: usps, attack: {start: 9, stop: 20}, train: {rounds: 40, epochs: 5}}
     grid: {seed: [0], aggregator: [mean, norm-clipping, flame]}

@@ -1,5 +1,6 @@
 # ATR-Bench, Table 10.
 title: Unseen domains
+track: adaptation
 caption: Each domain in turn has no client, and its labels are used only for scoring.
 
 grid:

@@ -1,5 +1,6 @@
 # fedcore's own study. See docs/personalisation.md. No method's settings have been tuned for it.
 title: Personalised methods
+track: personalisation
 caption: Every personalised method, beside training alone and FedAvg with fine-tuning.
 
 base:

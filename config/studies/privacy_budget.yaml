@@ -1,6 +1,7 @@
 # fedcore's own study. See docs/privacy.md. Each clipping bound was the best of three at ε = 1 on
 # the embedded digits, with seed 9. Nothing was tuned on the other datasets.
 title: Accuracy against ε
+track: trust
 caption: >
   The noise is the least that keeps the whole run within the budget, at δ = 0.00001. DP-FedAvg
   protects a whole client, one of many small ones. DP-SGD protects one sample, among ten clients.

@@ -1,5 +1,6 @@
 # fedcore's own experiment, as ATR-Bench runs none on reasoning. See docs/reasoning.md.
 title: Reasoning
+track: reasoning
 caption: >
   Ways to learn reasoning from several clients. In chain arithmetic each client knows two of the
   four operations. Isolated is the mean over the clients' own models.

@@ -1,5 +1,6 @@
 # fedcore's own experiment, as ATR-Bench runs none on reasoning. See docs/reasoning.md.
 title: Reasoning with adapters
+track: reasoning
 caption: >
   Clients train LoRA adapters on a frozen base. The tiny transformer's base knows the format and
   two of the four operations. FedSA-LoRA is the mean over the clients' own models.
@@ -17,7 +18,7 @@ grid:
 
 presets:
   demo:
-    grid: {task: {Chain arithmetic: *chains}}
+    grid: {task: {Chain arithmetic: *chains}, method: [lora-base, fedit, ffa-lora, fedex-lora]}
   laptop:
     grid:
       task:

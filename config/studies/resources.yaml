@@ -1,5 +1,6 @@
 # pFL-Bench, Table 21.
 title: Memory and time
+track: cost
 caption: >
   These depend on the machine and on what else it ran, so compare them only within a table. Runs
   that share a job also share its memory.

@@ -1,5 +1,6 @@
 # fedcore's own study. See docs/trust.md.
 title: Worst case over all attacks
+track: trust
 caption: >
   FedAvg clients, of which a share Υ attack. The optimal and the tailored attacks try the rule
   before they answer. A rule's worst case is its lowest mean over the seeds.

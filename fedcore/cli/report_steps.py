@@ -56,14 +56,18 @@ def notebook(template: Path, results: Path, out: Path) -> None:
 def table(study: str, tex: Path, markdown: Path, csv: Path, html: Path) -> None:
     """Write a study's table in each format."""
     from fedcore.report import render
-    from fedcore.report.table import build_table
+    from fedcore.report.findings import finding
+    from fedcore.report.html_page import html as as_html
+    from fedcore.report.table_builder import build_table
     from fedcore.report.text_table import as_text
     from fedcore.report.traces import traces_html
 
     collected = _collected(study)
     built = build_table(collected)
     write_text(csv, render.csv(built))
-    _write_table(as_text(built), built.origin, tex, markdown, html, traces_html(collected.manifest))
+    write_text(html, as_html(built, collected.manifest) + traces_html(collected.manifest))
+    write_text(paths.finding(study), finding(built))
+    _write_table(as_text(built), built.origin, tex, markdown)
 
 
 def _collected(study: str) -> "Collected":
@@ -75,15 +79,13 @@ def _collected(study: str) -> "Collected":
     return collected
 
 
-def _write_table(
-    table: "TextTable", origin: str, tex: Path, markdown: Path, html: Path, more_html: str = ""
-) -> None:
-    from fedcore.report import render
+def _write_table(table: "TextTable", origin: str, tex: Path, markdown: Path) -> None:
+    from fedcore.report import escaping, render
+    from fedcore.report.latex import latex
 
-    write_text(tex, render.latex(table))
+    write_text(tex, latex(table))
     write_text(markdown, render.markdown(table))
-    write_text(html, render.html(table) + more_html)
-    origins.record(f"tables/{table.name}", origin, table.caption)
+    origins.record(f"tables/{table.name}", origin, escaping.without_marks(" ".join(table.notes)))
 
 
 @app.command()
@@ -91,8 +93,9 @@ def ledger(
     manifest: Path, tex: Path, markdown: Path, csv: Path, html: Path, figures: list[Path]
 ) -> None:
     """Add a reproduction study's results to the measured ones, and compare all with the papers'."""
+    from fedcore.report.html_page import html as as_html
     from fedcore.report.ledger_figure import draw_ledger
-    from fedcore.report.ledger_table import ledger_csv, ledger_table
+    from fedcore.report.ledger_table import ledger_csv, ledger_finding, ledger_table
     from fedcore.reproduction.ledger import Ledger
     from fedcore.reproduction.measured import is_whole, record
     from fedcore.reproduction.study import Reproduction
@@ -106,7 +109,9 @@ def ledger(
     built = Ledger.of(study)
     write_text(csv, ledger_csv(built))
     text_table = ledger_table(built, preset, len(results) - len(whole))
-    _write_table(text_table, "full-length runs", tex, markdown, html)
+    write_text(html, as_html(text_table))
+    write_text(paths.finding(study.name), ledger_finding(built))
+    _write_table(text_table, "full-length runs", tex, markdown)
     write_text(paths.caption(f"figures/{figures[0].stem}"), draw_ledger(built, preset, figures))
     write_text(paths.collected(study.name), to_json(planned))
 

@@ -48,6 +48,9 @@ class Result:
                 return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
         except (ValueError, KeyError, TypeError):
             raise UserError(
-                f"{path}: damaged; delete it and run again, and the checkpoint will restore it"
+                f"{path}: the file is damaged; delete it and run again, and the checkpoint will "
+                "restore it"
             ) from None
-        raise UserError(f"{path}: format {stored['format']} is from a newer fedcore; upgrade")
+        raise UserError(
+            f"{path}: format {stored['format']} is from a newer fedcore; upgrade fedcore"
+        )

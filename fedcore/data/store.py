@@ -178,5 +178,7 @@ def _read(path: Path, with_arrays: bool = True) -> Stored:
     except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return {}, {}
     if about["format"] > FORMAT:
-        raise UserError(f"{path}: format {about['format']} is from a newer fedcore; upgrade")
+        raise UserError(
+            f"{path}: format {about['format']} is from a newer fedcore; upgrade fedcore"
+        )
     return about, arrays

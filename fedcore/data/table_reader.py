@@ -145,9 +145,9 @@ def _full_rows(
                 raise UserError(
                     f"line {line} opens a quote that takes in the next row; close it"
                 ) from None
-        if len(row) != width:
+        is_note = header.separator == " " and row and row[0].startswith("#")
+        if is_note or len(row) != width:
             cells = list(map(clean, row))
-            is_note = header.separator == " " and row and row[0].startswith("#")
             if is_note or (len(cells) < width and not any(cells[1:])):
                 if any(cells):
                     remarks.append(line)

@@ -5,6 +5,10 @@ from typing import Literal, NamedTuple
 
 from fedcore.core.task import Metric
 
+# The titles of metrics whose unit neither their title nor their meaning tells.
+_IN_POINTS = ("Decline", "Deviation", "Accuracy gap", "Accuracy std")
+_IN_PERCENT = ("Bottom decile", "Unseen, calibrated", "Composition", "Longer", "Voted")
+
 
 class Description(NamedTuple):
     """How tables and figures show a metric."""
@@ -15,6 +19,18 @@ class Description(NamedTuple):
     by_round: bool = True  # whether a run's history has it
     digits: int = 2
     prefixed: bool = False  # printed as 1.23 k, 45.6 M, 789 G
+
+    @property
+    def unit(self) -> str:
+        """What a figure's axis adds to the title."""
+        if self.title in _IN_POINTS:
+            return "points"
+        words = f"{self.title} {self.meaning}".lower()
+        return (
+            "%"
+            if "percent" in words or "accuracy" in self.title.lower() or self.title in _IN_PERCENT
+            else ""
+        )
 
 
 def _total(
@@ -52,7 +68,9 @@ _BUILT_IN = {
     "mean-out-client-accuracy": Description(
         "Mean accuracy", "higher", "plain mean over the held-out domains"
     ),
-    "loss": Description("Loss", "lower", "test cross-entropy over the last five rounds", digits=3),
+    "loss": Description(
+        "Loss", "lower", "the task's test loss over the last five rounds", digits=3
+    ),
     "accuracy-decline": Description(
         "Decline",
         "lower",
@@ -129,7 +147,7 @@ _BUILT_IN = {
         "Pooled macro F1", "higher", "in percent, of all participants' test samples together"
     ),
     "weighted-loss": Description(
-        "Weighted loss", "lower", "test cross-entropy, or squared error of ratings", digits=3
+        "Weighted loss", "lower", "test cross-entropy, or squared error in regression", digits=3
     ),
     "unseen-loss": Description("Unseen loss", "lower", "of clients that never trained", digits=3),
     "loss-gap": Description("Loss gap", "lower", "unseen minus weighted", digits=3),
@@ -218,7 +236,7 @@ IN_FEDERATION = {"accuracy", "domain-accuracy", "mean-accuracy", "performance-de
 
 # What a result can hold for each client.
 PER_CLIENT = {
-    "weight": "Aggregation weight",
+    "weight": "Weight",
     "leave-one-out": "Accuracy lost without it",
     "shapley": "Shapley value",
 }

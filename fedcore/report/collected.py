@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -25,7 +26,7 @@ from fedcore.util.files import to_json, write_text
 _SUFFIXES = (".csv", ".history.csv", ".clients.csv")
 _TEXT_COLUMNS = (
     *("study", "run", "dataset", "model", "method"),
-    *("aggregator", "attack", "domain", "held_out", "narrowed_to"),
+    *("aggregator", "attack", "domain", "held_out", "narrowed_to", "name"),
 )
 # A name such as "007" or "None" must be read back as that text.
 _CSV_OPTIONS = {
@@ -82,6 +83,7 @@ class Collected:
         }
         for run, titles in manifest["without_data"].items():
             manifest["notes"][run] = [f"Not run, for lack of {' and '.join(titles)}."]
+        manifest["records"] = {run: _record(result) for run, result in results.items()}
         manifest["traces"] = {
             run: result.provenance["traces"]
             for run, result in results.items()
@@ -100,9 +102,8 @@ class Collected:
         metrics.insert(0, "preset", manifest["preset"])
         metrics["narrowed_to"] = manifest["narrowed"]
         metrics.insert(0, "study", manifest["study"])
-        return cls(
-            manifest, metrics, history_frame(results.values()), clients_frame(results.values())
-        )
+        clients = clients_frame(results.values(), metrics_by_client(manifest))
+        return cls(manifest, metrics, history_frame(results.values()), clients)
 
     def save(self) -> None:
         path = paths.collected(self.manifest["study"])
@@ -172,14 +173,16 @@ class Collected:
     def caption_ending(self, fixed_labels: list[str]) -> str:
         """Return the sentences that end every caption: the setting, the preset and the seeds."""
         manifest, seeds = self.manifest, self.manifest["seeds"]
-        sentences = []
+        sentences = [note.strip()] if (note := manifest.get("note")) else []
         if setting := dict.fromkeys([*fixed_labels, *manifest["setting"]]):
             sentences.append(f"Setting: {', '.join(setting)}.")
         if missing := set().union(*manifest["without_data"].values()):
             sentences.append(f"Missing data: {', '.join(sorted(missing))}.")
         if manifest["narrowed"]:
             sentences.append(f"Narrowed to {manifest['narrowed']}.")
-        sentences.append(f"Preset {manifest['preset']}: {manifest['preset_description']}.")
+        # An earlier demo preset called all data embedded, though a study may bring its own.
+        description = manifest["preset_description"].replace(" on embedded data", "")
+        sentences.append(f"Preset {manifest['preset']}: {description}.")
         sentences.append(f"{'Seeds' if len(seeds) > 1 else 'Seed'} {', '.join(map(str, seeds))}.")
         return " ".join(sentences)
 
@@ -187,6 +190,36 @@ class Collected:
 def merged(studies: list[str]) -> pd.DataFrame:
     """Return the metrics of several collected studies as one data frame."""
     return pd.concat([Collected.load(study).metrics for study in studies], ignore_index=True)
+
+
+def metrics_by_client(manifest: dict[str, Any]) -> list[str]:
+    """Return the names under which results hold each client's value of what is shown by client."""
+    if "client" in manifest["axes"]:  # an axis of the user's own
+        return []
+    table, shown = manifest["table"], []
+    if "client" in (*table["rows"], *table["columns"], *table["panels"]):
+        shown += table["metrics"]
+    figures = manifest["figures"].values()
+    shown += [each["metric"] for each in figures if "client" in (each["compare"], each["across"])]
+    return [*map(of_one_client, shown), "unseen", "loss"] if shown else []
+
+
+def of_one_client(metric: str) -> str:
+    return re.sub("^(weighted|uniform|pooled)-", "", metric)
+
+
+def _record(result: Result) -> dict[str, Any]:
+    """Return what the report says of a run."""
+    about = result.provenance
+    return {
+        "spec": result.spec,
+        "status": result.status,
+        "rounds": len(result.history),
+        "seconds": sum(row["seconds"] for row in result.history),
+        "commit": about.get("git_commit"),
+        "version": about.get("versions", {}).get("fedcore", "unknown"),
+        "hardware": about.get("hardware", "an unknown machine"),
+    }
 
 
 def _stale_notes(result: Result, plugins: list[str], store: Store) -> list[str]:

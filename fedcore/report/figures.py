@@ -1,12 +1,12 @@
 """Draws a study's figures: their panels, legends and captions."""
 
 import itertools
-import math
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,115 +14,162 @@ from matplotlib.patches import Patch
 
 from fedcore.data.store import Store
 from fedcore.evaluation.metrics import METRICS, PER_CLIENT, stored_as
-from fedcore.report import result_plots
+from fedcore.report import escaping, result_plots
+from fedcore.report.by_client import client_labels, values_by_client
+from fedcore.report.captions import own_text
 from fedcore.report.collected import NOT_APPLICABLE, STALE, Collected
 from fedcore.report.data_plots import DATA_KINDS
-from fedcore.report.result_plots import Labels, Layout
-from fedcore.report.theme import save, themed
+from fedcore.report.figure_size import panel_size, share_labels, subplots
+from fedcore.report.latex import figure_float
+from fedcore.report.result_plots import Layout, Plot
+from fedcore.report.styles import as_bar, styles_of
+from fedcore.report.table_builder import display_names
+from fedcore.report.theme import POINTS_PER_INCH, add_legend, label, save, themed
 from fedcore.runs.resolve import load_spec
 from fedcore.studies import paths
-from fedcore.studies.layout import TRENDS
 from fedcore.util.errors import UserError
+from fedcore.util.files import write_text
 
-
-class _Kind(NamedTuple):
-    """What a kind of figure says in its caption and title."""
-
-    note: str
-    subject: str | None = None  # the metric's title unless given
-    has_legend: bool = False
-
-
-_KINDS = {
-    "curves": _Kind(
-        "Lines are means over seeds and bands span them; a line ends where a seed diverged or "
-        "stopped.",
-        has_legend=True,
-    ),
-    "bars": _Kind("Bars are means over seeds and whiskers span them.", has_legend=True),
-    "heatmap": _Kind("Cells are means over seeds."),
-    "scatter": _Kind("Points are means over seeds; one at no cost is left out.", has_legend=True),
-    "trend": _Kind("Points are means over seeds.", has_legend=True),
-    "clients": _Kind(
-        "From the first seed's last round. Each kind of bar is scaled to absolute sum 100.",
-        "by client",
-        has_legend=True,
-    ),
-    "labels": _Kind("From the first seed. A dot's area is the number of samples.", "label mix"),
-    "samples": _Kind(
-        "Each class's first training image, for up to ten classes, as prepared.", "sample images"
-    ),
-    "sizes": _Kind("From the first seed. Lines mark the quartiles.", "client sizes"),
-    "classes": _Kind("From the first seed, for up to ten evenly spaced labels.", "label skew"),
-    "distances": _Kind("From the first seed, among at most 1,000 clients.", "label distances"),
+# What the caption of each kind of figure says.
+_NOTES = {
+    "curves": "Lines are means over seeds, and bands reach from the lowest seed to the highest. "
+    "A line ends where a seed diverged or stopped.",
+    "bars": "Bars are means over seeds, and whiskers reach from the lowest to the highest.",
+    "heatmap": "Cells are means over seeds, and lighter is better.",
+    "scatter": "Points are means over seeds; one at no cost is left out.",
+    "trend": "Points are means over seeds.",
+    "clients": "From the first seed's last round. Bars go by the left axis, and dots by the right.",
+    "labels": "From the first seed. A dot's area is the number of samples.",
+    "samples": "Each class's first training image, for up to ten classes, as prepared.",
+    "sizes": "From the first seed. Lines mark the quartiles.",
+    "classes": "From the first seed's training samples, for evenly spaced labels.",
+    "distances": "Jensen-Shannon distances from the first seed, among at most 1,000 clients.",
 }
+# Panels along these axes share a scale, and those by dataset or the like do not.
+_ONE_SCALE = {"method", "attack", "aggregator", "beta", "ratio"}
+
+
+class Drawn(NamedTuple):
+    figure: Figure
+    caption: str  # for a paper
+    details: str  # the setting, the preset and the seeds
 
 
 @themed()
 def draw(study: Collected, name: str, outputs: list[Path], store: Store | None = None) -> str:
-    """Write the figure to each output, and return its caption."""
-    manifest = study.manifest
-    layout, axes = manifest["figures"][name], manifest["axes"]
-    kind, shown = _KINDS[layout["kind"]], [layout["compare"], layout["across"], *layout["panels"]]
-    fixed = {axis: next(iter(labels)) for axis, labels in axes.items() if axis not in shown}
+    """Write the figure to each output, or its float to a `.tex` file. Return the whole caption."""
+    figure, caption, details = drawn(study, name, store)
+    origin = f"Preset {study.manifest['origin']}."
+    save(figure, [path for path in outputs if path.suffix != ".tex"], origin)
+    for path in outputs:
+        if path.suffix == ".tex":
+            points = figure.get_figwidth() * POINTS_PER_INCH
+            write_text(path, figure_float(path.stem, f"{caption} {origin}", points))
+    return escaping.without_marks(f"{caption} {details}")
+
+
+def drawn(study: Collected, name: str, store: Store | None = None) -> Drawn:
+    layout, axes = study.manifest["figures"][name], study.manifest["axes"]
+    kind, panel_axes = layout["kind"], layout["panels"]
+    placed = [layout["compare"], layout["across"], *panel_axes]
+    fixed = {axis: next(iter(labels)) for axis, labels in axes.items() if axis not in placed}
     fixed |= layout["where"]
-    cells = _select(study.values(layout["metric"]), fixed)
-    notes = _footnotes(study, layout, cells)
-    panel_axes = layout["panels"]
-    if layout["kind"] == "scatter":
+    if "client" in placed and "client" not in axes:
+        axes = axes | {"client": client_labels(study)}
+        cells = _select(values_by_client(study, layout["metric"]), fixed)
+    else:
+        cells = _select(study.values(layout["metric"]), fixed)
+    notes = _footnotes(study, layout, cells, list(axes))
+    if kind == "scatter":
         others = _select(study.values(layout["against"]), fixed)
         cells = cells.assign(x=others["value"])
         notes += _why_not_shown(layout["against"], others, list(axes))
-    elif layout["kind"] == "trend":
+    elif kind == "trend":
         cells, panel_axes = _trends(cells, study, layout), [*panel_axes, "series"]
-        axes = axes | {"series": list(dict.fromkeys(cells["series"]))}
+        axes = axes | {"series": {each: each for each in cells["series"]}}
 
+    plot = _plot(study, layout, axes, cells)
+    places, keys = (
+        list(itertools.product(*(plot.labels[axis] for axis in panel_axes))),
+        _keys(study, plot),
+    )
+    compared, across = (
+        list(map(plot.shown, plot.labels.get(layout[k], ()))) for k in ("compare", "across")
+    )
+    shares_scale = bool(plot.styles) and {*layout["panels"]} <= _ONE_SCALE and kind != "trend"
+    size, width = panel_size(kind, compared, across), layout.get("width", "auto")
+    figure, panels, columns = subplots(max(1, len(places)), size, list(keys), width, shares_scale)
+    if cells.empty:  # the runs that `where` names were not asked for
+        _draw_message(panels[0], "Nothing to show yet")
+    for panel, place in zip(panels, [] if cells.empty else places, strict=False):
+        own = _select(cells, dict(zip(panel_axes, place, strict=True)))
+        if set(own["status"]) - {NOT_APPLICABLE} == {"no data"}:
+            _draw_message(panel, "No data")
+        elif kind in DATA_KINDS:
+            _draw_data(panel, own, study, layout, store or Store.open())
+        else:
+            _draw_results(panel, own, study, plot)
+        title = ", ".join(filter(None, map(plot.shown, place)))
+        panel.set_title(label(title, (figure.get_figwidth() - size.left) / columns - 0.15))
+    share_labels(panels, columns, with_ticks=kind == "heatmap")
+    if keys:
+        add_legend(figure, keys)
+
+    if kind in DATA_KINDS:
+        fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
+    caption = " ".join([own_text(study, layout["caption"]), _NOTES[kind], *notes])
+    setting = list(map(plot.shown, fixed.values()))
+    if varied := [plot.shown(x) for axis, x in fixed.items() if len(axes[axis]) > 1]:
+        caption += f" Shown for {', '.join(varied)}."
+    return Drawn(figure, caption, study.caption_ending(setting))
+
+
+def _plot(
+    study: Collected, layout: Layout, axes: dict[str, dict[str, str]], cells: pd.DataFrame
+) -> Plot:
     # Labels with nothing to show, such as the attackers' share without attack, take no room.
     present = cells[cells["status"] != NOT_APPLICABLE]
     if present.empty or layout["kind"] in DATA_KINDS:
         present = cells
     labels = {axis: [x for x in axes[axis] if x in set(present[axis])] for axis in axes}
-    places = list(itertools.product(*(labels[axis] for axis in panel_axes)))
-    figure, panels = _subplots(layout, labels, max(1, len(places)))
-    if cells.empty:  # the runs that `where` names were not asked for
-        panels[0].set(title="Nothing to show yet", xticks=[], yticks=[])
-    else:
-        limits = cells["value"].min(), cells["value"].max()
-        for panel, place in zip(panels, places, strict=True):
-            own = _select(cells, dict(zip(panel_axes, place, strict=True)))
-            if set(own["status"]) - {NOT_APPLICABLE} == {"no data"}:
-                _draw_message(panel, "No data")
-            elif layout["kind"] in DATA_KINDS:
-                _draw_data(panel, own, study, layout, store or Store.open())
-            else:
-                _draw_results(panel, own, study, layout, labels, limits)
-            panel.set_title(", ".join(place))
-        if kind.has_legend:
-            _legend(figure, layout, labels)
+    axis, styles = layout["across" if layout["kind"] == "bars" else "compare"], {}
+    if axis and layout["kind"] != "heatmap":
+        every = styles_of(axis, axes[axis], study.manifest["table"].get("highlight", ()))
+        styles = {name: every[name] for name in labels[axis]}
+    names, limits = display_names(study), (cells["value"].min(), cells["value"].max())
+    return Plot(layout, labels, styles, lambda name: names.get(name, name), limits)
 
-    if layout["kind"] in DATA_KINDS:
-        fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
-    title = f"{manifest['title']}: {kind.subject or METRICS[layout['metric']].title.lower()}"
-    setting = ", ".join([*fixed.values(), f"preset {manifest['origin']}"])
-    figure.suptitle(f"{title} ({setting})", wrap=True)
-    save(figure, outputs)
-    ending = study.caption_ending(list(fixed.values()))
-    return " ".join([layout["caption"].strip(), kind.note, *notes, ending])
+
+def _keys(study: Collected, plot: Plot) -> dict[str, Artist]:
+    """Return the legend's entries by their text."""
+    kind, keys = plot.layout["kind"], dict[str, Artist]()
+    if kind == "clients":
+        keys |= {PER_CLIENT[k]: Patch(**style) for k, style in result_plots.CLIENT_BARS.items()}  # type: ignore[arg-type]
+        keys[PER_CLIENT["weight"]] = Line2D([], [], **result_plots.CLIENT_WEIGHT)
+    for place, (name, style) in enumerate(plot.styles.items()):
+        if kind == "bars":
+            keys[plot.shown(name)] = Patch(**as_bar(style, place))
+        else:
+            own = result_plots.as_point(style) if kind == "scatter" else style
+            keys[plot.shown(name)] = Line2D([], [], **own)
+    if kind == "curves" and keys and len(study.manifest["seeds"]) > 1:
+        keys["Range of seeds"] = Patch(color="black", **result_plots.BAND)  # type: ignore[arg-type]
+    return keys
 
 
 def _select(cells: pd.DataFrame, labels: dict[str, str]) -> pd.DataFrame:
     """Return the cells that have this label on each of these axes."""
-    for axis, label in labels.items():
-        cells = cells[cells[axis] == label]
+    for axis, wanted in labels.items():
+        cells = cells[cells[axis] == wanted]
     return cells
 
 
-def _footnotes(study: Collected, layout: Layout, cells: pd.DataFrame) -> list[str]:
+def _footnotes(study: Collected, layout: Layout, cells: pd.DataFrame, axes: list[str]) -> list[str]:
     """Return the sentences on what the figure cannot show, and on stale results."""
     if layout["kind"] in DATA_KINDS:
         return []
     metric, manifest = layout["metric"], study.manifest
-    notes = _why_not_shown(metric, cells, list(manifest["axes"]))
+    notes = _why_not_shown(metric, cells, axes)
     if layout["kind"] == "curves":
         completed = cells.loc[cells["status"] == "completed", "runs"].explode()
         recorded = study.history.reindex(columns=["run", stored_as(metric)]).dropna()
@@ -144,25 +191,17 @@ def _why_not_shown(metric: str, cells: pd.DataFrame, axes: list[str]) -> list[st
     return notes
 
 
-def _draw_results(
-    panel: Axes,
-    cells: pd.DataFrame,
-    study: Collected,
-    layout: Layout,
-    labels: Labels,
-    limits: tuple[float, float],
-) -> None:
-    if set(cells["status"]) == {NOT_APPLICABLE}:
+def _draw_results(panel: Axes, cells: pd.DataFrame, study: Collected, plot: Plot) -> None:
+    kind = plot.layout["kind"]
+    if set(cells["status"]) <= {NOT_APPLICABLE}:
         _draw_message(panel, "Not applicable")
-    elif layout["kind"] == "curves":
-        result_plots.curves(panel, cells, study.history, layout, labels)
-    elif layout["kind"] == "clients":
+    elif kind == "curves":
+        result_plots.curves(panel, cells, study.history, plot)
+    elif kind == "clients":
         first_run = cells["runs"].iloc[0][:1]
         result_plots.clients(panel, study.clients[study.clients["run"].isin(first_run)])
-    elif layout["kind"] == "heatmap":
-        result_plots.heatmap(panel, cells, layout, labels, limits)
     else:
-        getattr(result_plots, layout["kind"])(panel, cells, layout, labels)
+        getattr(result_plots, kind)(panel, cells, plot)
 
 
 def _draw_data(
@@ -189,51 +228,22 @@ def _draw_message(panel: Axes, message: str) -> None:
 
 
 def _trends(cells: pd.DataFrame, study: Collected, layout: Layout) -> pd.DataFrame:
-    """Return the cells that differ from another in `against` alone, with `x` and `series`."""
-    against = layout["against"]
-    (other,) = set(TRENDS) - {against}
-    settings = study.metrics.drop_duplicates("run").set_index("run")
-    found = settings.reindex([runs[0] if runs else "" for runs in cells["runs"]])
-    symbol = {"beta": "β", "sample_rate": "s"}[other]
-    titles = study.manifest["datasets"]
-    series = [
-        f"{titles.get(run)}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
-        for run, model, x in zip(found.index, found["model"], found[other], strict=True)
-    ]
-    cells = cells.assign(x=found[against].to_numpy(), series=series).dropna(subset="x")
+    """Return the cells that have the trend's setting, with its value `x` and their `series`.
+
+    Along an axis of the user's own, tasks may differ in more than β or the sampling rate, so only
+    those that agree in the dataset, the model and the other of the two make one series.
+    """
+    runs, against = [own[0] if own else "" for own in cells["runs"]], layout["against"]
+    series = [""] * len(runs)
+    if layout["across"] != against and against in ("beta", "sample_rate"):
+        other, symbol = ("sample_rate", "s") if against == "beta" else ("beta", "β")
+        found = study.metrics.drop_duplicates("run").set_index("run").reindex(runs)
+        titles = study.manifest["datasets"]
+        series = [
+            f"{titles.get(run)}, {model}" + ("" if pd.isna(x) else f", {symbol} = {x:g}")
+            for run, model, x in zip(runs, found["model"], found[other], strict=True)
+        ]
+    finished = set(study.metrics["run"])
+    x = [layout["x"].get(run) if run in finished else None for run in runs]
+    cells = cells.assign(x=x, series=series).dropna(subset="x")
     return cells[cells.groupby(["series", layout["compare"]])["x"].transform("nunique") > 1]
-
-
-def _subplots(layout: Layout, labels: Labels, count: int) -> tuple[Figure, list[Axes]]:
-    """Return an empty figure with this many panels, sized for its kind and its legend."""
-    compared, across = (len(labels.get(layout[key], ())) for key in ("compare", "across"))
-    width, height, max_columns = {
-        "clients": (4, 2.5, 3),
-        "labels": (2.8, 2.8, 4),
-        "samples": (7, 3.2, 2),
-        "bars": (max(4, 1 + 0.14 * compared * (across + 1)), 3.2, 2),
-        "heatmap": (1.6 + 0.6 * across, 1.4 + 0.28 * compared, 2 if count <= 4 else 4),
-    }.get(layout["kind"], (3.2, 2.7, 4))
-    rows = math.ceil(count / max_columns)
-    columns = math.ceil(count / rows)
-    width, height, share_scale = width * columns, height * rows, False
-    if _KINDS[layout["kind"]].has_legend:
-        width += 1.6
-        height = max(height, 0.2 * (across if layout["kind"] == "bars" else compared))
-        # Panels by method, attack or the like share a scale; those by data do not.
-        share_scale = {*layout["panels"]} <= {"method", "attack", "aggregator", "beta", "ratio"}
-    figure = Figure(figsize=(width, height + 0.3), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False, sharey=share_scale).flatten()
-    for unused in grid[count:]:
-        unused.remove()
-    return figure, list(grid[:count])
-
-
-def _legend(figure: Figure, layout: Layout, labels: Labels) -> None:
-    kind = layout["kind"]
-    names = labels.get(layout["across" if kind == "bars" else "compare"], [*PER_CLIENT.values()])
-    keys = [
-        Patch(color=style["color"]) if kind in ("bars", "clients") else Line2D([], [], **style)
-        for style in result_plots.styles(names, kind).values()
-    ]
-    figure.legend(keys, names, loc="outside right center", frameon=False, handlelength=3)

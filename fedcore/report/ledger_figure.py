@@ -1,6 +1,5 @@
 """Draws our values against the published ones, in a panel for each paper and metric."""
 
-import math
 from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from fedcore.report.figure_size import PanelSize, subplots
 from fedcore.report.ledger_table import dataset_title, measured_numbers, metric_title, origin
-from fedcore.report.theme import COLOURS, save, themed
+from fedcore.report.theme import COLOURS, add_legend, label, save, themed
 from fedcore.reproduction.cells import PAPERS
 from fedcore.reproduction.ledger import Entry, Ledger, Verdict
 
@@ -38,22 +37,18 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
     datasets = (dataset_title(entry.cell) for entries in groups.values() for entry in entries)
     markers = dict(zip(dict.fromkeys(datasets), cycle(_MARKERS)))
 
-    count = max(1, len(groups))
-    rows = math.ceil(count / 4)
-    columns = math.ceil(count / rows)
-    figure = Figure(figsize=(max(6, 3.1 * columns), 3.2 * rows + 0.8), layout="constrained")
-    for index, ((paper, metric), entries) in enumerate(groups.items(), 1):
-        panel = figure.add_subplot(rows, columns, index)
-        panel.set_title(f"{PAPERS[paper]}: {metric_title(metric).lower()}")
-        _draw_points(panel, entries, markers)
-    if not groups:
-        figure.add_subplot().set(title="Nothing to show yet", xticks=[], yticks=[])
     keys: dict[str, Artist] = {verdict: Patch(color=c) for verdict, c in _COLOURS.items()}
     keys |= {"hollow: as defined": _key("o", "none"), "filled: as published": _key("o", "full")}
     keys |= {dataset: _key(marker, "none") for dataset, marker in markers.items()}
-    figure.legend(keys.values(), keys, loc="outside lower center", ncols=max(4, 2 * columns))
-    figure.suptitle(f"{ledger.study.file.title} (published protocols)")
-    save(figure, outputs)
+    size = PanelSize(height=1.85)
+    figure, panels, _ = subplots(max(1, len(groups)), size, list(keys), "page", False)
+    for panel, ((paper, metric), entries) in zip(panels, groups.items(), strict=False):
+        panel.set_title(label(f"{PAPERS[paper]}: {metric_title(metric).lower()}", 1.3))
+        _draw_points(panel, entries, markers)
+    if not groups:
+        panels[0].set(title="Nothing to show yet", xticks=[], yticks=[])
+    add_legend(figure, keys)
+    save(figure, outputs, f"{ledger.study.file.title} (published protocols)")
 
     sentences = [
         "A point is a published cell, and on the line if ours equals it. Hollow points follow the "
@@ -67,12 +62,12 @@ def draw_ledger(ledger: Ledger, preset: str, outputs: list[Path]) -> str:
 
 
 def _key(marker: str, fillstyle: Any) -> Line2D:
-    return Line2D([], [], linestyle="", marker=marker, color="0.3", fillstyle=fillstyle, mew=0.8)
+    return Line2D([], [], linestyle="", marker=marker, color="0.3", fillstyle=fillstyle, ms=4)
 
 
 def _draw_points(panel: Axes, entries: list[Entry], markers: dict[str, str]) -> None:
     """Draw each entry's two values, in its verdict's colour and with its dataset's marker."""
-    style: dict[str, Any] = {"alpha": 0.75, "mew": 0.8, "elinewidth": 0.4}
+    style: dict[str, Any] = {"alpha": 0.75, "mew": 0.6, "ms": 3, "elinewidth": 0.4}
     for entry in entries:
         style |= {"fmt": markers[dataset_title(entry.cell)], "color": _COLOURS[entry.verdict]}
         for fillstyle, ours in (("none", entry.defined), ("full", entry.replay)):
@@ -81,4 +76,4 @@ def _draw_points(panel: Axes, entries: list[Entry], markers: dict[str, str]) -> 
     ends = (*panel.get_xlim(), *panel.get_ylim())
     limits = min(ends), max(ends)
     panel.plot(limits, limits, color="0.3", linewidth=0.7, zorder=1)
-    panel.set(xlim=limits, ylim=limits, aspect="equal", xlabel="Published", ylabel="Ours")
+    panel.set(xlim=limits, ylim=limits, xlabel="Published", ylabel="Ours")

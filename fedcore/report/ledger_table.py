@@ -45,8 +45,17 @@ def ledger_table(ledger: Ledger, preset: str, left_out: int) -> TextTable:
         sentences.append(f"Measured rows from other specs, and so ignored: {ledger.ignored}.")
     if left_out:
         sentences.append(f"Runs on partial or resized data, and so left out: {left_out}.")
-    caption = " ".join([*sentences, origin(preset)])
-    return TextTable(ledger.study.name, "", caption, "Full-length runs.", partial(_panels, ledger))
+    notes, reminder = [*sentences, origin(preset)], "Full-length runs; see the first panel's notes."
+    return TextTable(ledger.study.name, "", notes, reminder, partial(_panels, ledger))
+
+
+def ledger_finding(ledger: Ledger) -> str:
+    counts = Counter(same[0].verdict for same in by_number(ledger.published))
+    return (
+        f"Of {counts.total():,} published numbers, {counts[Verdict.REPRODUCED]} are reproduced, "
+        f"{counts[Verdict.EXPLAINED]} are explained by the papers' code, and "
+        f"{counts[Verdict.DIFFERS]} differ. The others have not been run, or cannot be compared."
+    )
 
 
 def origin(preset: str) -> str:
@@ -81,7 +90,7 @@ def _setting(cell: Cell) -> Labels:
     """Return the labels of the block of rows that the cell belongs to."""
     words = []
     if cell.beta:
-        words.append(f"{'β' if cell.paper == 'atr-bench' else 'α'} = {float(cell.beta):g}")
+        words.append(f"β = {float(cell.beta):g}")
     if cell.attack not in ("", "none"):
         words.append(Attack.parse(cell.attack).title)
     if cell.byzantine_ratio:
@@ -134,7 +143,9 @@ def _counts_panel(
         for row, own in counts.items()
     }
     columns: list[Labels] = [(title.capitalize(),) for title in ("published", *Verdict)]
-    return TextPanel(heading, columns, list(blocks.items()), cells, [style.escape(note)])
+    return TextPanel(
+        heading, columns, list(blocks.items()), cells, [style.escape(note)], f"{heading}."
+    )
 
 
 def _values_panel(heading: str, numbers: list[list[Entry]], style: Style) -> TextPanel:
@@ -159,7 +170,8 @@ def _values_panel(heading: str, numbers: list[list[Entry]], style: Style) -> Tex
             ",".join(sorted(letters[note] for note in _notes(entry))),
         ]
     notes = [style.escape(f"({letter}) {note}") for note, letter in letters.items()]
-    return TextPanel(heading, [(title,) for title in _COLUMNS], list(blocks.items()), cells, notes)
+    columns: list[Labels] = [(title,) for title in _COLUMNS]
+    return TextPanel(heading, columns, list(blocks.items()), cells, notes, f"{heading}.")
 
 
 def _value(entry: Entry, measurement: Measurement, style: Style) -> str:

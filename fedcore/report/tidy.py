@@ -1,7 +1,7 @@
 """Turns results into tidy data frames, with the column names of the published tables."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +41,16 @@ def history_frame(results: Iterable[Result]) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["run", "round"])
 
 
-def clients_frame(results: Iterable[Result]) -> pd.DataFrame:
-    """Return a row for each run, client and measure of its contribution."""
-    rows = [
-        (result.name, client, name, value)
-        for result in results
-        for name in PER_CLIENT
-        for client, value in enumerate(result.per_client.get(name, ()))
-        if value is not None
-    ]
-    return pd.DataFrame(rows, columns=["run", "client", "metric", "value"])
+def clients_frame(results: Iterable[Result], metrics: Collection[str] = ()) -> pd.DataFrame:
+    """Return a row for each run and client, with each measure of contribution and these metrics."""
+    rows = []
+    for result in results:
+        for metric in dict.fromkeys([*PER_CLIENT, *metrics]):
+            for client, value in enumerate(result.per_client.get(metric, ())):
+                name = result.client_names[client] if result.client_names else str(client)
+                if value is not None or metric not in PER_CLIENT:
+                    rows.append((result.name, client, metric, value, name))
+    return pd.DataFrame(rows, columns=["run", "client", "metric", "value", "name"])
 
 
 def _metric_and_domain(key: str, result: Result) -> dict[str, str | None]:

@@ -26,7 +26,7 @@ from fedcore.util.options import is_built_in_option
 def check_run_size(spec: Spec) -> None:
     """Raise a UserError that names the option and the limit, if the run is too large."""
     if spec.train.rounds > MOST_ROUNDS and not spec.train.patience:
-        raise UserError(f"train.rounds: is over the limit of {MOST_ROUNDS:,}; lower it")
+        raise UserError(f"train.rounds: the value is over the limit of {MOST_ROUNDS:,}; lower it")
     if not spec.dataset.is_measured:
         return  # the run checks its spec again once it has read the data
     _check_images(spec)

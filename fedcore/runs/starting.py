@@ -55,7 +55,9 @@ def _description_beside(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(described.read_bytes())) if described.is_file() else {}
     except (ValueError, TypeError):
-        raise UserError(f"{described}: damaged; export the model again, or delete it") from None
+        raise UserError(
+            f"{described}: the file is damaged; export the model again, or delete it"
+        ) from None
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:

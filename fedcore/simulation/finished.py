@@ -31,7 +31,7 @@ def read_finished(folder: Path) -> dict[str, Any]:
         stored = torch.load(folder / FILE_NAME, map_location="cpu", weights_only=True)
         stored["models"] = [each["model"] for each in (stored, *stored.get("siblings", ()))]
     except DAMAGE:
-        raise UserError(f"{folder / FILE_NAME}: damaged; train this run anew") from None
+        raise UserError(f"{folder / FILE_NAME}: the file is damaged; train this run anew") from None
     if not len(stored["model"]["weights"]):
         raise UserError(
             f"{folder}: its model was not kept; train it again with `--forcerun "

@@ -46,6 +46,11 @@ def csv_value(axis: str, label: str, value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def setting_named(axis: str) -> str:
+    """Return the dotted setting that a shorthand such as `beta` stands for."""
+    return _SHORTHANDS.get(axis, axis)
+
+
 def _is_in_spec(axis: str) -> bool:
     return axis in _SHORTHANDS or axis.partition(".")[0] in KEYS
 

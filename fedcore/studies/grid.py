@@ -17,6 +17,7 @@ from fedcore.runs.overlay import overlay
 from fedcore.runs.plugins import load
 from fedcore.runs.resolve import dataset_of, resolve
 from fedcore.studies.axes import Axes, allowed_labels, by_label, csv_value, spec_at
+from fedcore.studies.display import check_display, x_values
 from fedcore.studies.layout import check_layout
 from fedcore.studies.selection import Matches, Selection
 from fedcore.studies.settings import Preset, Seeds
@@ -61,6 +62,16 @@ class Grid:
         specs = (spec for c in self.cells for spec in (*c.specs.values(), *c.cleans.values()))
         return {spec.name: spec for spec in specs}
 
+    @functools.cached_property
+    def trends(self) -> dict[str, dict[str, float]]:
+        """For each figure of a trend, each run's place on the x axis."""
+        figures = self.study.figures.items()
+        return {
+            name: x_values(f"figures.{name}", figure, self.runs)
+            for name, figure in figures
+            if figure.kind == "trend"
+        }
+
 
 def expand(
     path: Path, preset_name: str, preset: Preset, seeds: list[int] | None, selection: Selection
@@ -82,6 +93,7 @@ def expand(
         # These come after the combinations, whose plugins may define the names that they use.
         check_layout(path.stem, study.table, study.figures, axes)
         check_study_options(study.options)
+        check_display(study, _axes_of(list(combinations), axes))
 
         matches = {labels: selection.matches(spec) for labels, spec in combinations.items()}
         chosen = {
@@ -98,7 +110,11 @@ def expand(
             elif chosen:  # an `only` has left a gap in the table
                 cells.append(Cell(at))
     study = with_reported_names(study, [spec for cell in cells for spec in cell.specs.values()])
-    return Grid(study, shown_axes, seeds, cells, set().union(*matches.values()))
+    study = replace(study, note=f"{study.note} {changes.note}".strip())
+    expanded = Grid(study, shown_axes, seeds, cells, set().union(*matches.values()))
+    with located(path):
+        expanded.trends  # noqa: B018 - a setting that no run has is refused here
+    return expanded
 
 
 def _base_and_seeds(study: Study, changes: Runs, preset: Preset) -> tuple[Fragment, list[int]]:

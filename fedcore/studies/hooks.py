@@ -9,6 +9,7 @@ from typing import Any
 
 from fedcore.studies import missing_data, origins, paths, patient_sbatch, slurm
 from fedcore.studies.inputs import Inputs
+from fedcore.studies.progress import Progress
 from fedcore.studies.schedule import Schedule
 from fedcore.util.errors import exit_with
 from fedcore.util.grouping import grouped
@@ -28,7 +29,21 @@ def start(workflow: Any, schedule: Schedule, inputs: Inputs, outputs: list[str])
     if workflow.executor_plugin.name == "slurm":
         _adapt_to_slurm(workflow, schedule.call.token)
     before = grouped(dict.fromkeys(outputs), origins.of)
-    atexit.register(_finish, schedule, inputs, before, Path.cwd())
+    progress = Progress(schedule.plan, _costs(workflow, schedule))
+    progress.show_while_running(schedule.call.cluster)
+    atexit.register(_finish, schedule, inputs, before, progress, Path.cwd())
+
+
+def _costs(workflow: Any, schedule: Schedule) -> dict[str, float]:
+    """Return the estimated seconds of each run that this call will train."""
+    runs: set[str] = set()
+    for job in workflow.dag.needrun_jobs():
+        names = job.wildcards_dict
+        if job.rule.name in ("collect", "ledger"):
+            runs.update(schedule.plan.runs_of[names.get("study") or names["ledger"]])
+        elif job.rule.name == "train":
+            runs.add(names["run"])
+    return {run: schedule.estimates[run].cpu_seconds for run in runs & schedule.left}
 
 
 def require_own_folder() -> None:
@@ -65,7 +80,13 @@ def _adapt_to_slurm(workflow: Any, token: str) -> None:
         workflow.executor_settings.status_command = "squeue"
 
 
-def _finish(schedule: Schedule, inputs: Inputs, before: dict[str, list[str]], folder: Path) -> None:
+def _finish(
+    schedule: Schedule,
+    inputs: Inputs,
+    before: dict[str, list[str]],
+    progress: Progress,
+    folder: Path,
+) -> None:
     """Delete the files of finished shared jobs, and print the call's closing notes."""
     if not folder.is_dir():
         return
@@ -74,5 +95,10 @@ def _finish(schedule: Schedule, inputs: Inputs, before: dict[str, list[str]], fo
         if (done := paths.batch(name).with_suffix(".done")).exists():
             for path in (done, paths.batch(name), paths.request("batch", name)):
                 path.unlink(missing_ok=True)
-    for line in (*origins.replacement_lines(before), *missing_data.advice_lines(inputs.listings)):
+    built = progress.closing_lines([output for own in before.values() for output in own])
+    replaced, missing = (
+        origins.replacement_lines(before),
+        missing_data.advice_lines(inputs.listings),
+    )
+    for line in (*built, *replaced, *missing):
         print(line, file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import Any
 
 from fedcore.studies import missing_data, paths
 from fedcore.studies.axes import label_of
+from fedcore.studies.display import labels_meant
 from fedcore.studies.grid import Grid
 from fedcore.studies.study_metrics import metric_components
 
@@ -18,9 +19,13 @@ def of_grid(grid: Grid) -> Manifest:
     study, table = grid.study, dataclasses.asdict(grid.study.table)
     if study.table.baseline is not None:
         table["baseline"] = label_of(study.table.rows[-1], study.table.baseline)
+    table |= _display(grid)
     figures = {name: dataclasses.asdict(figure) for name, figure in study.figures.items()}
     for figure in figures.values():
         figure["where"] = {axis: label_of(axis, value) for axis, value in figure["where"].items()}
+    for name, values in grid.trends.items():
+        across = figures[name]["across"] or figures[name]["against"]
+        figures[name] |= {"x": values, "across": across}
     plugins = {entry for spec in grid.runs.values() for entry in spec.plugins}
     # The table needs a metric's title even if the metric suits none of the runs.
     plugins |= {each.origin.entry for each in metric_components(study.shown_metrics) if each.origin}
@@ -31,13 +36,30 @@ def of_grid(grid: Grid) -> Manifest:
     return {
         "title": study.title,
         "caption": study.caption,
+        "note": study.note,
+        "track": study.track,
         "seeds": grid.seeds,
         "axes": grid.axes,
         "plugins": sorted(plugins),
         "datasets": {run: spec.dataset.full_title for run, spec in grid.runs.items()},
+        "data": {run: [spec.partition_name, spec.dataset.key] for run, spec in grid.runs.items()},
         "table": table,
         "figures": figures,
         "cells": cells,
+    }
+
+
+def _display(grid: Grid) -> dict[str, Any]:
+    """Return the table's `names`, `order` and `highlight` by label."""
+    table = grid.study.table
+
+    def labels(words: Any) -> list[str]:
+        return [label for word in words for label in labels_meant(word, grid.axes) or [str(word)]]
+
+    return {
+        "names": {label: name for word, name in table.names.items() for label in labels([word])},
+        "order": table.order if table.order == "best" else labels(table.order),
+        "highlight": labels(table.highlight),
     }
 
 

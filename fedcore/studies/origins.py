@@ -1,9 +1,12 @@
 """Which preset and which narrowing made each table and figure."""
 
+import functools
+import re
 from collections.abc import Iterable
 
-from fedcore.studies import paths
-from fedcore.util.files import write_text
+from fedcore.core.component import squash
+from fedcore.studies import manifests, paths
+from fedcore.util.files import slug, write_text
 from fedcore.util.grouping import grouped
 
 UNRECORDED = "named in its caption"  # of an output that is older than these records
@@ -35,6 +38,21 @@ def report_lines(outputs: Iterable[str]) -> list[str]:
         "`all` with it first.",
         *(f"Preset {origin}: {', '.join(names)}." for origin, names in groups.items()),
     ]
+
+
+def findings(studies: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the title and the finding of each of these studies that has a table."""
+    built = [study for study in studies if paths.finding(study).exists()]
+    return [(title_of(s), paths.finding(s).read_text(encoding="utf-8")) for s in built]
+
+
+@functools.cache
+def title_of(study: str) -> str:
+    """Return the study's heading in the report, which no other study shares."""
+    title = manifests.as_built(study).get("title", study.capitalize())
+    # Snakemake reads braces as wildcards, and makes a link's name of a heading.
+    plain = " ".join(re.sub(r"[^\w ,.()+-]|_", " ", title).split())
+    return plain if squash(plain) == squash(study) else f"{plain} ({slug(study).replace('_', ' ')})"
 
 
 def replacement_lines(before: dict[str, list[str]]) -> list[str]:

@@ -13,8 +13,9 @@ from fedcore.studies.budget import budget_lines
 from fedcore.studies.downloads import Downloads
 from fedcore.studies.estimates import prepared_mb
 from fedcore.studies.plan import Plan
+from fedcore.studies.progress import duration
 from fedcore.studies.schedule import LARGE_TO_PREPARE_MB
-from fedcore.studies.states import STATES, state_of
+from fedcore.studies.states import STATES, round_in, state_of
 from fedcore.util.errors import UserError
 from fedcore.util.files import parse_yaml_value, read_yaml, reading_from
 from fedcore.util.notes import note_once
@@ -31,7 +32,9 @@ def status_lines(plan: Plan) -> Iterator[str]:
     for wanted in ("diverged", "running", "failed"):
         if files := dict.fromkeys(file for state, file in found.values() if state == wanted):
             yield f"\n{wanted}:"
-            yield from (f"  {file}" for file in files)
+            yield from (
+                f"  {file}{round_in(file) if wanted == 'running' else ''}" for file in files
+            )
     waiting = [plan.runs[run] for run in plan.pending]
     listings = [download.listing for download in Downloads(plan.store).of(waiting)]
     yield from missing_data.advice_lines(listings)
@@ -62,7 +65,7 @@ def plan_lines(plan: Plan, probe_seconds: float) -> Iterator[str]:
             if (tune := pending[run].tune) and not paths.searched(search).exists()
         )
         unknown = sum(run not in seconds for run in left)
-        estimate = [_duration(total)] if unknown < len(left) else []
+        estimate = [duration(total)] if unknown < len(left) else []
         if unknown:
             estimate.append(f"{unknown} not probed")
         return [name, len(own), len(own) - len(left), len(left), " + ".join(estimate) or "-"]
@@ -122,13 +125,6 @@ def _estimates(specs: list[Spec], plan: Plan, budget: float) -> dict[str, float]
                 rates.setdefault(task(spec), found / work(spec))
     known = (spec for spec in specs if task(spec) in rates)
     return {s.name: work(s) * rates.get(variant(s), rates[task(s)]) for s in known}
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{float(f'{seconds / length:.2g}'):g} {unit}"
-    return f"{seconds:.0f} s"
 
 
 def _aligned(rows: list[list[object]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from fedcore.core.result import FILE_NAME
 RESOURCES = Path("resources")
 RESULTS = Path("results")
 QUEUE_LOG = RESULTS / "logs" / "queue.log"
+SUMMARY_PAGE = "results/report/summary.html"
 MERGED = RESULTS / "report" / "merged.json"  # the studies that `results.csv` holds
 
 
@@ -69,6 +70,11 @@ def collected(study: str) -> Path:
 def caption(output: str) -> Path:
     """Return the file of the caption that a table or figure was built with."""
     return RESULTS / "captions" / f"{output}.txt"
+
+
+def finding(study: str) -> Path:
+    """Return the file of the sentence that sums a study's table up."""
+    return RESULTS / "captions" / "tables" / f"{study}.finding"
 
 
 def origin(output: str) -> Path:

@@ -10,7 +10,7 @@ from fedcore.util.files import atomic
 
 # `workflow/rules/common.smk` passes the same number to `Plan.or_exit`. Raise both whenever older
 # rules stop working with the package.
-WORKFLOW_FORMAT = 2
+WORKFLOW_FORMAT = 3
 
 # These belong to one version of the package, so an upgrade replaces them.
 _WORKFLOW_PARTS = ("Snakefile", "workflow", "profiles", "envs", "replay", "reports/summary.ipynb")

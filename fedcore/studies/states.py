@@ -1,5 +1,6 @@
 """How far a run has come, read from its files."""
 
+import re
 import time
 from pathlib import Path
 
@@ -38,6 +39,12 @@ def state_of(spec: Spec) -> tuple[str, Path | None]:
     ]
     broken = (log for log in earlier if log.exists() and b"error:" in log.read_bytes().lower())
     return next((("failed", log) for log in broken), ("waiting", None))
+
+
+def round_in(log: Path | None) -> str:
+    """Say which round a running job has last logged, which it does every ten seconds."""
+    rounds = re.findall(rb": round (\d+)/(\d+), ", log.read_bytes()) if log else []
+    return f"  round {int(rounds[-1][0])} of {int(rounds[-1][1])}" if rounds else "  starting"
 
 
 def ended_badly(log: Path) -> bool:

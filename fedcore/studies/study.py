@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from fedcore.studies.layout import FigureLayout, TableLayout
 from fedcore.studies.settings import Names, named_file
 from fedcore.util.errors import UserError, located
 from fedcore.util.files import read_yaml
 from fedcore.util.options import Options, validate
+
+Track = Literal["adaptation", "trust", "reasoning", "personalisation", "cost"]
+TRACKS = list(get_args(Track))
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Runs(Options):
 
     base: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, Any] = field(default_factory=dict)
+    note: str = ""  # for the notes below the table, such as what a preset's budget cannot show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,8 @@ class Study(Runs):
 
     title: str
     table: TableLayout
-    caption: str = ""
+    caption: str = ""  # its first sentence goes into the table's caption, and the rest into notes
+    track: Track | None = None  # the column of the report's overview that it counts for
     plugins: Names | None = None
     tune: Any = None  # as in a spec
     runs_of: str | None = None  # another study, whose runs this one shows

@@ -47,9 +47,13 @@ def with_reported_names(study: Study, specs: list[Spec]) -> Study:
             reported = {s.procedure.reported_as(s.task.metrics[0], s.task) for s in specs}
         if len(reported) == 1:
             names[metric] = reported.pop()
+    table = study.table
+    for key in ("names", "decimals"):
+        if isinstance(own := getattr(table, key), dict):
+            table = replace(table, **{key: {names.get(k, k): value for k, value in own.items()}})  # type: ignore[arg-type]
     metrics = list(dict.fromkeys(names.get(name, name) for name in study.table.metrics))
     figures = {
         key: replace(figure, metric=names.get(figure.metric, figure.metric))
         for key, figure in study.figures.items()
     }
-    return replace(study, table=replace(study.table, metrics=metrics), figures=figures)
+    return replace(study, table=replace(table, metrics=metrics), figures=figures)

@@ -152,7 +152,7 @@ AMBIGUOUS = CLEAN.replace("1234.5", '"1,234"').replace("-0.25", "3")
         (CLEAN.replace("yes", "+").replace("no", "-"), {}, "list it in `dataset.not_missing`"),
         (CLEAN.replace("NA,", ",", 1), {}, "line 3 has no 'site'"),
         (CLEAN + "Total,99,,6\n", {}, "line 14 looks like a total"),
-        (CLEAN.replace("ward,", "Dose-mg,"), {}, "two columns are called 'dose mg'"),
+        (CLEAN.replace("ward,", "Outcome,"), {}, "two columns are called 'outcome'"),
         (CLEAN.replace("yes", "no"), {}, "needs two classes"),
         (CLEAN, {"label": "outcom"}, "no header has the column 'outcom'; did you mean 'outcome'"),
         (CLEAN, {"client": "sit"}, "dataset.client: .*did you mean 'site'"),
@@ -382,7 +382,7 @@ def test_npz_takes_images_in_either_layout_and_vectors():
         ["5", "6"],
         "vectors",
     )
-    np.savez("d.npz", x=np.array([{}, {}]), y=[0, 1])
+    np.savez("d.npz", x=np.array([range(2), None] * 5, object), y=[0, 1] * 5)
     with pytest.raises(UserError, match=r"d\.npz: cannot be read"):
         resolve({"dataset": {"name": "npz", "path": "d.npz"}})
 

@@ -8,10 +8,11 @@ from scipy import stats
 
 from fedcore import Result, UserError
 from fedcore.core.result import ENGINE_REVISION
-from fedcore.report import render
+from fedcore.report import html_page, render
 from fedcore.report.collected import Collected
 from fedcore.report.figures import draw
-from fedcore.report.table import build_table
+from fedcore.report.latex import latex
+from fedcore.report.table_builder import build_table
 from fedcore.studies import paths
 from fedcore.studies.plan import Plan
 from tests.project import HAS_LATEX, Project, pdflatex, study, written_manifest
@@ -128,7 +129,7 @@ def test_a_worst_case_is_the_lowest_mean_and_can_say_where_it_comes_from(tmp_pat
 
 
 def test_headers_are_grouped_and_names_stay_text(table):
-    tex, html = render.latex(table), render.html(table)
+    tex, html = latex(table), html_page.html(table)
     assert r"\multicolumn{2}{c}{Min-Sum}" in tex and r"\cmidrule(lr){4-5}" in tex
     assert r"\textbf{92.00}" in tex and r"\underline{89.00}" in tex and tex.isascii()
     assert '<th colspan="2">Min-Sum</th>' in html and "A&amp;B 50% a|b &lt;b&gt;" in html
@@ -137,7 +138,7 @@ def test_headers_are_grouped_and_names_stay_text(table):
 
 @pytest.mark.skipif(not HAS_LATEX, reason="needs pdflatex and pdftotext")
 def test_the_tex_compiles_alone_and_inside_a_paper(table, tmp_path):
-    (tmp_path / "table.tex").write_text(render.latex(table))
+    (tmp_path / "table.tex").write_text(latex(table))
     assert "A&B 50% a|b" in pdflatex(tmp_path / "table.tex")
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
@@ -221,7 +222,7 @@ def test_a_baseline_gives_paired_differences_and_average_ranks(tmp_path, monkeyp
     ranks = cells.xs("none", level="attack")["average_rank"].to_dict()
     assert ranks == {"mean": 2.5, "median": 1.75, "multi-krum": 2.5, "rfa": 3.25}
     if HAS_LATEX:
-        (tmp_path / "t.tex").write_text(render.latex(table))
+        (tmp_path / "t.tex").write_text(latex(table))
         assert "Average rank" in pdflatex(tmp_path / "t.tex")
 
 
@@ -294,12 +295,13 @@ def test_a_metric_that_no_run_gives_keeps_its_column(tmp_path, metric, heading, 
     assert pd.read_csv(io.StringIO(render.csv(table)))["metric"].tolist() == ["accuracy", metric]
 
 
-def test_a_row_whose_runs_lack_the_metric_stays(tmp_path):
+def test_a_row_without_any_value_is_left_out_with_a_note(tmp_path):
     file = study(["fedavg", "fedprox"], table={"rows": ["method"], "metrics": ["loss"]})
     by_method = {"fedavg": {"loss": 1}, "fedprox": {"accuracy": 90}}
-    collected = collect_one(tmp_path, file, lambda spec: by_method[spec.method.name])
-    text = render.markdown(build_table(collected))
-    assert "| FedProx<sup>a</sup> | n/a |" in text and "(a) Not applicable: these runs" in text
+    table = build_table(collect_one(tmp_path, file, lambda spec: by_method[spec.method.name]))
+    text = render.markdown(table)
+    assert "| FedProx" not in text and "Left out: FedProx. Not applicable: these runs" in text
+    assert "fedprox" in render.csv(table)
 
 
 @pytest.mark.parametrize(

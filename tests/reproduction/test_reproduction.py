@@ -14,7 +14,7 @@ import yaml
 from fedcore import Result, UserError
 from fedcore.cli import report_steps
 from fedcore.data.prepared import REPACKED
-from fedcore.report import render
+from fedcore.report.latex import latex
 from fedcore.report.ledger_table import ledger_table
 from fedcore.reproduction.cells import Row
 from fedcore.reproduction.ledger import Ledger
@@ -459,5 +459,5 @@ def test_the_ledger_of_both_whole_papers_compiles(shipped, tmp_path):
         for entry in shipped.entries
     ]
     sheet = ledger_table(replace(shipped, entries=full), "paper", 0)
-    (tmp_path / "full.tex").write_text(render.latex(sheet))
+    (tmp_path / "full.tex").write_text(latex(sheet))
     assert "MovieLens-10M" in pdflatex(tmp_path / "full.tex")

@@ -89,7 +89,7 @@ def resnet(size, stem="small"):
 
 # The digits have 1,442 training images of 64 pixels in 10 classes, and there are 10 clients.
 TOO_LARGE = [
-    (small(train={"rounds": 10**6 + 1}), "train.rounds: is over the limit of 1,000,000;"),
+    (small(train={"rounds": 10**6 + 1}), "train.rounds: the value is over the limit of 1,000,000;"),
     (small(train={"epochs": 10**6}), "train.epochs: .* 1,442,000,000 samples.* 500,000,000"),
     (small(train={"steps": 10**7}), "train.steps: .* 3,200,000,000 samples"),
     (personal(method={"name": "ditto", "personal_epochs": 10**6}), "method.personal_epochs: a"),

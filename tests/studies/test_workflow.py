@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from fedcore import Result
-from tests.project import HAS_LATEX, Project, pdflatex, study
+from tests.paper import compiled_article
+from tests.project import HAS_LATEX, Project, study
 
 IDLE = "Nothing to be done"
 CURVES = {"curves": {"kind": "curves", "caption": "By round.", "compare": "method"}}
@@ -107,10 +108,11 @@ def test_the_shipped_demo(tmp_path):
     for path in (tmp_path / "config/studies").iterdir():
         assert f"{path.stem}.tex" in report
         assert ",missing," not in project.read(f"tables/{path.stem}.csv")
-        if HAS_LATEX:
-            assert re.search(r"Preset\s+demo", pdflatex(tmp_path / f"tables/{path.stem}.tex"))
-    assert len(list(tmp_path.glob("tables/*.tex"))) == 23 and "reproduction_scatter.png" in report
-    assert all(path.name in report for path in (tmp_path / "figures").iterdir())
+        assert "Preset demo" in project.read(f"tables/{path.stem}.tex")
+    if HAS_LATEX:
+        compiled_article(tmp_path, sorted(tmp_path.glob("[tf]*s/*.tex")))
+    assert len(list(tmp_path.glob("tables/*.tex"))) == 24 and "reproduction_scatter.png" in report
+    assert all(path.name in report for path in tmp_path.glob("figures/*.p[nd][gf]"))
     assert not (tmp_path / "resources/raw").exists()
 
 

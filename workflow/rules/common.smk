@@ -7,8 +7,9 @@ from pathlib import Path
 from snakemake.io import IOFile
 
 import fedcore
-from fedcore.studies import hooks, manifests, origins, paths, slurm
+from fedcore.studies import hooks, origins, paths, slurm
 from fedcore.studies.call import Call
+from fedcore.studies.history import History
 from fedcore.studies.inputs import Inputs
 from fedcore.studies.plan import Plan
 from fedcore.studies.schedule import (
@@ -27,7 +28,7 @@ FLAGS = {argument.split("=")[0] for argument in sys.argv}
 REPORTING = bool(FLAGS & {"--report", "--reporter"}) and "--report-after-run" not in FLAGS
 DELETING = "--delete-all-output" in FLAGS
 hooks.require_own_folder()
-PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB, workflow_format=2)
+PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB, workflow_format=3)
 
 ENVIRONMENT = str(ROOT / "envs/workflow.yaml")
 os.environ.update(FEDCORE_PROJECT=str(ROOT))  # for the paths in that file
@@ -41,7 +42,7 @@ REPORT_CODE = [
     *sorted((PACKAGE / "report").glob("*.py")),
     PACKAGE / "evaluation" / "metrics.py",
 ]
-SUMMARY_PAGE = "results/report/summary.html"
+SUMMARY_PAGE = paths.SUMMARY_PAGE
 # The summary is of the definitions, so a replay leaves it as it is.
 SUMMARISED = PLAN.studies and not PLAN.settings.replay
 SUMMARY = ["results/results.csv", SUMMARY_PAGE] if SUMMARISED else []
@@ -76,11 +77,18 @@ def schedule():
 
 @functools.cache
 def inputs():
+    if REPORTING:
+        studies = [*PLAN.studies, *PLAN.ledgers]
+        return History(studies, PLAN.store, workflow.persistence, as_file)
     made = Inputs(schedule(), workflow.snakemake_tmp_dir, wait_for)
     if schedule().call.executing:
         PLAN.write()
         made.forget_stale_data()
     return made
+
+
+def as_file(path):
+    return IOFile(str(path), rule=rules.train.rule)
 
 
 def wait_for(download):
@@ -93,6 +101,8 @@ def planned(files):
 
 
 def request(step, wildcards):
+    if REPORTING:  # the job is over, and may be of another preset than this call's
+        return Request([], 1, 1, 1, 1, {})
     return (Request.load if IN_JOB else schedule().request)(step, *wildcards)
 
 
@@ -112,6 +122,10 @@ def resources_of(step):
     if step == "batch":
         names.append("cpus_per_task")
     return {name: resource(name) for name in names}
+
+
+def dataset_of(wildcards):
+    return "" if REPORTING else described(PLAN.datasets[wildcards.dataset])
 
 
 def when_deleting(*files):
@@ -153,15 +167,7 @@ def unless_reporting(files):
 
 
 def results_of(wildcards):
-    """A report takes the results behind the table as it was built, for the times of their jobs."""
-    if not REPORTING:
-        return inputs().results(*wildcards)
-    results = map(paths.result, manifests.as_built(*wildcards).get("runs", []))
-    return [path for path in results if path.exists() and was_a_job(path)]
-
-
-def was_a_job(path):
-    return bool(workflow.persistence.metadata(IOFile(str(path), rule=rules.train.rule)))
+    return inputs().results(*wildcards)
 
 
 def as_rst(text):
@@ -178,8 +184,16 @@ def caption_of(pattern):
     return read
 
 
-def shown(path, category, name, output, caption="caption"):
-    """A file for the report, under the preset that made `output`."""
+def study_of(wildcards):
+    names = dict(wildcards)
+    return PLAN.figures[names["figure"]][0] if "figure" in names else next(iter(names.values()))
+
+
+def shown(path, name, output, caption="caption"):
+    """A file for the report, under its study and the preset that made `output`."""
+
+    def category(wildcards):
+        return origins.title_of(study_of(wildcards)) if dict(wildcards) else "All studies"
 
     def labels(wildcards):
         own = {"name": name.format(**wildcards), "format": Path(path).suffix[1:]}
@@ -189,12 +203,15 @@ def shown(path, category, name, output, caption="caption"):
 
 
 def in_ledger(path, name, caption="caption"):
-    return shown(path, "Reproduction", name, "tables/{ledger}", caption)
+    return shown(path, name, "tables/{ledger}", caption)
 
 
-def announce_origins():
-    """The report's first page reads them from the config."""
+def announce_findings():
+    """The report's first page reads these from the config."""
     lines = origins.report_lines(outputs_with_origin())
     config["origins"] = list(map(as_rst, lines))
+    built = [name for name in PLAN.studies if whole("table", study=name)]
+    built += [name for name in PLAN.ledgers if whole("ledger", ledger=name)]
+    config["findings"] = [(title, as_rst(text)) for title, text in origins.findings(built)]
     if len(lines) > 1:
         print("warning:", *lines, sep="\n  ", file=sys.stderr)

@@ -21,7 +21,7 @@ checkpoint download:
         ENVIRONMENT
     params:
         step=STEP,
-        dataset=lambda wildcards: described(PLAN.datasets[wildcards.dataset]),
+        dataset=dataset_of,
         data=DATA,
     shell:
         "{params.step:q} download {params.dataset:q} {output:q} {params.data:q} 2> {log:q}"
@@ -111,7 +111,7 @@ rule compare:
         ENVIRONMENT
     params:
         step=STEP,
-        dataset=lambda wildcards: described(PLAN.datasets[wildcards.dataset]),
+        dataset=dataset_of,
         data=DATA,
     shell:
         "{params.step:q} compare {params.dataset:q} {wildcards.run} {params.data:q} 2> {log:q}"

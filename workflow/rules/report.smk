@@ -30,7 +30,7 @@ rule merge:
         unless_reporting(Inputs.changed_studies),
         built(expand(rules.collect.output.metrics, study=PLAN.studies)),
     output:
-        shown("results/results.csv", "Summary", "all results", "results/results.csv", "results"),
+        shown("results/results.csv", "all results", "results/results.csv", "results"),
     log:
         "results/logs/merge.log",
     localrule: True
@@ -48,10 +48,10 @@ rule table:
         rules.collect.output,
         REPORT_CODE,
     output:
-        shown("tables/{study}.tex", "Tables", "{study}", "tables/{study}"),
-        shown("tables/{study}.md", "Tables", "{study}", "tables/{study}"),
-        shown("tables/{study}.csv", "Tables", "{study}", "tables/{study}"),
-        shown("results/report/tables/{study}.html", "Tables", "{study}", "tables/{study}"),
+        shown("tables/{study}.tex", "table", "tables/{study}"),
+        shown("tables/{study}.md", "table", "tables/{study}"),
+        shown("tables/{study}.csv", "table", "tables/{study}"),
+        shown("results/report/tables/{study}.html", "table", "tables/{study}"),
     log:
         "results/logs/table/{study}.log",
     localrule: True
@@ -70,8 +70,9 @@ rule figure:
         unless_reporting(Inputs.figure_data),
         REPORT_CODE,
     output:
-        shown("figures/{figure}.png", "Figures", "{figure}", "figures/{figure}"),
-        shown("figures/{figure}.pdf", "Figures", "{figure}", "figures/{figure}"),
+        shown("figures/{figure}.png", "{figure}", "figures/{figure}"),
+        shown("figures/{figure}.pdf", "{figure}", "figures/{figure}"),
+        "figures/{figure}.tex",
     log:
         "results/logs/figure/{figure}.log",
     localrule: True
@@ -96,10 +97,10 @@ rule ledger:
         REPORT_CODE,
         sorted((PACKAGE / "reproduction").glob("*.py")),
     output:
-        in_ledger("tables/{ledger}.tex", "ledger"),
-        in_ledger("tables/{ledger}.md", "ledger"),
-        in_ledger("tables/{ledger}.csv", "ledger"),
-        in_ledger("results/report/tables/{ledger}.html", "ledger"),
+        in_ledger("tables/{ledger}.tex", "table"),
+        in_ledger("tables/{ledger}.md", "table"),
+        in_ledger("tables/{ledger}.csv", "table"),
+        in_ledger("results/report/tables/{ledger}.html", "table"),
         in_ledger("figures/{ledger}_scatter.png", "scatter", "scatter"),
         in_ledger("figures/{ledger}_scatter.pdf", "scatter", "scatter"),
     log:
@@ -123,7 +124,7 @@ rule notebook:
         notebook=ROOT / "reports/summary.ipynb",
     output:
         notebook="results/report/summary.ipynb",
-        page=shown(SUMMARY_PAGE, "Summary", "notebook", SUMMARY_PAGE, "summary"),
+        page=shown(SUMMARY_PAGE, "overview", SUMMARY_PAGE, "summary"),
     log:
         "results/logs/notebook.log",
     localrule: True
@@ -137,4 +138,4 @@ rule notebook:
 
 
 if REPORTING:
-    announce_origins()
+    announce_findings()

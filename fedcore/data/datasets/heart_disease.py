@@ -44,6 +44,13 @@ class HeartDisease(Dataset):
     def table_columns(self) -> list[Column]:
         return [(name, _CATEGORIES.get(name)) for name in FILE_COLUMNS[:_INPUTS]]
 
+    def defaults(self) -> dict[str, Any]:
+        return {
+            "model": "linear",
+            "partition": "natural",
+            "train": {"augment": False, "drop_last": False},
+        }
+
     def fitted(self, training: Array) -> tuple[Self, TableEncoder]:
         encoder = TableEncoder(self.table_columns, training)
         return self.with_shape((len(encoder.features),)), encoder

@@ -73,6 +73,8 @@ datasets:
     <<: *ratings
     partition: {name: user, clients: 100}
     searched_on: movielens-1m
+  heart-disease: # Every hospital trains in every round.
+    train: {rounds: 200, sample_rate: 1, unseen: 0, eval_every: 2, patience: 10}
   optdigits: &embedded
     model: mlp
     train: {rounds: 200, sample_rate: 0.5, eval_every: 5}
