@@ -5,8 +5,9 @@ INSTALLED := .venv/.installed
 .PHONY: demo docs install test test-slow test-slurm test-gpu gpu-bundle benchmark lint format
 
 demo: $(INSTALLED)
-	$(BIN)/snakemake all --config preset=demo --quiet rules progress host reason
-	$(BIN)/snakemake --report report.html --quiet rules progress host reason
+	$(BIN)/snakemake all --config preset=demo brief=True
+	$(BIN)/snakemake --report report.html --config brief=True
+	@echo "Wrote report.html. Open it in a browser; its first page has the findings."
 
 docs: $(INSTALLED)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict

@@ -20,6 +20,7 @@ replay: false # True follows each paper's code, and writes tables/<study>_as_pub
 # It is never written to. Other datasets are downloaded into resources/.
 data_dir: null
 
+brief: false # True hides what Snakemake says of each job, and keeps progress, warnings and failures
 threads: 1 # CPU threads for each training job
 trainer: auto # or force a back end, such as plain (docs/performance.md)
 state_mb: 512 # RAM for the clients' own state in a job; the rest goes to disk

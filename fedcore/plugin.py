@@ -18,7 +18,7 @@ from fedcore.core.job import Fit, Job, Pass, Query, Tether
 from fedcore.core.local_step import LocalStep, StepRule
 from fedcore.core.losses import Batch, JointLoss, MeanLoss, Outputs, sample_losses
 from fedcore.core.mixture import Prediction
-from fedcore.core.model import Model
+from fedcore.core.model import Footprint, Model
 from fedcore.core.part import Ensemble, Part, Reweighting, RoundChoice, Stage
 from fedcore.core.partition import Assignment
 from fedcore.core.privacy import Privacy
@@ -105,6 +105,7 @@ __all__ = [
     "Fit",
     "FlTrust",
     "FoolsGold",
+    "Footprint",
     "Gin",
     "GlobalTrain",
     "Held",

@@ -118,7 +118,8 @@ class Dataset(Component, Files):
     @property
     def key(self) -> str:
         """The name of its prepared arrays in the cache, which depends on its options."""
-        options = in_use(self.to_dict())
+        # A plugin's code decides what its arrays hold, so an edit to it must prepare them again.
+        options = in_use(self.to_dict()) | ({"code": self.origin.content} if self.origin else {})
         return self.name if len(options) == 1 else f"{self.name}_{digest(options)}"
 
     def settled(self, size: int | None) -> Self:

@@ -7,6 +7,8 @@ and not the plan.
 from pathlib import Path
 from typing import Any
 
+from snakemake.persistence import RECORD_FORMAT_VERSION, MetadataRecord
+
 from fedcore.data.store import Store
 from fedcore.studies import manifests, paths
 
@@ -51,10 +53,10 @@ class History:
         if recorded or path.parent.name not in self._records:
             return recorded
         end = path.stat().st_mtime
-        times = {"starttime": end - self._records[path.parent.name]["seconds"], "endtime": end}
-        return times | {
-            "rule": "train",
-            "job_hash": str(path),
-            "conda_env": None,
-            "container_img_url": None,
-        }
+        return MetadataRecord(
+            rule="train",
+            job_hash=hash(path),
+            starttime=end - self._records[path.parent.name]["seconds"],
+            endtime=end,
+            record_format_version=RECORD_FORMAT_VERSION,
+        )

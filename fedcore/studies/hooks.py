@@ -1,6 +1,7 @@
 """What happens before a call's first job, and after its last."""
 
 import atexit
+import logging
 import os
 import shutil
 import sys
@@ -44,6 +45,13 @@ def _costs(workflow: Any, schedule: Schedule) -> dict[str, float]:
         elif job.rule.name == "train":
             runs.add(names["run"])
     return {run: schedule.estimates[run].cpu_seconds for run in runs & schedule.left}
+
+
+def keep_brief() -> None:
+    """Hide Snakemake's lines on each job. Its own `--quiet` would hide the jobs' errors too."""
+    from snakemake.logging import logger
+
+    logger.addFilter(lambda record: record.levelno > logging.INFO)
 
 
 def require_own_folder() -> None:

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Iterable
 
-from fedcore.core.component import squash
 from fedcore.studies import manifests, paths
 from fedcore.util.files import slug, write_text
 from fedcore.util.grouping import grouped
@@ -48,11 +47,11 @@ def findings(studies: Iterable[str]) -> list[tuple[str, str]]:
 
 @functools.cache
 def title_of(study: str) -> str:
-    """Return the study's heading in the report, which no other study shares."""
+    """Return the study's heading in the report."""
     title = manifests.as_built(study).get("title", study.capitalize())
     # Snakemake reads braces as wildcards, and makes a link's name of a heading.
     plain = " ".join(re.sub(r"[^\w ,.()+-]|_", " ", title).split())
-    return plain if squash(plain) == squash(study) else f"{plain} ({slug(study).replace('_', ' ')})"
+    return plain or slug(study)
 
 
 def replacement_lines(before: dict[str, list[str]]) -> list[str]:

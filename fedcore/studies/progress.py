@@ -47,13 +47,12 @@ class Progress:
         """Say what this call has built, what to open first, and what has failed."""
         tables = [name for name in outputs if self._is_new(Path(f"{name}.md"))]
         figures = [name for name in outputs if self._is_new(Path(f"{name}.png"))]
-        counts = [f"{len(tables)} in tables/" if tables else ""]
-        counts.append(f"{len(figures)} in figures/" if figures else "")
-        if any(counts):
+        kinds = {"table": len(tables), "figure": len(figures)}
+        if counts := [f"{n} {kind}{'s' if n > 1 else ''}" for kind, n in kinds.items() if n]:
             first = f"{tables[0]}.md" if tables else f"{figures[0]}.png"
             first = paths.SUMMARY_PAGE if self._is_new(Path(paths.SUMMARY_PAGE)) else first
             yield (
-                f"Built {' and '.join(filter(None, counts))}. Open {first} first, or run "
+                f"Built {' and '.join(counts)}. Open {first} first, or run "
                 "`snakemake --report` for report.html, which has everything."
             )
         states = (state_of(self._plan.runs[run]) for run in self._left)

@@ -69,6 +69,7 @@ class Settings(Options):
     prepare_in_jobs: bool = True
     keep_models: bool = True
     replay: bool = False
+    brief: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,8 @@ REPORTING = bool(FLAGS & {"--report", "--reporter"}) and "--report-after-run" no
 DELETING = "--delete-all-output" in FLAGS
 hooks.require_own_folder()
 PLAN = Plan.or_exit(config, ROOT / "config", whole=not IN_JOB, workflow_format=3)
+if PLAN.settings.brief and not FLAGS & {"-n", "--dry-run", "--dryrun"}:
+    hooks.keep_brief()
 
 ENVIRONMENT = str(ROOT / "envs/workflow.yaml")
 os.environ.update(FEDCORE_PROJECT=str(ROOT))  # for the paths in that file

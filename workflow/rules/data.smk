@@ -46,7 +46,7 @@ checkpoint fetch:
 
 rule prepare_large:
     input:
-        planned(Inputs.preparing),
+        planned(lambda inputs, dataset: inputs.preparing(dataset)),
     output:
         "resources/prepared/{dataset}.npz",
     log:
@@ -71,7 +71,7 @@ use rule prepare_large as prepare with:
 
 rule partition_large:
     input:
-        planned(Inputs.partitioning),
+        planned(lambda inputs, name: inputs.partitioning(name)),
     output:
         "resources/partitions/{name}.npz",
     log:
