@@ -46,7 +46,9 @@ class Costs:
         return (
             dict(zip(_NAMES, spent.sum(1), strict=True))
             | {"communication-bytes": spent[2:].sum(), "run-seconds": seconds.sum()}
-            | {"mean-memory-mb": weighted(means, seconds), "peak-memory-mb": peaks.max()}
+            # Rounding can lift the mean of equal values above them.
+            | {"mean-memory-mb": min(weighted(means, seconds), peaks.max())}
+            | {"peak-memory-mb": peaks.max()}
         )
 
     def by_client(self) -> dict[str, Array]:

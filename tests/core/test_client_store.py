@@ -61,7 +61,8 @@ def test_a_checkpoint_writes_only_the_clients_that_trained(tmp_path, monkeypatch
     after = files(tmp_path / "clients")
     assert sum(before.values()) == sum(after.values()) == 8 * model
     assert sum(after[name] for name in after.keys() - before.keys()) == 2 * model
-    assert (tmp_path / "checkpoint.pt").stat().st_size < 2 * model
+    # It holds the shared model of the last round and of the best one, and no client's.
+    assert (tmp_path / "checkpoint.pt").stat().st_size // model == 2
 
 
 @pytest.mark.parametrize("damage", ["unlink", "truncate"])

@@ -43,6 +43,7 @@ SAMPLES = {
     "movielens-100k": 200 * 20,
     "movielens-1m": 1000 * 20,
     "movielens-10m": 1000 * 20,
+    "heart-disease": 4 * (60 - 9),  # rows without a cholesterol value are left out
     "gsm8k": 100 + 20,
     "svamp": 100 + 30,
     "prontoqa": 100,

@@ -34,7 +34,7 @@ def contents(folder):
 @pytest.mark.parametrize("name", ["fltrust", "nbafl", "fedproc"])
 def test_a_finished_run_loads_and_exports_its_weights(copy, name):
     folder = copy(f"{name}-finished")
-    assert vars(Result.load(folder)) == read(folder / "result.json")
+    assert vars(Result.load(folder)) == read(folder / "result.json") | {"client_names": []}
     exported = torch.nn.utils.parameters_to_vector(fedcore.load_model(folder).parameters())
     assert torch.equal(exported, torch.load(folder / "checkpoint.pt")["model"]["weights"])
 
@@ -91,4 +91,4 @@ def test_a_stopped_run_goes_on_with_the_advised_option_or_its_full_spec(copy, na
 def test_a_finished_runs_own_spec_still_finds_it(copy, name):
     folder = copy(f"{name}-finished")
     stored = read(folder / "result.json")
-    assert vars(fedcore.run(stored["spec"], folder)) == stored
+    assert vars(fedcore.run(stored["spec"], folder)) == stored | {"client_names": []}

@@ -45,7 +45,7 @@ def test_each_format_has_a_fixture():
 
 def test_a_result_opens_whole_and_is_not_trained_again(copy):
     folder = copy("result-1")
-    stored = json.loads((folder / "result.json").read_text())
+    stored = json.loads((folder / "result.json").read_text()) | {"client_names": []}
     assert vars(Result.load(folder)) == stored == vars(fedcore.run(spec_of(folder), folder))
     assert set(fedcore.load_results(folder)["metric"]) == set(stored["metrics"])
     assert fedcore.load_model(folder).head.weight.shape == (10, 64)

@@ -31,7 +31,7 @@ def test_the_shipped_studies_are_valid(preset):
     datasets = {spec.dataset.name for spec in plan.runs.values()}
     embedded = {"optdigits", "optdigits-domains"}
     if preset == "demo":
-        assert datasets == {*embedded, "chain-arithmetic"}
+        assert datasets == {*embedded, "chain-arithmetic", "table"}
     else:
         assert not datasets & embedded
 

@@ -103,5 +103,6 @@ def test_a_plugins_task_gives_the_loss_that_is_trained_and_reported():
     spec = small(dataset="skewed", model="linear", partition="iid", train=train)
     # The median, 0, is off by the share of ones. The mean, 0.25, would be off by about 0.37.
     ones = start(spec).server.federation.test.labels.mean()
-    scores = {k: value for k, value in fedcore.run(spec).metrics.items() if "bytes" not in k}
-    assert scores == {"loss": pytest.approx(ones, abs=0.01)}
+    scores = fedcore.run(spec).metrics
+    assert scores["loss"] == pytest.approx(ones, abs=0.01) == scores["mae"]
+    assert "accuracy" not in scores
