@@ -20,6 +20,8 @@ from fedcore.util.randomness import stream
 if TYPE_CHECKING:
     from torch import Tensor
 
+_ROUNDING = 1e-7  # scikit-learn can put equal points this far apart
+
 
 @dataclass(frozen=True)
 class SignGuard(Aggregator):
@@ -60,7 +62,7 @@ class SignGuard(Aggregator):
 def _largest_cluster(points: Array) -> Array:
     from sklearn.cluster import MeanShift, estimate_bandwidth
 
-    if bandwidth := estimate_bandwidth(points, quantile=0.5):
+    if (bandwidth := estimate_bandwidth(points, quantile=0.5)) > _ROUNDING:
         clustering = MeanShift(bandwidth=bandwidth, bin_seeding=True, cluster_all=False)
         with warnings.catch_warnings(action="ignore"):  # it says when it seeds with every point
             groups = clustering.fit_predict(points)

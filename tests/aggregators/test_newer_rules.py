@@ -69,6 +69,12 @@ def test_signguard_without_a_bandwidth_passes_the_largest_group_of_equal_rows():
     )
 
 
+def test_signguard_takes_a_bandwidth_of_rounding_errors_for_none():
+    twin = [1, 0, 0, *[-1] * 7]
+    found = aggregate("signguard", [twin, twin, [1, -1] * 5], fraction=1)
+    assert found.tolist() == pytest.approx(twin)
+
+
 def test_buckets_of_one_change_nothing():
     updates, sizes = torch.randn(9, 5), torch.rand(9)
     for name in ("mean", "krum", "nnm-median"):

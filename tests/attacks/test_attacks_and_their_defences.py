@@ -72,3 +72,18 @@ def test_clipping_stops_model_replacement(rule):
 def test_screening_stops_flipped_signs(rule):
     attack = {"name": "sign-flipping", "scale": 4}
     assert outcome("mean", attack) < 40 and outcome(rule, attack) > 90
+
+
+def test_bucketing_helps_the_median_against_mimic():
+    one_class_each = {"name": "shards", "shards": 1, "clients": 25}
+    given = DIGITS | {"partition": one_class_each, "attack": "mimic"}
+    plain, bucketed = (
+        fedcore.run(overlay(given, {"aggregator": rule, "train": {"rounds": 30}}), threads=1)
+        for rule in ("median", "bucketing-median")
+    )
+    assert bucketed.metrics["accuracy"] > plain.metrics["accuracy"] + 5
+
+
+def test_neurotoxin_plants_a_backdoor_that_clipping_lets_through():
+    rule = {"name": "norm-clipping", "bound": 1}
+    assert outcome(rule, "neurotoxin", SUCCESS) > 80 and outcome(rule, "neurotoxin") > 90
