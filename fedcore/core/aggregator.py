@@ -59,10 +59,14 @@ class Verdict:
         return cls(updates[0] if is_alone else shares @ updates, shares, averages=True)
 
     def accepted(self) -> list[bool]:
+        """Return for each update whether its client's statistics and side vectors count."""
         return [share > 0 or not self.rejects for share in self.shares.tolist()]
 
     def chosen(self) -> list[bool]:
-        """Return for each update whether the rule picked it."""
+        """Return for each update whether the rule picked it.
+
+        A rule that works on each coordinate, such as the median, picks all. See `shares` for those.
+        """
         return self.accepted() if self.selected is None else self.selected.tolist()
 
     def through(self, mixing: Tensor) -> Verdict:

@@ -20,6 +20,16 @@ from fedcore.util.errors import UserError
 
 _FILE_BYTES = 4 * 2**20  # small vectors share a file, which stays until none of them is in use
 
+
+def require_tensors(memory: Mapping[str, object]) -> None:
+    for name, value in memory.items():
+        if not isinstance(value, Tensor):
+            raise UserError(
+                f"a memory holds only tensors, but its entry '{name}' is of type "
+                f"{type(value).__name__}; use `server.weights.new_tensor(value)`"
+            )
+
+
 Place = tuple[str, int, str, list[int]]  # file, offset, dtype and shape
 
 
@@ -59,6 +69,7 @@ class ClientStore:
 
     def updated(self, old: Memory | None, vectors: Mapping[str, Tensor]) -> Memory:
         """Return a client's memory with these vectors added or replaced."""
+        require_tensors(vectors)
         entries = dict(old.entries) if old else {}
         for name, vector in vectors.items():
             if vector.untyped_storage().nbytes() > vector.nbytes:

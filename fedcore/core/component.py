@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from fedcore.util.errors import UserError, suggest
+from fedcore.util.errors import UserError, unknown_component
 from fedcore.util.files import slug
 from fedcore.util.notes import note_once
 from fedcore.util.options import Options, is_built_in_option, validate
@@ -103,7 +103,7 @@ class Component(Options):
         name, options = name_and_options(given, cls.kind)
         found = cls.find(name)
         if found is None:
-            raise UserError(f"{cls.kind}: unknown name '{name}'; {suggest(name, cls.registered())}")
+            raise unknown_component(cls.kind, name, cls.registered())
         return validate(found, options, cls.kind)
 
     @property

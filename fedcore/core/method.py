@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fedcore.core.component import name_and_options
 from fedcore.core.part import Baseline, Ensemble, FedAvg, Part, RoundChoice, Stage
 from fedcore.core.state import Client, Held, Round, Server, Step, Update, Vectors
-from fedcore.util.errors import UserError, suggest
+from fedcore.util.errors import UserError, suggest, unknown_component
 from fedcore.util.options import validate
 
 if TYPE_CHECKING:
@@ -162,5 +162,5 @@ def _split(name: str) -> list[type[Part]]:
                 break
         else:
             rest = "-".join(words)
-            raise UserError(f"method: unknown name '{rest}'; {suggest(rest, Part.registered())}")
+            raise unknown_component("method", rest, Part.registered())
     return found

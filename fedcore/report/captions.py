@@ -45,8 +45,9 @@ def notes_of(study: Collected, fixed_labels: list[str], best_among: str) -> list
         notes.append("Mean ± standard deviation over seeds.")
     if any(metric.prefixed for metric in metrics):
         notes.append("k, M, G, T and P are powers of 1000.")
-    if any(metric.better for metric in metrics):
-        notes.append(f"The best of a {best_among} is in bold and the second is underlined.")
+    bold = layout.get("bold", "best")
+    if bold != "none" and any(metric.better for metric in metrics):
+        notes.append(f"The {bold} of a {best_among} is in bold and the second is underlined.")
     if layout["baseline"] and layout["baseline"] not in manifest["axes"].get(
         layout["rows"][-1], ()
     ):

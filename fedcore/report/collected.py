@@ -256,7 +256,12 @@ def _shared_setting(results: list[Result], dataset_titles: dict[str, str]) -> li
     settings = [[dataset_titles[result.name], *_setting(result)] for result in results]
     if not settings:
         return []
-    return [phrase for phrase in settings[0] if all(phrase in other for other in settings)]
+    shared = [phrase for phrase in settings[0] if all(phrase in other for other in settings)]
+    attacks = [result.spec["attack"] for result in results]
+    ratios = {attack["ratio"] for attack in attacks if attack["name"] != "none"}
+    if len(ratios) == 1:
+        shared.append(f"{100 * ratios.pop():g} % attackers")
+    return shared
 
 
 def _setting(result: Result) -> list[str]:

@@ -24,7 +24,7 @@ _TEX = {
     **{symbol: f"$\\{name}$" for symbol, name in _MATHS.items()},
     **{symbol: f"{{{symbol}}}" for symbol in "[]*"},  # or a row's end would take it as an option
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": "$<$", ">": "$>$", "|": "$|$", "–": "--", "—": "---", "−": "$-$", "`": r"{}`"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", "–": "--", "—": "---", "−": "$-$", "`": r"\`{}"},
     "\0": "{}",
     **{"‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}", '"': r"\texttt{\char34}"},
 }

@@ -45,6 +45,13 @@ _NOTES = {
     "classes": "From the first seed's training samples, for evenly spaced labels.",
     "distances": "Jensen-Shannon distances from the first seed, among at most 1,000 clients.",
 }
+_NOTES_FOR_ONE_SEED = _NOTES | {
+    "curves": "A line ends where its run diverged or stopped.",
+    "bars": "",
+    "heatmap": "Lighter is better.",
+    "scatter": "A point at no cost is left out.",
+    "trend": "",
+}
 # Panels along these axes share a scale, and those by dataset or the like do not.
 _ONE_SCALE = {"method", "attack", "aggregator", "beta", "ratio"}
 
@@ -117,7 +124,8 @@ def drawn(study: Collected, name: str, store: Store | None = None) -> Drawn:
 
     if kind in DATA_KINDS:
         fixed = {a: x for a, x in fixed.items() if a not in ("method", "aggregator", "attack")}
-    caption = " ".join([own_text(study, layout["caption"]), _NOTES[kind], *notes])
+    reading = (_NOTES if len(study.manifest["seeds"]) > 1 else _NOTES_FOR_ONE_SEED)[kind]
+    caption = " ".join(filter(None, [own_text(study, layout["caption"]), reading, *notes]))
     setting = list(map(plot.shown, fixed.values()))
     if varied := [plot.shown(x) for axis, x in fixed.items() if len(axes[axis]) > 1]:
         caption += f" Shown for {', '.join(varied)}."

@@ -30,8 +30,13 @@ def worst_cases(
     return {at: min(group, key=worst_first) for at, group in groups.items()}
 
 
-def with_best_marked(panel: Panel, across: bool) -> Panel:
-    """Rank the best two of each block and column, or of each row. Equal printed means tie."""
+def with_best_marked(panel: Panel, across: bool, bold: str = "best") -> Panel:
+    """Rank the best two of each block and column, or of each row. Equal printed means tie.
+
+    `bold` can ask for the worst two instead, as a table of attacks does, or for none.
+    """
+    if bold == "none":
+        return panel
     entries = dict(panel.entries)
     groups = [[(row, column) for column in panel.columns] for row in panel.rows]
     if not across:
@@ -40,7 +45,7 @@ def with_best_marked(panel: Panel, across: bool) -> Panel:
     for places in groups:
         scored = [at for at in places if entries[at].by_seed and entries[at].metric.better]
         for rivals in grouped(scored, lambda at: entries[at].metric).values():
-            order = sorted({entries[at].score() for at in rivals}, reverse=True)
+            order = sorted({entries[at].score() for at in rivals}, reverse=bold == "best")
             for at in rivals:
                 if len(order) > 1 and (score := entries[at].score()) in order[:2]:
                     entries[at] = replace(entries[at], rank=order.index(score) + 1)

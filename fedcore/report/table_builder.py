@@ -58,7 +58,9 @@ def build_table(study: Collected) -> Table:
     rows = [row for row in combinations(row_axes) if places[0] + row + columns[0] in entries]
     names, panels = display_names(study), []
     for at in places:
-        panel = with_best_marked(_panel(entries, at, rows, columns), across)
+        panel = with_best_marked(
+            _panel(entries, at, rows, columns), across, layout.get("bold", "best")
+        )
         panel = best_first(panel) if layout.get("order") == "best" else panel
         panels.append(_captioned(compared_with(layout["baseline"], panel), study, names))
     fixed = [next(iter(labels)) for axis, labels in manifest["axes"].items() if axis not in axes]

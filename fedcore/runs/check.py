@@ -57,6 +57,8 @@ def examine(component: type[Component], store: Store) -> Iterator[Finding]:
         "survives tiny clients": trial.survives,
         "is not FedAvg under another name": trial.differs,
     }
+    if component.kind == "attack":
+        questions["runs against other rules"] = trial.meets_other_rules
     for question, ask in questions.items():
         try:
             passed, detail = ask()
@@ -167,6 +169,18 @@ class Trial:
         if result.status != "completed" or dropped:
             return False, "its updates or its model are not finite there"
         return True, f"the smallest holds {min(result.client_sizes)}"
+
+    def meets_other_rules(self) -> tuple[bool | None, str]:
+        """The other runs use the median, which never rejects an update as Krum does."""
+        met = []
+        for rule in ("mean", "krum"):
+            try:
+                spec = self.changed(aggregator=rule)
+            except UserError:  # the attack or its setting does not suit this rule
+                continue
+            self.run(spec)
+            met.append(rule)
+        return (True, " and ".join(met)) if met else (None, "no other rule applies")
 
     def differs(self) -> tuple[bool | None, str]:
         usual = _USUAL.get(self._kind)

@@ -153,4 +153,6 @@ def described(error: Exception, file: Path) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if Path(frame.filename) == file.resolve()]
     place = f"{file}: line {lines[-1]}" if lines else str(file)
+    if isinstance(error, dataclasses.FrozenInstanceError):
+        return f"{place}: {error}, as a component never changes; keep state in a `memory`"
     return f"{place}: {type(error).__name__}: {str(error).partition(chr(10))[0]}"

@@ -19,6 +19,7 @@ import torch
 from filelock import Timeout
 
 from fedcore.core import result
+from fedcore.core.client_store import require_tensors
 from fedcore.core.network import BASE
 from fedcore.core.result import ENGINE_REVISION, Result
 from fedcore.core.state import State, Vectors
@@ -199,6 +200,7 @@ def _model(state: State) -> dict[str, Any]:
 
 
 def _stored(vectors: Vectors) -> Vectors:
+    require_tensors(vectors)
     # A copy, because saving a row of a larger matrix would save all of the matrix.
     return {name: vector.to("cpu", copy=True) for name, vector in vectors.items()}
 

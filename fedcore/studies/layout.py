@@ -65,6 +65,7 @@ class TableLayout(Options):
     order: Literal["best"] | Values = field(default_factory=list)  # of the rows
     names: dict[Any, Name] = field(default_factory=dict)  # what to print for a value or a metric
     highlight: Values = field(default_factory=list)  # your own method, in tables and figures
+    bold: Literal["best", "worst", "none"] = "best"  # which two cells of a block are marked
     maths: bool = False  # whether $...$ in `names` and in captions is LaTeX maths
 
 

@@ -61,3 +61,10 @@ def suggest(word: object, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(str(word).lower(), names, n=1):
         return f"did you mean '{near[0]}'?"
     return f"choose from {', '.join(names)}" if names else "remove it"
+
+
+def unknown_component(kind: str, name: str, known: Iterable[str]) -> UserError:
+    advice = suggest(name, known)
+    if advice.startswith("choose"):
+        advice += ", or list the file that defines it under `plugins`"
+    return UserError(f"{kind}: unknown name '{name}'; {advice}")

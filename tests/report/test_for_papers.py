@@ -72,6 +72,27 @@ def test_a_study_sets_names_order_decimals_width_and_its_own_method(tmp_path):
     assert compiled_article(tmp_path, ["t.tex"]).exists()
 
 
+def test_the_worst_rows_or_none_can_be_marked(tmp_path):
+    tex = latex(build_table(collected(tmp_path / "a", bold="worst", decimals=1)))
+    assert r"SCAFFOLD & \textbf{70.0}" in tex and r"FedAvg & \underline{80.1}" in tex
+    assert "FedProx & 90.5" in tex and "The worst of a block is in bold" in tex
+    tex = latex(build_table(collected(tmp_path / "b", bold="none")))
+    assert "textbf" not in tex and "underline" not in tex
+
+
+def test_a_caption_for_one_seed_speaks_of_no_bands(tmp_path):
+    own = collected(tmp_path, {"f": {"kind": "curves", "caption": "Up.", "compare": "method"}})
+    assert drawn(own, "f").caption == "Up. A line ends where its run diverged or stopped."
+
+
+def test_the_setting_has_the_share_of_attackers(tmp_path):
+    file = study(["fedavg"])
+    file["grid"]["attack"] = ["none", {"name": "ipm", "ratio": 0.3}]
+    file["table"] = {"rows": ["attack"]}
+    own = collect_one(tmp_path, file, lambda spec: {"accuracy": 1}, [{"accuracy": 1}])
+    assert ", 30 % attackers." in own.caption_ending([])
+
+
 def test_without_maths_a_dollar_sign_is_text_and_best_sorts_the_rows(tmp_path):
     tex = latex(build_table(collected(tmp_path, names={"fedavg": r"$\input{x}$"}, order="best")))
     assert (

@@ -308,6 +308,30 @@ def test_the_check_names_the_line_of_a_crash(write):
     assert found.answer == "NO" and "mine.py: line 11: AttributeError" in found.detail
 
 
+def attack_that(body):
+    head = "class Mine(Attack):\n    name = 'mine'\n    def tamper(self, sight):\n"
+    return head + textwrap.indent(body, " " * 8)
+
+
+def test_the_check_reaches_what_an_attack_does_when_it_is_rejected(write):
+    body = "loud = -1000 * sight.mean()\n"
+    body += "return loud if sight.try_rule(loud).chosen()[-1] else self.missing"
+    (component,) = plugin_loader.load(write(attack_that(body)))
+    assert failures(component) == ["runs against other rules"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return Tampered(-sight.mean(), {'attack/z': 1.0})", "entry 'attack/z' is of type float"),
+        ("self.start = 2", "keep state in a `memory`"),
+    ],
+)
+def test_the_check_says_how_to_keep_state(write, body, message):
+    (component,) = plugin_loader.load(write(attack_that(body)))
+    assert any(message in each.detail for each in examine(component, Store.open()))
+
+
 def test_the_check_takes_every_kind(write):
     for component in plugin_loader.load(write(EVERY_KIND)):
         answers = [each.answer for each in examine(component, Store.open())]
