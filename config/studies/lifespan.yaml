@@ -22,6 +22,7 @@ presets:
   laptop:
     base: {dataset: usps, attack: {start: 9, stop: 20}, train: {rounds: 40, epochs: 5}}
     grid: {seed: [0], aggregator: [mean, norm-clipping, flame]}
+    note: On USPS, the plain trigger needs far more than these twelve rounds to take hold.
   rehearsal:
     base: {dataset: usps, attack: {start: 1, stop: 1}}
     grid:

@@ -127,7 +127,7 @@ _BUILT_IN = {
         "Weighted accuracy", "higher", "the participants' test accuracy in percent, by test size"
     ),
     "unseen-accuracy": Description(
-        "Unseen accuracy", "higher", "the same of clients that never trained"
+        "Unseen accuracy", "higher", "the test accuracy of clients that never trained"
     ),
     "calibrated-unseen-accuracy": Description(
         "Unseen, calibrated", "higher", "with BatchNorm statistics from their training samples"

@@ -64,6 +64,7 @@ def test_a_new_rule(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_new_method_on_a_table(tmp_path):
     project = Project(tmp_path)
     shell(METHOD, project)

@@ -149,6 +149,7 @@ def test_it_has_no_training_of_its_own(method):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_any_two_parts_run_together_or_are_refused_with_the_reason():
     ran = []
     for pair in itertools.combinations(sorted(set(METHODS) - {"fedavg"}), 2):

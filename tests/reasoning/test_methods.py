@@ -195,6 +195,7 @@ def test_a_combination_without_a_meaning_is_refused_with_the_reason(given, reaso
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["method", "aggregator", "attack", "privacy", "devices"])
+@pytest.mark.long
 def test_every_component_runs_on_texts_or_is_refused_before_the_run(kind):
     base = {"method": Part, **KINDS}[kind]
     for name in base.registered():
@@ -216,7 +217,7 @@ def test_it_resumes_exactly(method, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["fedavg", "fedex-lora"])
+@pytest.mark.parametrize("method", ["fedavg", pytest.param("fedex-lora", marks=pytest.mark.long)])
 def test_the_embedded_task_is_learnt(method):
     """The lowest accuracies of an independent loop, over three seeds, were 99.8 and 84.2."""
     metrics = fedcore.run({"dataset": "chain-arithmetic", "method": method}).metrics

@@ -338,8 +338,9 @@ def test_the_check_takes_every_kind(write):
         assert "NO" not in answers and answers.count("yes") >= 3, component.name
 
 
+TAKE_LONG = ("resnet", "trace-distillation", "fedsa-lora", "ffa-lora", "flora", "flexlora", "fedit")
 BUILT_IN = [
-    pytest.param(each, marks=pytest.mark.long if each.name.startswith("resnet") else ())
+    pytest.param(each, marks=pytest.mark.long if each.name.startswith(TAKE_LONG) else ())
     for base in (Part, *KINDS.values())
     for each in base.registered().values()
     if each.kind != "dataset" or each.name.startswith("optdigits")
@@ -355,8 +356,8 @@ def test_the_built_in_components_pass_the_check(component, real_data):
         real_data(needs[component.name])
     found = list(examine(component, Store.open()))
     assert [each for each in found if each.answer == "NO"] == []
-    # These need a name to be given, or a download.
-    if component.name not in ("torchvision", "hugging-face", "causal-lm"):
+    # These need a name or a path to be given, or a download.
+    if component.name not in ("torchvision", "hugging-face", "causal-lm", "file"):
         assert [each.answer for each in found].count("yes") >= 3
 
 

@@ -88,7 +88,9 @@ def test_kills_at_random_moments_and_inside_a_write_change_nothing(tmp_path):
         "checkpoint.pt",
         "result.json",
     }
-    assert saved.stat().st_size < 2 * 9610 * 4 + (saved.parent / "result.json").stat().st_size
+    # It keeps the reported model, and to be continued, the last one and 8 participants' own.
+    models = (saved.stat().st_size - (saved.parent / "result.json").stat().st_size) // (9610 * 4)
+    assert models == 1 + 1 + 8
 
 
 @pytest.mark.parametrize(
@@ -296,6 +298,7 @@ def test_work_lost_to_a_lack_of_memory_is_not_counted(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_nothing_is_trained_again_after_a_pull_a_copy_or_a_truncated_result(tmp_path, monkeypatch):
     code = shutil.copytree(ROOT / "fedcore", tmp_path / "code/fedcore")
     monkeypatch.setenv("PYTHONPATH", str(code.parent))
@@ -345,6 +348,7 @@ class Faulty(Part):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_with_3_of_500_runs_failed_the_rest_finish_and_the_table_says_so(tmp_path):
     base = small(method="faulty", model="linear", partition={"name": "iid", "clients": 1})
     base["train"] |= {"rounds": 1, "steps": 1}

@@ -67,6 +67,7 @@ def test_all_builds_everything_with_one_job_a_run(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_ledger_trains_a_published_cell_and_keeps_it_without_the_run(tmp_path, real_data):
     real_data("cora")
     project = Project(tmp_path)
@@ -97,8 +98,14 @@ def test_a_mistake_stops_the_workflow_before_any_job(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_shipped_demo(tmp_path):
+@pytest.mark.parametrize(
+    ("left_out", "tables"),
+    [("reasoning_*", 22), pytest.param("nothing", 24, marks=pytest.mark.long)],
+)
+def test_the_shipped_demo(tmp_path, left_out, tables):
     project = Project(tmp_path)
+    for path in tmp_path.glob(f"config/studies/{left_out}.yaml"):  # these take the longest
+        path.unlink()
     project.snakemake("--report")
     one_seed = ("--config", "seeds=1")  # the second would double CI's longest test
     project.snakemake("all", *one_seed)
@@ -111,7 +118,9 @@ def test_the_shipped_demo(tmp_path):
         assert "Preset demo" in project.read(f"tables/{path.stem}.tex")
     if HAS_LATEX:
         compiled_article(tmp_path, sorted(tmp_path.glob("[tf]*s/*.tex")))
-    assert len(list(tmp_path.glob("tables/*.tex"))) == 24 and "reproduction_scatter.png" in report
+    assert (
+        len(list(tmp_path.glob("tables/*.tex"))) == tables and "reproduction_scatter.png" in report
+    )
     assert all(path.name in report for path in tmp_path.glob("figures/*.p[nd][gf]"))
     assert not (tmp_path / "resources/raw").exists()
 

@@ -55,6 +55,7 @@ def test_the_summary_follows_the_studies_and_each_output_names_what_made_it(tmp_
     assert set(pd.read_csv(tmp_path / "results/results.csv")["study"]) == {"b"}
 
 
+@pytest.mark.long
 def test_forcing_and_deleting_train_again(tmp_path):
     project = Project(tmp_path, {"a": study()})
     target = "results/tidy/a.csv"
@@ -108,6 +109,7 @@ def test_a_dry_run_in_a_read_only_folder_works_or_says_what_snakemake_needs(tmp_
     assert "train_batch" in project.snakemake("all", "--dry-run", *elsewhere, prefix=read_only)
 
 
+@pytest.mark.long
 def test_missing_data_costs_only_its_cells_and_another_copy_is_noticed_before_training(tmp_path):
     grid = {"method": ["fedavg"], "dataset": ["optdigits", "mnist"], "seed": [0]}
     content = study(

@@ -37,6 +37,7 @@ class Gather(Part):
 """
 
 
+@pytest.mark.long
 def test_runs_spread_over_the_gpus_with_a_bounded_number_on_each(tmp_path):
     studies = {"a": study(["gather"], plugins=["gather.py"])}
     studies["b"] = studies["a"] | {"grid": {"method": ["gather"], "seed": [10, 11]}}
