@@ -20,6 +20,7 @@ presets:
          fedproto, fedntd]
       dataset: [optdigits]
       beta: [0.5, 0.1]
+    note: Ten rounds are too few to rank the methods. SCAFFOLD is the least steady at β = 0.1.
   laptop:
     grid: {dataset: [cifar-10, fashion-mnist], beta: [0.5, 0.1]}
   rehearsal:

@@ -31,6 +31,9 @@ def test_a_reader_finds_the_training_a_table_and_a_runs_spec(tmp_path):
     assert "Missing metadata" not in project.snakemake("--report", "--config", "preset=laptop")
 
     with opened_report(tmp_path / "report.html") as page:
+        page.set_viewport_size({"width": 1400, "height": 200})  # shorter than the findings
+        assert page.get_by_role("heading", name="Findings").bounding_box()["y"] >= 0
+        page.set_viewport_size({"width": 1400, "height": 900})
         rules = {"download", "prepare", "partition", "train", "table"}
         assert rules <= set(page.evaluate("rulegraph_spec.data[0].values.map(node => node.rule)"))
         page.get_by_role("link", name="Small").last.click()
