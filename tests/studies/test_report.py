@@ -37,7 +37,7 @@ def test_a_reader_finds_the_training_a_table_and_a_runs_spec(tmp_path):
         rules = {"download", "prepare", "partition", "train", "table"}
         assert rules <= set(page.evaluate("rulegraph_spec.data[0].values.map(node => node.rule)"))
         page.get_by_role("link", name="Small").last.click()
-        page.get_by_role("row", name="table html").get_by_role("link").first.click()
+        page.get_by_role("row", name="table.html (demo)").get_by_role("link").first.click()
         table = page.frame_locator("iframe")
         table.get_by_role("row", name="FedProx").locator("td").click()
         record = table.locator("dialog").inner_text()
@@ -46,6 +46,11 @@ def test_a_reader_finds_the_training_a_table_and_a_runs_spec(tmp_path):
         times = page.evaluate("runtimes_spec.data.values")
         assert rules <= {job["rule"] for job in times if job["runtime"] > 0}
         assert sum(job["rule"] == "train" for job in times) == 2
+
+        page.reload()
+        page.get_by_role("link", name="All studies").click()
+        page.get_by_role("row", name="overview.html").get_by_role("link").first.click()
+        assert "Adaptation" in page.frame_locator("iframe").locator("body").inner_text()
 
 
 def test_a_brief_call_still_shows_a_failure(tmp_path):

@@ -198,8 +198,9 @@ def shown(path, name, output, caption="caption"):
         return origins.title_of(study_of(wildcards)) if dict(wildcards) else "All studies"
 
     def labels(wildcards):
-        own = {"name": name.format(**wildcards), "format": Path(path).suffix[1:]}
-        return own | {"preset": origins.of(output.format(**wildcards))}
+        # One label, as Snakemake's page crashes if a second one happens to have two values.
+        file = name.format(**wildcards) + Path(path).suffix
+        return {"file (preset)": f"{file} ({origins.of(output.format(**wildcards))})"}
 
     return report(path, caption=f"../report/{caption}.rst", category=category, labels=labels)
 
