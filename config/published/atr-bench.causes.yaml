@@ -204,6 +204,18 @@ causes:
     text: >
       Whether the backdoor takes hold depends on the random draws. With the code's initial weights,
       crops and poisoned images, we get 55.28 (examples/atr_draws.yaml).
+  - where: {table: 8, dataset: usps, method: sageflow, beta: 0.5, attack: backdoor,
+            metric: attack-success-rate}
+    status: confirmed
+    text: >
+      Whether the backdoor takes hold depends on the random draws. With the code's initial weights,
+      crops and poisoned images, we get 56.44 (examples/atr_draws.yaml).
+  - where: {table: 7, dataset: usps, method: trim-median, beta: 0.5, byzantine_ratio: 0.4,
+            attack: random-noise}
+    status: inferred
+    text: >
+      The published accuracy is the share of one class, so that run collapsed. This rule's three
+      other cells for the attack on USPS have 94.80 or more.
   - where: {table: 7, dataset: usps, method: rfa, beta: 0.5, byzantine_ratio: 0.4,
             attack: pair-flipping}
     status: inferred

@@ -54,7 +54,7 @@ further:
     variant: in-task proxy
     spec: {aggregator: {proxy: null, samples: 100}}
     not_comparable: The server holds 100 of the task's own images, where the paper gives it SVHN.
-  - paper: atr-bench # fedcore's default sign makes the stronger attack
+  - paper: atr-bench # what does fedcore's default sign change?
     cells:
       <<: *byzantine
       attack: min-sum

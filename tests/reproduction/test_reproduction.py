@@ -432,7 +432,7 @@ def test_the_example_replays_torchvisions_crops(real_data, tmp_path, monkeypatch
     real_data("usps")
     monkeypatch.chdir(Project(tmp_path).folder)
     plan = Plan({"preset": "paper", "studies": "examples/atr_draws.yaml"}, tmp_path / "config")
-    spec, _ = plan.runs.values()
+    spec = next(spec for spec in plan.runs.values() if spec.aggregator.name == "crfl")
     samples = start(spec.to_dict()).server.federation.clients[8]
     torch.manual_seed(0)
     down, across, *_ = RandomCrop.get_params(torch.empty(1, 40, 40), (32, 32))
